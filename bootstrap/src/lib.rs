@@ -1,0 +1,1 @@
+//! How the ranks of a ringmesh job find each other and report trouble.

@@ -1,0 +1,1 @@
+//! Plans and reduction loops for ringmesh's collectives.

@@ -1,0 +1,1 @@
+//! The derive macro for ringmesh's datatypes.

@@ -1,0 +1,1 @@
+//! Derived datatypes for ringmesh: type maps, packing and unpacking.

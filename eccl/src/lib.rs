@@ -1,0 +1,1 @@
+//! The collective C API of ringmesh.

@@ -1,0 +1,3 @@
+//! The ringmesh command: starts, watches and measures jobs.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Message passing between processes: typed messages, collectives and remote atomics.

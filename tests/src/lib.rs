@@ -1,0 +1,1 @@
+//! Whole ringmesh jobs over loopback.

@@ -1,0 +1,1 @@
+//! The TCP and shared-memory mesh under ringmesh.

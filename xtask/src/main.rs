@@ -1,0 +1,3 @@
+//! Installs and checks ringmesh.
+
+fn main() {}
