@@ -1,0 +1,166 @@
+//! Turns a list of parts into the most regular layout that visits the same bytes in the same order.
+
+use std::sync::Arc;
+
+use super::{Form, Layout, Origins, Placed, Sequence};
+
+/// A part with this many runs or fewer is cheaper as plain runs than as a loop of its own.
+const FEW_RUNS: usize = 4;
+/// Runs that are on average up to this many units long are copied unit by unit, which needs no branch on their length.
+const FEW_UNITS: usize = 3;
+/// The longest such unit: one vector move.
+const LONGEST_UNIT: usize = 32;
+/// A list this short is copied as a whole, so regularity within it gains nothing.
+const SHORT_LIST: usize = 16;
+
+#[derive(Clone)]
+struct Part {
+    offset: isize,
+    size: usize,
+    /// `None` for a run.
+    layout: Option<Arc<Layout>>,
+}
+
+impl Part {
+    fn is_like(&self, other: &Part) -> bool {
+        self.size == other.size && self.layout.as_ref().map(Arc::as_ptr) == other.layout.as_ref().map(Arc::as_ptr)
+    }
+
+    fn layout(&self) -> Arc<Layout> {
+        self.layout.clone().unwrap_or_else(|| Placed::run(0, self.size).layout)
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Builder {
+    parts: Vec<Part>,
+}
+
+impl Builder {
+    pub fn push_run(&mut self, offset: isize, size: usize) {
+        match self.parts.last_mut() {
+            _ if size == 0 => {}
+            Some(last) if last.layout.is_none() && last.offset.wrapping_add_unsigned(last.size) == offset => {
+                last.size += size;
+            }
+            _ => self.parts.push(Part { offset, size, layout: None }),
+        }
+    }
+
+    pub fn push(&mut self, displacement: isize, Placed { offset, layout }: &Placed) {
+        let offset = displacement.wrapping_add(*offset);
+        if layout.is_run() {
+            self.push_run(offset, layout.size);
+        } else {
+            self.parts.push(Part { offset, size: layout.size, layout: Some(layout.clone()) });
+        }
+    }
+
+    pub fn finish(self) -> Placed {
+        if self.parts.iter().all(|part| part.is_like(&self.parts[0])) {
+            return arrange(&self.parts);
+        }
+        let mut flat = Builder::default();
+        for part in self.parts {
+            match &part.layout {
+                None => flat.push_run(part.offset, part.size),
+                Some(layout) if layout.runs > FEW_RUNS => flat.parts.push(part),
+                Some(layout) => layout.each_run(part.offset, |offset, size| flat.push_run(offset, size)),
+            }
+        }
+        arrange(&flat.parts)
+    }
+}
+
+fn arrange(parts: &[Part]) -> Placed {
+    let [first, rest @ ..] = parts else { return Placed::run(0, 0) };
+    if rest.is_empty() {
+        return Placed { offset: first.offset, layout: first.layout() };
+    }
+    if let Some(regular) = periodic(parts) {
+        return regular;
+    }
+    if rest.iter().all(|part| part.is_like(first)) {
+        return listed(parts.iter().map(|part| part.offset).collect(), first.layout());
+    }
+    match common_unit(parts) {
+        Some(unit) => {
+            let units = |part: &Part| {
+                let start = part.offset;
+                (0..part.size).step_by(unit).map(move |at| start.wrapping_add_unsigned(at))
+            };
+            listed(parts.iter().flat_map(units).collect(), Placed::run(0, unit).layout)
+        }
+        None => sequence(parts),
+    }
+}
+
+/// A strided loop and what is left over, if the first few parts repeat at a fixed distance to the end of the list.
+fn periodic(parts: &[Part]) -> Option<Placed> {
+    let period = shortest_period(parts);
+    // The period says nothing of the last part but where it is.
+    let last = parts.len() - 1;
+    let count = (last + usize::from(parts[last].is_like(&parts[last % period]))) / period;
+    let rest = &parts[count * period..];
+    if count < 2 || (!rest.is_empty() && parts.len() <= SHORT_LIST) {
+        return None;
+    }
+    let looped = arrange(&parts[..period]).repeated(count, parts[period].offset.wrapping_sub(parts[0].offset));
+    if rest.is_empty() {
+        return Some(looped);
+    }
+    let mut both = Builder::default();
+    both.push(0, &looped);
+    both.push(0, &arrange(rest));
+    Some(sequence(&both.parts))
+}
+
+/// The shortest period of the steps, each being a part and the distance to the next. Linear, by the border
+/// table of Knuth, Morris and Pratt.
+fn shortest_period(parts: &[Part]) -> usize {
+    let distance = |step: usize| parts[step + 1].offset.wrapping_sub(parts[step].offset);
+    let same = |a: usize, b: usize| parts[a].is_like(&parts[b]) && distance(a) == distance(b);
+    let steps = parts.len() - 1;
+    let mut borders = vec![0; steps];
+    for step in 1..steps {
+        let mut border = borders[step - 1];
+        while border > 0 && !same(step, border) {
+            border = borders[border - 1];
+        }
+        borders[step] = border + usize::from(same(step, border));
+    }
+    steps - borders[steps - 1]
+}
+
+/// A length that divides all runs of a long list into a few pieces each.
+fn common_unit(parts: &[Part]) -> Option<usize> {
+    if parts.len() <= SHORT_LIST || parts.iter().any(|part| part.layout.is_some()) {
+        return None;
+    }
+    let size: usize = parts.iter().map(|part| part.size).sum();
+    let unit = (1..=LONGEST_UNIT).rev().find(|&unit| parts.iter().all(|part| part.size.is_multiple_of(unit)))?;
+    (size / unit <= FEW_UNITS * parts.len()).then_some(unit)
+}
+
+fn listed(offsets: Vec<isize>, body: Arc<Layout>) -> Placed {
+    let relative = offsets.iter().map(|offset| offset.wrapping_sub(offsets[0]));
+    let near: Result<_, _> = relative.clone().map(i32::try_from).collect();
+    let origins = near.map_or_else(|_| Origins::Far(relative.collect()), Origins::Near);
+    Placed::repeat(offsets[0], offsets.len(), origins, body)
+}
+
+fn sequence(parts: &[Part]) -> Placed {
+    let offset = parts[0].offset;
+    let (mut size, mut runs, mut starts) = (0, 0, vec![0]);
+    for part in parts {
+        size += part.size;
+        runs += part.layout.as_ref().map_or(1, |layout| layout.runs);
+        starts.push(size);
+    }
+    let form = Form::Sequence(Sequence {
+        offsets: parts.iter().map(|part| part.offset.wrapping_sub(offset)).collect(),
+        starts: starts.into(),
+        parts: if runs == parts.len() { Box::default() } else { parts.iter().map(Part::layout).collect() },
+    });
+    Placed { offset, layout: Arc::new(Layout { size, runs, form }) }
+}

@@ -1,0 +1,4 @@
+//! Tests of datatypes through their public interface.
+
+mod description;
+mod vectors;
