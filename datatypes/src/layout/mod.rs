@@ -2,6 +2,7 @@
 //!
 //! Offsets wrap. A constructor has checked that every final displacement fits, so the wrapped sums are exact.
 
+mod checks;
 mod compile;
 mod sequence;
 mod walk;
@@ -45,6 +46,14 @@ pub(crate) enum Origins {
 }
 
 impl Origins {
+    pub fn len(&self) -> usize {
+        match self {
+            Origins::Strided { count, .. } => *count,
+            Origins::Near(offsets) => offsets.len(),
+            Origins::Far(offsets) => offsets.len(),
+        }
+    }
+
     #[inline]
     pub fn get(&self, index: usize) -> isize {
         match self {

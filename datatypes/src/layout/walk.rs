@@ -94,7 +94,7 @@ impl Sequence {
         if tail > 0 { self.walk_part(at, last, 0..tail, visitor) } else { ControlFlow::Continue(()) }
     }
 
-    fn size_of(&self, part: usize) -> usize {
+    pub fn size_of(&self, part: usize) -> usize {
         self.starts[part + 1] - self.starts[part]
     }
 

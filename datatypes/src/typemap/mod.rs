@@ -26,6 +26,8 @@ pub struct Datatype(pub(crate) Arc<Node>);
 pub(crate) struct Node {
     /// The constructor, or the Rust type, that made it.
     pub name: &'static str,
+    /// The names of a Rust struct's fields.
+    pub fields: &'static [&'static str],
     pub shape: Shape,
     depth: usize,
     bounds: Bounds,
@@ -98,15 +100,23 @@ impl Datatype {
     /// How many constructors may be nested in each other.
     pub const MAX_DEPTH: usize = 128;
 
-    /// Every datatype is made here, so none exists whose figures overflow.
     pub(crate) fn new(name: &'static str, shape: Shape) -> Result<Datatype, Error> {
+        Datatype::with_fields(name, &[], shape)
+    }
+
+    /// Every datatype is made here, so none exists whose figures overflow.
+    pub(crate) fn with_fields(
+        name: &'static str,
+        fields: &'static [&'static str],
+        shape: Shape,
+    ) -> Result<Datatype, Error> {
         let depth = shape.children().iter().map(|child| child.0.depth + 1).max().unwrap_or(0);
         if depth > Datatype::MAX_DEPTH {
             return Err(Error::TooDeep(name));
         }
         let (bounds, entries) = Bounds::of(&shape).zip(Entries::of(&shape)).ok_or(Error::Overflow(name))?;
         let (element, stream) = (OnceLock::new(), OnceLock::new());
-        Ok(Datatype(Arc::new(Node { name, shape, depth, bounds, entries, element, stream })))
+        Ok(Datatype(Arc::new(Node { name, fields, shape, depth, bounds, entries, element, stream })))
     }
 
     /// The basic type that this is, if no constructor made it.

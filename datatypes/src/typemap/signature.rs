@@ -141,6 +141,22 @@ impl Datatype {
         self.prefix(elements, |entries| entries.count).map(|entries| entries.size)
     }
 
+    /// The type of the entry that holds the packed byte `byte` of an array that is not empty.
+    pub(crate) fn basic_at(&self, byte: usize) -> Basic {
+        let mut byte = byte % self.size();
+        match &self.0.shape {
+            Shape::Basic(basic) => *basic,
+            Shape::Blocks { lengths, types: PerBlock::Each(types), .. } => {
+                let mut block = 0;
+                while let Some(rest) = byte.checked_sub(lengths.get(block) * types[block].size()) {
+                    (byte, block) = (rest, block + 1);
+                }
+                types[block].basic_at(byte)
+            }
+            shape => shape.children()[0].basic_at(byte),
+        }
+    }
+
     /// The first entries of an array of this type, up to exactly `amount` by `measure`.
     fn prefix(&self, mut amount: usize, measure: fn(&Entries) -> usize) -> Option<Entries> {
         let (mut taken, mut inside) = (Entries::EMPTY, self);
