@@ -1,1 +1,27 @@
 //! How the ranks of a ringmesh job find each other and report trouble.
+//!
+//! A rank gets a [`Ticket`], joins with its [`Card`], and keeps a [`Channel`] to the job's
+//! [`coordinator`], which lives in the launcher or in the service behind a [`UniqueId`].
+//! This crate knows no data message. It is an inner part of `ringmesh` and makes no promise of stability.
+
+pub mod control;
+pub mod coordinator;
+mod error;
+pub mod handshake;
+mod host;
+mod join;
+pub mod net;
+mod secret;
+mod service;
+pub mod settings;
+mod unique_id;
+mod version;
+
+pub use control::{Card, Down, Mark, RankState, Report, TraceEvent, Traffic, Up, Wait};
+pub use error::{Error, ErrorKind, Result};
+pub use host::{host_name, usable_cores};
+pub use join::{Channel, Ticket, pmi};
+pub use secret::Secret;
+pub use settings::Settings;
+pub use unique_id::UniqueId;
+pub use version::{VERSION, check_version};

@@ -1,0 +1,161 @@
+//! What a rank and its coordinator say to each other.
+//!
+//! Under our launcher a rank sends [`FromRank::Hello`] to its agent and gets [`ToRank::Welcome`]. With a rendezvous
+//! service it proves the secret and gets [`ToRank::Salt`]. From there both go alike: [`FromRank::Join`],
+//! [`ToRank::Cards`], and then [`Up`] and [`Down`] until the rank finalizes.
+
+mod framing;
+mod report;
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::UniqueId;
+pub use framing::{Decoder, LONGEST_MESSAGE, encode};
+pub use report::{Mark, RankState, Report, TraceEvent, Traffic, Wait};
+
+/// The variable that names the abstract Unix socket of a rank's agent, without the leading NUL.
+pub const AGENT_VARIABLE: &str = "RINGMESH_AGENT";
+/// The variable that holds a launched process's rank.
+pub const RANK_VARIABLE: &str = "RINGMESH_RANK";
+/// The variable that holds a launched job's number of ranks.
+pub const SIZE_VARIABLE: &str = "RINGMESH_SIZE";
+
+/// Anything that a rank sends on its control connection.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum FromRank {
+    /// Claims a rank's channel from its agent. Its form never changes, so that any version can be refused by name.
+    Hello {
+        /// The rank's [`VERSION`](crate::VERSION).
+        version: String,
+        /// The rank that it claims.
+        rank: u32,
+    },
+    /// The rank is ready, and waits for everyone's card.
+    Join(Joining),
+    /// News from a rank that has joined.
+    Up(Up),
+}
+
+/// Anything that a rank receives on its control connection.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum ToRank {
+    /// An agent's answer to [`FromRank::Hello`].
+    Welcome(Welcome),
+    /// A service's first word. The mesh's secret is made from it, and so is fresh even if the service's was not.
+    Salt([u8; 16]),
+    /// Everyone has joined.
+    Cards {
+        /// One for each rank.
+        cards: Vec<Card>,
+        /// The ranks in the coordinator's own process: if the coordinator is gone, so are they.
+        housing: Vec<u32>,
+    },
+    /// The rank cannot join, because of how it or another rank asked to.
+    Refused {
+        /// The reason.
+        message: String,
+    },
+    /// News for a rank. Before [`ToRank::Cards`] it can only be [`Down::Fail`].
+    Down(Down),
+}
+
+/// What an agent tells a rank about its job.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Welcome {
+    /// Holds the job's secret.
+    pub id: UniqueId,
+    /// The number of ranks.
+    pub size: u32,
+    /// The cores that the job may use on this host.
+    pub cores: u32,
+    /// All ranks are on this host.
+    pub loopback_only: bool,
+    /// The job outlives a failed rank.
+    pub keep_going: bool,
+    /// Which of the command line's programs this rank runs.
+    pub program_index: u32,
+}
+
+/// A rank's request to join.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Joining {
+    /// What the others need to know.
+    pub card: Card,
+    /// The number of ranks, as this one sees it.
+    pub size: u32,
+    /// Its longest wait in one call.
+    pub timeout: Option<Duration>,
+    /// How long it will wait for the others, unless `timeout` alone decides that.
+    pub join_timeout: Option<Duration>,
+    /// How long its host may be silent.
+    pub host_timeout: Duration,
+    /// The cores that it is bound to, if `card.cores` counts only those and not the whole job's.
+    pub bound_to: Vec<u16>,
+    /// The service lives and dies with this rank, which therefore stays connected until all others have left.
+    pub leaves_last: bool,
+}
+
+/// How to reach a rank.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Card {
+    /// Its host's name, for messages.
+    pub host: String,
+    /// Equal for ranks that share a kernel and a network namespace.
+    pub host_key: u64,
+    /// Its process.
+    pub pid: u32,
+    /// The cores that the job may use on its host.
+    pub cores: u32,
+    /// The abstract Unix socket on which it offers shared memory; `None` if it uses TCP only.
+    pub local_socket: Option<String>,
+    /// Candidates for its TCP listener, the best first.
+    pub addresses: Vec<SocketAddr>,
+}
+
+/// From a rank to the coordinator.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Up {
+    /// What the rank is doing.
+    Report(Report),
+    /// End the whole job.
+    Abort {
+        /// The job's exit status.
+        status: i32,
+        /// The reason, naming the call.
+        message: String,
+    },
+    /// Recorded calls, for the launcher.
+    Trace(Vec<TraceEvent>),
+}
+
+/// From the coordinator to a rank.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Down {
+    /// Answer with a [`Report`].
+    Probe,
+    /// A rank died, or left without finalizing.
+    Lost {
+        /// Which one.
+        rank: u32,
+        /// A sentence that names the rank and the cause.
+        why: String,
+    },
+    /// A rank has finalized and sends nothing more.
+    Finalized {
+        /// Which one.
+        rank: u32,
+    },
+    /// A verdict on a job that is not killed: calls fail with it.
+    Fail {
+        /// The verdict.
+        message: String,
+    },
+    /// End this process: a rank aborted a job that has no launcher of ours.
+    Abort {
+        /// The exit status.
+        status: i32,
+    },
+}

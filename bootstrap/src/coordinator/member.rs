@@ -1,0 +1,145 @@
+//! What the coordinator knows of one rank.
+
+use std::time::{Duration, Instant};
+
+use super::{Activity, Exit, RankRow, words};
+use crate::control::{RankState, Traffic, Wait};
+use crate::settings::LONGEST;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Phase {
+    /// It has not asked to join, and may never: not every program uses the library.
+    Starting,
+    /// It waits for the others' cards.
+    Joining,
+    Active,
+    Finalized,
+    /// It went without finalizing, and the others have not been told yet.
+    Leaving,
+    Lost,
+}
+
+/// A wait, and for how long it is known to have lasted, on the coordinator's logical clock.
+#[derive(Debug)]
+pub(super) struct Observed {
+    pub wait: Wait,
+    pub received: Instant,
+    /// It had begun by then.
+    pub since: u64,
+    /// It still lasted after then.
+    pub confirmed: u64,
+}
+
+#[derive(Debug)]
+pub(super) struct Member {
+    pub host: String,
+    pub pid: Option<u32>,
+    pub phase: Phase,
+    /// When it entered `Joining` or `Leaving`.
+    pub changed: Option<Instant>,
+    pub exit: Option<Exit>,
+    pub vanished: bool,
+    pub stopped: bool,
+    pub timeout: Option<Duration>,
+    pub observed: Option<Observed>,
+    /// When the probe that it has yet to answer was sent.
+    pub probed: Option<u64>,
+    /// Sorted by peer.
+    traffic: Vec<Traffic>,
+}
+
+impl Member {
+    pub fn new(host: String) -> Member {
+        Member {
+            host,
+            pid: None,
+            phase: Phase::Starting,
+            changed: None,
+            exit: None,
+            vanished: false,
+            stopped: false,
+            timeout: None,
+            observed: None,
+            probed: None,
+            traffic: Vec::new(),
+        }
+    }
+
+    pub fn enter(&mut self, phase: Phase, now: Instant) {
+        (self.phase, self.changed, self.observed, self.probed) = (phase, Some(now), None, None);
+    }
+
+    pub fn record(&mut self, now: Instant, clock: u64, state: RankState, mut traffic: Vec<Traffic>) {
+        traffic.sort_unstable_by_key(|counts| counts.peer);
+        let (probed, before) = (self.probed.take(), self.observed.take());
+        match state {
+            RankState::Computing => {}
+            RankState::Finalized => self.enter(Phase::Finalized, now),
+            RankState::Waiting(mut wait) => {
+                wait.waited = wait.waited.min(LONGEST);
+                let (since, confirmed) = match before {
+                    Some(before) if before.wait.epoch == wait.epoch && self.traffic == traffic => {
+                        (before.since, probed.unwrap_or(before.confirmed))
+                    }
+                    _ => (clock, 0),
+                };
+                self.observed = Some(Observed { wait, received: now, since, confirmed });
+            }
+        }
+        self.traffic = traffic;
+    }
+
+    /// Whether a probe is to be sent.
+    pub fn start_probe(&mut self, clock: u64) -> bool {
+        let due = self.phase == Phase::Active && self.probed.is_none();
+        if due {
+            self.probed = Some(clock);
+        }
+        due
+    }
+
+    /// Its latest wait, unless an unanswered probe casts doubt on it.
+    pub fn current(&self) -> Option<&Observed> {
+        self.observed.as_ref().filter(|_| self.probed.is_none())
+    }
+
+    pub fn traffic_with(&self, peer: u32) -> Traffic {
+        let found = self.traffic.binary_search_by_key(&peer, |counts| counts.peer);
+        found.map_or(Traffic::default(), |index| self.traffic[index])
+    }
+
+    pub fn is_gone(&self) -> bool {
+        self.exit.is_some() || self.vanished
+    }
+
+    pub fn row(&self, rank: u32, now: Instant) -> RankRow {
+        let mut row = RankRow { rank, host: self.host.clone(), pid: self.pid, ..RankRow::default() };
+        row.state = match self.phase {
+            Phase::Finalized => Activity::Finalized,
+            _ if self.exit.is_some() => Activity::Exited,
+            Phase::Leaving | Phase::Lost => Activity::Lost,
+            _ if self.stopped => Activity::Stopped,
+            Phase::Starting => Activity::Starting,
+            Phase::Joining => Activity::Joining,
+            Phase::Active if self.current().is_some() => Activity::Waiting,
+            Phase::Active => Activity::Computing,
+        };
+        match (row.state, self.current(), self.exit) {
+            (Activity::Waiting, Some(Observed { wait, received, .. }), _) => {
+                row.call = Some(wait.call.clone());
+                row.detail = Some(wait.detail.clone()).filter(|detail| !detail.is_empty());
+                row.location = wait.location.clone();
+                row.waits_for = wait.needs.clone();
+                row.waits_for.sort_unstable();
+                row.waits_for.dedup();
+                row.waited_seconds = Some((wait.waited + now.saturating_duration_since(*received)).as_secs_f64());
+            }
+            (Activity::Joining, ..) => {
+                row.waited_seconds = self.changed.map(|joined| now.saturating_duration_since(joined).as_secs_f64());
+            }
+            (Activity::Exited, _, Some(exit)) => row.detail = Some(words::exit(exit)),
+            _ => {}
+        }
+        row
+    }
+}

@@ -1,0 +1,150 @@
+//! The connection that a rank keeps to its coordinator.
+
+use std::collections::VecDeque;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use super::pmi;
+use super::wire::{Outlet, Wire};
+use crate::control::{Decoder, Down, FromRank, RankState, Report, ToRank, Up, encode};
+use crate::coordinator::words;
+use crate::net;
+
+/// How long a rank waits for a service in its own process to pass on its last words.
+const HANDOVER_TIME: Duration = Duration::from_secs(5);
+
+#[derive(Debug)]
+pub(super) struct Role {
+    pub rank: u32,
+    pub launched: bool,
+    pub leaves_last: bool,
+}
+
+/// A rank's control channel. Dropping it without a final report tells the other ranks that this one is lost.
+#[derive(Debug)]
+pub struct Channel {
+    outlet: Outlet,
+    role: Role,
+    houses_service: bool,
+    host_timeout: Duration,
+    /// Held while writing, so that messages stay whole.
+    sending: Mutex<Option<pmi::Client>>,
+    inbox: Mutex<Inbox>,
+}
+
+#[derive(Debug)]
+struct Inbox {
+    decoder: Decoder,
+    /// The ranks in the service's process that are still in the job, with their host.
+    housing: Vec<(u32, String)>,
+    /// Once the connection is lost: what follows from that, yet to be delivered.
+    aftermath: Option<VecDeque<Down>>,
+}
+
+impl Channel {
+    pub(super) fn new(
+        wire: Wire,
+        role: Role,
+        mut housing: Vec<(u32, String)>,
+        pmi: Option<pmi::Client>,
+        host_timeout: Duration,
+    ) -> Channel {
+        let houses_service = housing.iter().any(|(rank, _)| *rank == role.rank);
+        if houses_service {
+            housing.clear();
+        }
+        let inbox = Mutex::new(Inbox { decoder: wire.decoder, housing, aftermath: None });
+        Channel { outlet: wire.outlet, role, houses_service, host_timeout, sending: Mutex::new(pmi), inbox }
+    }
+
+    /// Sends a whole message, and may block briefly.
+    ///
+    /// A final report must be the rank's last act in the job. If the service lives in this process, the call returns
+    /// once the others have been told. On rank 0 of a job started by PMI or `RANK`, it returns once they have all left
+    /// too, or fails with the verdict on them.
+    pub fn send(&self, message: &Up) -> io::Result<()> {
+        let mut pmi = lock(&self.sending);
+        let sent = self.outlet.write(&encode(&FromRank::Up(message.clone())));
+        match message {
+            Up::Report(Report { state: RankState::Finalized, .. }) => {
+                let outcome = if self.houses_service { self.hand_over(self.role.leaves_last) } else { Ok(()) };
+                drop(pmi.take());
+                // The service may rightly be gone by now.
+                if self.role.launched { sent } else { outcome }
+            }
+            Up::Abort { .. } if self.houses_service => sent.and(self.hand_over(false)),
+            _ => {
+                if let Err(error) = &sent {
+                    // The kernel reports the cause only once.
+                    self.note_loss(&mut lock(&self.inbox), error, net::is_silence(error));
+                }
+                sent
+            }
+        }
+    }
+
+    /// The next message, if one is there. An error means that the coordinator is lost.
+    ///
+    /// The loss of a service is first told as what it means for the job: [`Down::Lost`] for the ranks that lived in its
+    /// process, or [`Down::Fail`] if its host fell silent.
+    pub fn try_receive(&self) -> io::Result<Option<Down>> {
+        let inbox = &mut *lock(&self.inbox);
+        match self.outlet.try_receive(&mut inbox.decoder) {
+            Ok(None) => Ok(None),
+            Ok(Some(ToRank::Down(down))) => {
+                if let Down::Finalized { rank } | Down::Lost { rank, .. } = &down {
+                    inbox.housing.retain(|(housing, _)| housing != rank);
+                }
+                Ok(Some(down))
+            }
+            Ok(Some(_)) => Err(io::Error::other("the coordinator sent a message out of turn")),
+            Err(error) => {
+                self.note_loss(inbox, &error, true);
+                inbox.aftermath.as_mut().and_then(VecDeque::pop_front).map(Some).ok_or(error)
+            }
+        }
+    }
+
+    fn note_loss(&self, inbox: &mut Inbox, error: &io::Error, nothing_left_to_read: bool) {
+        if inbox.aftermath.is_some() || !nothing_left_to_read {
+            return;
+        }
+        let lost = |(rank, host): &(u32, String)| Down::Lost {
+            rank: *rank,
+            why: format!("rank {rank} on {host} died or exited without finalizing (by MPI_Finalize or its like)"),
+        };
+        inbox.aftermath = Some(if net::is_silence(error) {
+            let host = match inbox.housing.first() {
+                Some((rank, host)) => format!("rank {rank} on {host} was lost: its host"),
+                None => "the host that made the unique id".to_owned(),
+            };
+            [Down::Fail { message: format!("{host} was silent for {}", words::seconds(self.host_timeout)) }].into()
+        } else {
+            inbox.housing.iter().map(lost).collect()
+        });
+    }
+
+    /// Waits until the service hangs up, so that this process may end.
+    fn hand_over(&self, until_all_have_left: bool) -> io::Result<()> {
+        let deadline = (!until_all_have_left).then(|| Instant::now() + HANDOVER_TIME);
+        let mut verdict = Ok(());
+        while let Ok(Some(message)) = self.outlet.receive(&mut lock(&self.inbox).decoder, deadline) {
+            if let (true, ToRank::Down(Down::Fail { message })) = (until_all_have_left, message) {
+                verdict = Err(io::Error::other(message));
+            }
+        }
+        verdict
+    }
+}
+
+impl AsFd for Channel {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.outlet.as_fd()
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,123 @@
+//! A rank's end of a control connection. No call raises SIGPIPE, and all survive interruptions.
+
+use std::io;
+use std::net::Shutdown;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::time::Instant;
+
+use nix::errno::Errno;
+use nix::libc::MSG_NOSIGNAL;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use socket2::Socket;
+
+use crate::control::{Decoder, FromRank, ToRank, encode};
+use crate::net::read_some;
+
+/// A nonblocking socket and the message that is arriving on it.
+#[derive(Debug)]
+pub(super) struct Wire {
+    pub outlet: Outlet,
+    pub decoder: Decoder,
+}
+
+#[derive(Debug)]
+pub(super) struct Outlet {
+    socket: Socket,
+    opened_by: u32,
+}
+
+impl Wire {
+    pub fn new(socket: Socket) -> Wire {
+        Wire { outlet: Outlet { socket, opened_by: std::process::id() }, decoder: Decoder::default() }
+    }
+
+    pub fn send(&self, message: &FromRank) -> io::Result<()> {
+        self.outlet.write(&encode(message))
+    }
+
+    /// The next message, or `None` at the deadline.
+    pub fn receive(&mut self, deadline: Option<Instant>) -> io::Result<Option<ToRank>> {
+        self.outlet.receive(&mut self.decoder, deadline)
+    }
+}
+
+impl Outlet {
+    pub fn write(&self, bytes: &[u8]) -> io::Result<()> {
+        write_all(&self.socket, bytes)
+    }
+
+    /// Reads what is there, up to the length of `buffer`. The end of the stream is an error.
+    pub fn read(&self, buffer: &mut [u8]) -> io::Result<Option<usize>> {
+        read_some(&self.socket, buffer)
+    }
+
+    /// Never reads beyond the message, so that the socket stays readable while any message is left.
+    pub fn try_receive(&self, decoder: &mut Decoder) -> io::Result<Option<ToRank>> {
+        let mut buffer = [0; 4096];
+        loop {
+            if let Some(message) = decoder.pop().map_err(io::Error::other)? {
+                return Ok(Some(message));
+            }
+            let wanted = decoder.wants().min(buffer.len());
+            let Some(length) = self.read(&mut buffer[..wanted])? else { return Ok(None) };
+            decoder.push(&buffer[..length]);
+        }
+    }
+
+    pub fn receive(&self, decoder: &mut Decoder, deadline: Option<Instant>) -> io::Result<Option<ToRank>> {
+        loop {
+            let message = self.try_receive(decoder)?;
+            if message.is_some() || !wait(&mut [PollFd::new(self.as_fd(), PollFlags::POLLIN)], deadline)? {
+                return Ok(message);
+            }
+        }
+    }
+
+    pub fn socket(&self) -> &Socket {
+        &self.socket
+    }
+}
+
+impl AsFd for Outlet {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.socket.as_fd()
+    }
+}
+
+impl Drop for Outlet {
+    /// A forked child's copy of the descriptor must neither keep the connection open nor end it.
+    fn drop(&mut self) {
+        if self.opened_by == std::process::id() {
+            let _ = self.socket.shutdown(Shutdown::Write);
+        }
+    }
+}
+
+pub(super) fn write_all(socket: &Socket, mut bytes: &[u8]) -> io::Result<()> {
+    while !bytes.is_empty() {
+        match socket.send_with_flags(bytes, MSG_NOSIGNAL) {
+            Ok(written) => bytes = &bytes[written..],
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                wait(&mut [PollFd::new(socket.as_fd(), PollFlags::POLLOUT)], None)?;
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(())
+}
+
+/// Sleeps until one of `sockets` is ready, or returns false at the deadline.
+pub(super) fn wait(sockets: &mut [PollFd<'_>], deadline: Option<Instant>) -> io::Result<bool> {
+    loop {
+        let timeout = deadline.map_or(PollTimeout::NONE, |deadline| {
+            let milliseconds = deadline.saturating_duration_since(Instant::now()).as_micros().div_ceil(1000);
+            PollTimeout::try_from(milliseconds).unwrap_or(PollTimeout::MAX)
+        });
+        match poll(sockets, timeout) {
+            Ok(ready) => return Ok(ready > 0),
+            Err(Errno::EINTR) => {}
+            Err(error) => return Err(error.into()),
+        }
+    }
+}

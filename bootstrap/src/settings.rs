@@ -1,0 +1,116 @@
+//! Every `RINGMESH_*` option of a rank, read in this one place.
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use crate::{Error, Result};
+
+/// `auto` or `tcp`.
+pub const TRANSPORT: &str = "RINGMESH_TRANSPORT";
+/// `auto` or the name of a family of plans.
+pub const ALGORITHM: &str = "RINGMESH_ALGORITHM";
+/// The longest wait in one call, in seconds.
+pub const TIMEOUT: &str = "RINGMESH_TIMEOUT";
+/// The longest wait for all ranks to join without our launcher, in seconds.
+pub const JOIN_TIMEOUT: &str = "RINGMESH_JOIN_TIMEOUT";
+/// How long a host may be silent, in seconds.
+pub const HOST_TIMEOUT: &str = "RINGMESH_HOST_TIMEOUT";
+/// Names of network interfaces, separated by commas.
+pub const INTERFACE: &str = "RINGMESH_INTERFACE";
+/// The ports to listen on, as `FIRST-LAST`.
+pub const PORTS: &str = "RINGMESH_PORTS";
+/// Whether ranks record their calls.
+pub const TRACE: &str = "RINGMESH_TRACE";
+/// A password for jobs that start from `MASTER_ADDR`. It stays out of [`Settings`], which may be printed.
+pub const SECRET: &str = "RINGMESH_SECRET";
+
+/// Keeps every deadline far from overflowing a clock or a socket option.
+pub(crate) const LONGEST: Duration = Duration::from_secs(2_000_000);
+
+/// The options of one rank.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Settings {
+    /// Use no shared memory.
+    pub tcp_only: bool,
+    /// The family of plans to force. The runtime checks the name.
+    pub algorithm: Option<String>,
+    /// The longest wait in one call.
+    pub timeout: Option<Duration>,
+    /// The longest wait for all ranks to join, where no launcher of ours watches them.
+    pub join_timeout: Duration,
+    /// How long a host may be silent before it counts as lost.
+    pub host_timeout: Duration,
+    /// The interfaces whose addresses are published, separated by commas.
+    pub interface: Option<String>,
+    /// The ports to listen on.
+    pub ports: Option<RangeInclusive<u16>>,
+    /// Record each call for the launcher.
+    pub trace: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Settings {
+        Settings {
+            tcp_only: false,
+            algorithm: None,
+            timeout: None,
+            join_timeout: Duration::from_secs(300),
+            host_timeout: Duration::from_secs(15),
+            interface: None,
+            ports: None,
+            trace: false,
+        }
+    }
+}
+
+impl Settings {
+    /// Reads this process's environment. An empty variable counts as unset.
+    pub fn from_environment() -> Result<Settings> {
+        Settings::from_lookup(variable)
+    }
+
+    /// Reads the variables that `lookup` gives.
+    pub fn from_lookup(lookup: impl Fn(&str) -> Option<String>) -> Result<Settings> {
+        let get = |name| lookup(name).map(|value| value.trim().to_owned()).filter(|value| !value.is_empty());
+        let duration = |name, least| get(name).map(|value| seconds(name, &value, least)).transpose();
+        let defaults = Settings::default();
+        Ok(Settings {
+            tcp_only: match get(TRANSPORT).as_deref() {
+                None | Some("auto") => false,
+                Some("tcp") => true,
+                Some(other) => return Err(bad_value(TRANSPORT, other, "auto or tcp")),
+            },
+            algorithm: get(ALGORITHM).filter(|name| name != "auto"),
+            timeout: duration(TIMEOUT, 0.001)?,
+            join_timeout: duration(JOIN_TIMEOUT, 0.001)?.unwrap_or(defaults.join_timeout),
+            host_timeout: duration(HOST_TIMEOUT, 1.0)?.unwrap_or(defaults.host_timeout),
+            interface: get(INTERFACE),
+            ports: get(PORTS).map(|value| ports(&value)).transpose()?,
+            trace: get(TRACE).is_some_and(|value| value != "0"),
+        })
+    }
+}
+
+pub(crate) fn variable(name: &str) -> Option<String> {
+    std::env::var_os(name).filter(|value| !value.is_empty()).map(|value| value.to_string_lossy().into_owned())
+}
+
+pub(crate) fn bad_value(name: &str, value: &str, allowed: &str) -> Error {
+    Error::argument(format!("{name} is {value:?}, but must be {allowed}"))
+}
+
+fn seconds(name: &str, value: &str, least: f64) -> Result<Duration> {
+    let most = LONGEST.as_secs_f64();
+    match value.parse() {
+        Ok(seconds) if (least..=most).contains(&seconds) => Ok(Duration::from_secs_f64(seconds)),
+        _ => Err(bad_value(name, value, &format!("a number of seconds from {least} to {most}"))),
+    }
+}
+
+fn ports(value: &str) -> Result<RangeInclusive<u16>> {
+    let (first, last) = value.split_once('-').unwrap_or((value, value));
+    match (first.trim().parse(), last.trim().parse()) {
+        (Ok(first), Ok(last)) if 0 < first && first <= last => Ok(first..=last),
+        _ => Err(bad_value(PORTS, value, "a range FIRST-LAST within 1-65535, such as 50000-50099")),
+    }
+}
