@@ -1,0 +1,17 @@
+//! The dissemination barrier: each rank signals the ranks 1, 2, 4, … places on.
+//!
+//! log P rounds of one empty message, for any P.
+
+use crate::build::{Builder, Task, Team};
+use crate::choice::cost::{Job, Time, Work};
+
+pub(crate) fn barrier(b: &mut Builder, team: Team, _: Task) {
+    for distance in team.doubling_distances() {
+        b.send(team.rank(team.ahead(distance)), Builder::NOTHING);
+        b.recv(team.rank(team.behind(distance)), Builder::NOTHING);
+    }
+}
+
+pub(crate) fn barrier_time(job: &Job) -> Option<Time> {
+    Some(job.even(job.levels(), Work::exchange(0.0) * job.levels()))
+}

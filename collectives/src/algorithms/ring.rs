@@ -1,0 +1,72 @@
+//! Each rank sends only to the next one.
+//!
+//! Reduce-scatter and allgather take P-1 rounds and send (P-1) b, so an allreduce takes 2(P-1) rounds and sends
+//! 2(P-1)/P n. Reductions must be commutative. A broadcast of s slabs takes P-2+s rounds and sends n.
+
+use super::sharded::Phases;
+use crate::Span;
+use crate::build::{Blocks, Builder, Goal, Incoming, Task, Team};
+use crate::choice::cost::{Job, Time, Work};
+
+/// Passes each shard round the ring.
+pub(crate) struct RoundTheRing;
+
+impl Phases for RoundTheRing {
+    fn reduce_shards(b: &mut Builder, team: Team, blocks: Blocks, goal: Goal) {
+        let (next, previous) = (team.rank(team.ahead(1)), team.rank(team.behind(1)));
+        // One partial sum is sent while the next arrives. No block is longer than the first.
+        let slots = [3, 4].map(|least| if team.size >= least { b.partial(blocks(0).len) } else { Builder::NOTHING });
+        let mut value = blocks(team.behind(1));
+        for round in 0..team.size - 1 {
+            if round > 0 {
+                b.next_round();
+            }
+            let with = blocks(team.behind(round + 2));
+            let into = if round + 2 == team.size { b.landing(goal) } else { slots[round % 2].part(0..with.len) };
+            let wide = if round == 0 { with.is_wide() } else { b.job.widens };
+            b.send(next, value);
+            b.recv_reduce(Incoming { from: previous, wide, left: true }, with, into);
+            value = into;
+        }
+        b.deliver(value, goal);
+    }
+
+    fn reduce_time(job: &Job, block: f64) -> Option<Time> {
+        let round = Work::exchange(job.widened(block)) + Work::local(block);
+        job.commutative.then(|| job.even(job.peers().max(1.0), round * job.peers()))
+    }
+
+    fn share_shards(b: &mut Builder, team: Team, own: Span, blocks: Blocks) {
+        for round in 0..team.size - 1 {
+            if round > 0 {
+                b.next_round();
+            }
+            // The receive goes first: it need not wait for the block that is passed on.
+            b.recv(team.rank(team.behind(1)), blocks(team.behind(round + 1)));
+            b.send(team.rank(team.ahead(1)), if round == 0 { own } else { blocks(team.behind(round)) });
+        }
+        b.copy(own, blocks(team.me));
+    }
+
+    fn share_time(job: &Job, block: f64) -> Time {
+        job.even(job.peers().max(1.0), Work::exchange(block) * job.peers())
+    }
+}
+
+pub(crate) fn broadcast(b: &mut Builder, team: Team, task: Task) {
+    if team.me != task.root {
+        b.recv(team.rank(team.behind(1)), task.target);
+    }
+    if team.ahead(1) != task.root {
+        b.send(team.rank(team.ahead(1)), task.target);
+    }
+}
+
+pub(crate) fn broadcast_time(job: &Job) -> Option<Time> {
+    Some(chain_time(job, Work::exchange(job.bytes())))
+}
+
+/// Data passes from the first rank to the last, and each `hop` costs so much.
+pub(super) fn chain_time(job: &Job, hop: Work) -> Time {
+    job.streamed(job.peers().max(1.0), hop * job.peers(), hop, hop * (job.peers() / job.size()))
+}

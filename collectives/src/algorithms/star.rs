@@ -1,0 +1,19 @@
+//! To rank 0 and back.
+//!
+//! 2 rounds. Rank 0 sends P-1 messages and (P-1) n, every other rank one message. That is the least work in all, which
+//! is what counts for small messages among many ranks on few cores.
+
+use super::direct;
+use crate::build::{Builder, Task, Team};
+use crate::choice::cost::{Job, Time};
+
+pub(crate) fn allreduce(b: &mut Builder, team: Team, task: Task) {
+    let task = Task { root: 0, ..task };
+    direct::reduce(b, team, task);
+    b.next_round();
+    direct::broadcast(b, team, task);
+}
+
+pub(crate) fn allreduce_time(job: &Job) -> Option<Time> {
+    Some(direct::reduce_time(job)?.there_and_back(direct::broadcast_time(job)?))
+}

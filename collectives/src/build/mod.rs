@@ -1,0 +1,179 @@
+//! What algorithms write their steps with.
+//!
+//! An algorithm lists one slab's actions as a sequential program and never sets `after`: [`order`] derives it from
+//! the spans. It keeps one rule, so that sends need no buffering: among the messages that must be under way together,
+//! no receive writes what another of them reads or writes.
+
+mod order;
+mod team;
+
+pub(crate) use team::{Blocks, Goal, Task, Team};
+
+use crate::choice::cost::Job;
+use crate::{Action, Algorithm, Kind, Place, Plan, Shape, Span};
+
+/// An action, and where it stands in the pipeline.
+struct Entry {
+    slab: usize,
+    round: usize,
+    action: Action,
+}
+
+/// Lengths of the two kinds of working memory.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Memory {
+    scratch: usize,
+    wide: usize,
+}
+
+/// A message to be reduced on arrival.
+#[derive(Clone, Copy)]
+pub(crate) struct Incoming {
+    pub from: u32,
+    pub wide: bool,
+    pub left: bool,
+}
+
+pub(crate) struct Builder<'a> {
+    pub job: Job<'a>,
+    averages: bool,
+    barrier: bool,
+    entries: Vec<Entry>,
+    slabs: usize,
+    round: usize,
+    used: Memory,
+    most: Memory,
+}
+
+impl<'a> Builder<'a> {
+    /// What a barrier sends: a barrier is an allreduce of this.
+    pub const NOTHING: Span = Span { place: Place::Scratch, start: 0, len: 0 };
+
+    pub fn new(shape: &Shape, job: Job<'a>) -> Self {
+        Builder {
+            job,
+            averages: shape.averages,
+            barrier: shape.kind == Kind::Barrier,
+            entries: Vec::new(),
+            slabs: 0,
+            round: 0,
+            used: Memory::default(),
+            most: Memory::default(),
+        }
+    }
+
+    pub fn start_slab(&mut self) {
+        self.slabs += 1;
+        self.round = 0;
+        self.used = Memory::default();
+    }
+
+    /// Marks a point where another slab's steps may be slipped in. Every rank must mark the same points.
+    pub fn next_round(&mut self) {
+        self.round += 1;
+    }
+
+    /// Drops the marks of `steps`, which a part of the ranks takes.
+    pub fn within_round(&mut self, steps: impl FnOnce(&mut Self)) {
+        let (first, round) = (self.entries.len(), self.round);
+        steps(self);
+        self.entries[first..].iter_mut().for_each(|entry| entry.round = round);
+        self.round = round;
+    }
+
+    /// Working memory until the end of the slab.
+    pub fn temporary(&mut self, len: usize, wide: bool) -> Span {
+        if len == 0 {
+            return Self::NOTHING;
+        }
+        let (place, used, most) = match wide {
+            true => (Place::Wide, &mut self.used.wide, &mut self.most.wide),
+            false => (Place::Scratch, &mut self.used.scratch, &mut self.most.scratch),
+        };
+        *used += len;
+        *most = (*most).max(*used);
+        Span { place, start: *used - len, len }
+    }
+
+    pub fn memory_in_use(&self) -> Memory {
+        self.used
+    }
+
+    /// Gives back the working memory taken since `kept` was in use.
+    pub fn release_memory(&mut self, kept: Memory) {
+        self.used = kept;
+    }
+
+    /// Working memory for a result that will be reduced further.
+    pub fn partial(&mut self, len: usize) -> Span {
+        self.temporary(len, self.job.widens)
+    }
+
+    /// Where the last reduction on the way to `goal` writes. Follow it with [`Self::deliver`].
+    pub fn landing(&mut self, goal: Goal) -> Span {
+        let divides_wide = goal.last && self.averages && self.job.widens;
+        if divides_wide { self.partial(goal.span.len) } else { goal.span }
+    }
+
+    /// Like [`Self::landing`], for a receive that runs while `sent` is being sent.
+    pub fn landing_beside(&mut self, goal: Goal, sent: Span) -> Span {
+        if goal.span == sent { self.partial(sent.len) } else { self.landing(goal) }
+    }
+
+    /// Where the reductions before the last one write: in the goal itself, if that rounds nothing.
+    pub fn accumulator(&mut self, goal: Goal) -> Span {
+        if self.job.widens && !goal.span.is_wide() { self.partial(goal.span.len) } else { goal.span }
+    }
+
+    /// Brings a complete reduction to its goal. `value` itself is changed only if it is wide.
+    pub fn deliver(&mut self, value: Span, goal: Goal) {
+        let divides = goal.last && self.averages && self.job.ranks > 1 && value.len > 0;
+        if divides && value.is_wide() {
+            self.push(Action::Average { span: value });
+        }
+        self.copy(value, goal.span);
+        if divides && !value.is_wide() {
+            self.push(Action::Average { span: goal.span });
+        }
+    }
+
+    pub fn send(&mut self, to: u32, from: Span) {
+        self.push(Action::Send { to, from });
+    }
+
+    pub fn recv(&mut self, from: u32, into: Span) {
+        self.push(Action::Recv { from, into });
+    }
+
+    pub fn recv_reduce(&mut self, incoming: Incoming, with: Span, into: Span) {
+        let Incoming { from, wide: incoming_wide, left: incoming_left } = incoming;
+        match into.len {
+            0 => self.recv(from, Self::NOTHING),
+            _ => self.push(Action::RecvReduce { from, with, into, incoming_wide, incoming_left }),
+        }
+    }
+
+    pub fn reduce(&mut self, left: Span, right: Span, into: Span) {
+        if into.len > 0 {
+            self.push(Action::Reduce { left, right, into });
+        }
+    }
+
+    pub fn copy(&mut self, from: Span, into: Span) {
+        if from != into && into.len > 0 {
+            self.push(Action::Copy { from, into });
+        }
+    }
+
+    fn push(&mut self, action: Action) {
+        self.entries.push(Entry { slab: self.slabs - 1, round: self.round, action });
+    }
+
+    /// Interleaves the slabs, puts `epilogue` behind them and works out what each step waits for.
+    pub fn finish(self, algorithm: Algorithm, epilogue: Option<Action>) -> Plan {
+        let lanes = self.job.link.slabs_in_flight.min(self.slabs);
+        let timed = order::interleave(self.entries, self.round + 1, lanes, self.most);
+        let steps = order::with_waits(timed.chain(epilogue.map(|action| (usize::MAX, action))), self.barrier);
+        Plan { steps, scratch: self.most.scratch * lanes, wide: self.most.wide * lanes, algorithm }
+    }
+}

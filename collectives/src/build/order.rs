@@ -1,0 +1,103 @@
+//! Software pipelining: the order of the steps, and what each waits for.
+
+use std::cmp::Reverse;
+
+use super::{Entry, Memory};
+use crate::{Action, Place, Span, Step};
+
+/// How many ticks may be under way when nothing else makes a step wait. It bounds what the executor has to track.
+const TICKS_UNDER_WAY: usize = 4;
+
+/// Staggers the slabs so that `lanes` of them overlap, each in working memory of its own. Gives each action its tick.
+///
+/// Both ends of a message have the same slab and round, so all ranks agree on the order. Within a tick the younger
+/// slab goes first: its messages travel while the older one waits for those of the tick before.
+pub(super) fn interleave(
+    mut entries: Vec<Entry>,
+    rounds: usize,
+    lanes: usize,
+    lane: Memory,
+) -> impl Iterator<Item = (usize, Action)> {
+    let stagger = rounds.div_ceil(lanes);
+    let tick = move |entry: &Entry| entry.slab * stagger + entry.round;
+    if lanes > 1 {
+        entries.sort_by_key(|entry| (tick(entry), Reverse(entry.slab)));
+    }
+    entries.into_iter().map(move |mut entry| {
+        let (reads, write) = spans(&mut entry.action);
+        for span in reads.into_iter().chain([write]).flatten() {
+            match span.place {
+                Place::Scratch => span.start += entry.slab % lanes * lane.scratch,
+                Place::Wide => span.start += entry.slab % lanes * lane.wide,
+                Place::Input | Place::Output => {}
+            }
+        }
+        (tick(&entry), entry.action)
+    })
+}
+
+/// What an action only reads, and what it writes.
+fn spans(action: &mut Action) -> ([Option<&mut Span>; 2], Option<&mut Span>) {
+    match action {
+        Action::Send { from, .. } => ([Some(from), None], None),
+        Action::Recv { into, .. } | Action::Average { span: into } => ([None, None], Some(into)),
+        Action::RecvReduce { with: from, into, .. } | Action::Copy { from, into } => ([Some(from), None], Some(into)),
+        Action::Reduce { left, right, into } => ([Some(left), Some(right)], Some(into)),
+    }
+}
+
+/// The spans that steps read, or those that they write, in the order of the steps.
+#[derive(Default)]
+struct Accesses(Vec<(usize, Span)>);
+
+impl Accesses {
+    fn record(&mut self, step: usize, span: Span) {
+        if span.len > 0 && span.place != Place::Input {
+            self.0.push((step, span));
+        }
+    }
+
+    /// Raises `after` past the last step that touches `span`.
+    fn wait_for(&self, span: Span, after: usize) -> usize {
+        if span.len == 0 || span.place == Place::Input {
+            return after;
+        }
+        let mut under_way = self.0.iter().rev().take_while(|(step, _)| *step >= after);
+        let meets = |other: &Span| other.place == span.place && other.start < span.end() && span.start < other.end();
+        under_way.find(|(_, other)| meets(other)).map_or(after, |(step, _)| step + 1)
+    }
+}
+
+/// Makes each step wait for the earlier ones whose data it needs or overwrites. A barrier has no data: there a send
+/// passes on the news of all receives before it.
+pub(super) fn with_waits(actions: impl Iterator<Item = (usize, Action)>, barrier: bool) -> Vec<Step> {
+    let mut steps = Vec::with_capacity(actions.size_hint().0);
+    let (mut read, mut written) = (Accesses::default(), Accesses::default());
+    let (mut tick_starts, mut current_tick) = ([0; TICKS_UNDER_WAY], 0);
+    let (mut after, mut received) = (0, 0);
+    for (index, (tick, mut action)) in actions.enumerate() {
+        if tick != current_tick {
+            current_tick = tick;
+            tick_starts.rotate_left(1);
+            tick_starts[TICKS_UNDER_WAY - 1] = index;
+            after = after.max(tick_starts[0]);
+        }
+        match action {
+            Action::Recv { .. } => received = index + 1,
+            Action::Send { .. } if barrier => after = after.max(received),
+            _ => {}
+        }
+        let (reads, write) = spans(&mut action);
+        let reads = reads.map(|span| span.copied());
+        for span in reads.into_iter().flatten() {
+            after = written.wait_for(span, after);
+        }
+        if let Some(&mut span) = write {
+            after = read.wait_for(span, written.wait_for(span, after));
+            written.record(index, span);
+        }
+        reads.into_iter().flatten().for_each(|span| read.record(index, span));
+        steps.push(Step { action, after: after as u32 });
+    }
+    steps
+}

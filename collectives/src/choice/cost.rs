@@ -1,0 +1,230 @@
+//! The cost model, and every constant that tunes a plan. Times are in nanoseconds.
+//!
+//! The figures are orders of magnitude for current servers. They only have to rank the algorithms.
+
+use std::ops::{Add, Mul, Range};
+
+use crate::topology::Groups;
+use crate::{Kind, Shape, Topology};
+
+/// The bytes of a large collective's messages over shared memory: what a step touches stays in a core's L2 cache.
+const SHARED_MEMORY_SEGMENT: usize = 256 << 10;
+/// The same over TCP, where each message also costs system calls.
+const TCP_SEGMENT: usize = 256 << 10;
+/// The working memory of one slab, in bytes of the element type, for algorithms that hold data of many ranks at once.
+pub(crate) const SCRATCH_BUDGET: usize = 4 << 20;
+
+/// Copying or reducing a byte within a rank, in cache.
+const LOCAL_BYTE: f64 = 0.03;
+/// Starting a step that needs no message.
+const LOCAL_STEP: f64 = 30.0;
+/// On a crowded host, the wait until a message's receiver is given a core.
+const SCHEDULER_TURN: f64 = 4_000.0;
+/// On a crowded host, how many ranks are taken to share a core.
+const RANKS_PER_CORE: f64 = 3.0;
+
+/// What it costs to talk to another rank.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Link {
+    /// From the end of a send to the start of its receive.
+    latency: f64,
+    /// Sending a message, and again receiving it.
+    overhead: f64,
+    /// Sending a byte, and again receiving it.
+    byte: f64,
+    /// Whether the ranks of a host share the bandwidth.
+    one_wire: bool,
+    pub segment: usize,
+    /// With one slab, what was just reduced is sent at once, from cache. A second one hides the latency.
+    pub slabs_in_flight: usize,
+}
+
+pub(crate) const SHARED_MEMORY: Link = Link {
+    latency: 200.0,
+    overhead: 60.0,
+    byte: 0.08,
+    one_wire: false,
+    segment: SHARED_MEMORY_SEGMENT,
+    slabs_in_flight: 1,
+};
+pub(crate) const LOOPBACK: Link =
+    Link { latency: 2_000.0, overhead: 3_000.0, byte: 0.2, one_wire: false, segment: TCP_SEGMENT, slabs_in_flight: 2 };
+/// 10 Gbit/s Ethernet.
+pub(crate) const NETWORK: Link = Link { latency: 25_000.0, byte: 0.4, one_wire: true, ..LOOPBACK };
+
+/// What a rank does. Sending and receiving both count.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Work {
+    pub messages: f64,
+    pub bytes: f64,
+    /// Bytes copied or reduced.
+    pub local: f64,
+}
+
+impl Work {
+    /// Sending or receiving one message.
+    pub fn message(bytes: f64) -> Work {
+        Work { messages: 1.0, bytes, local: 0.0 }
+    }
+
+    /// Sending one message and receiving another.
+    pub fn exchange(bytes: f64) -> Work {
+        Work::message(bytes) * 2.0
+    }
+
+    /// Many short copies, each a step of its own.
+    pub fn copies(count: f64, bytes: f64) -> Work {
+        Work::local(count * (bytes + LOCAL_STEP / LOCAL_BYTE))
+    }
+
+    pub fn local(bytes: f64) -> Work {
+        Work { local: bytes, ..Work::default() }
+    }
+}
+
+impl Add for Work {
+    type Output = Work;
+
+    fn add(self, other: Work) -> Work {
+        Work {
+            messages: self.messages + other.messages,
+            bytes: self.bytes + other.bytes,
+            local: self.local + other.local,
+        }
+    }
+}
+
+impl Mul<f64> for Work {
+    type Output = Work;
+
+    fn mul(self, times: f64) -> Work {
+        Work { messages: self.messages * times, bytes: self.bytes * times, local: self.local * times }
+    }
+}
+
+/// The time of one slab, in the parts that add up differently over many.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Time {
+    /// From start to end, on its own.
+    pub alone: f64,
+    /// What it adds behind another slab.
+    pub pipelined: f64,
+}
+
+impl Time {
+    /// One stage of a pipeline and the next.
+    pub fn feeding(self, next: Time) -> Time {
+        Time { alone: self.alone + next.alone, pipelined: self.pipelined.max(next.pipelined) }
+    }
+
+    /// Two flows in opposite directions. The next slab waits for both, so neither streams.
+    pub fn there_and_back(self, back: Time) -> Time {
+        let alone = self.alone + back.alone;
+        Time { alone, pipelined: alone }
+    }
+}
+
+impl Add for Time {
+    type Output = Time;
+
+    fn add(self, other: Time) -> Time {
+        Time { alone: self.alone + other.alone, pipelined: self.pipelined + other.pipelined }
+    }
+}
+
+/// All that the choice may depend on. It is the same on every rank.
+#[derive(Clone, Copy)]
+pub(crate) struct Job<'a> {
+    pub ranks: usize,
+    pub count: usize,
+    pub element_size: usize,
+    pub commutative: bool,
+    pub widens: bool,
+    pub link: Link,
+    /// How many ranks of a host use the link at once.
+    pub sharers: usize,
+    pub crowded: bool,
+    pub groups: Option<&'a Groups>,
+}
+
+impl<'a> Job<'a> {
+    pub fn new(shape: &Shape, topology: &'a Topology) -> Self {
+        let groups = topology.groups.as_ref();
+        let sharers = groups.map_or(1, |groups| groups.largest);
+        Job { groups, sharers, crowded: topology.crowded, ..Job::flat(shape, topology.ranks, topology.link) }
+    }
+
+    pub fn flat(shape: &Shape, ranks: usize, link: Link) -> Self {
+        let Shape { commutative, widens, .. } = *shape;
+        let count = if shape.kind == Kind::Barrier || shape.element_size == 0 { 0 } else { shape.count };
+        let element_size = shape.element_size.max(1);
+        Job { ranks, count, element_size, commutative, widens, link, sharers: 1, crowded: false, groups: None }
+    }
+
+    /// The number of slabs of at most `limit` bytes, or of one element. There is always one, so that a rank with
+    /// nothing to send still meets the others and a disagreement is noticed.
+    pub fn slab_count(&self, limit: usize) -> usize {
+        self.count.div_ceil((limit / self.element_size).max(1)).max(1)
+    }
+
+    /// Those slabs, about equally long, and made of whole cache lines where they are long.
+    pub fn slabs(&self, limit: usize) -> impl Iterator<Item = Range<usize>> + use<> {
+        let (count, even) = (self.count, self.count.div_ceil(self.slab_count(limit)).max(1));
+        let len = if even >= 4096 { even.next_multiple_of(64) } else { even };
+        (0..count.max(1)).step_by(len).map(move |start| start..count.min(start + len))
+    }
+
+    /// n in the algorithms' formulas: the bytes of the vector or, where each rank has one, of a block.
+    pub fn bytes(&self) -> f64 {
+        self.count as f64 * self.element_size as f64
+    }
+
+    /// The bytes of a partial result that is `bytes` long in the element type.
+    pub fn widened(&self, bytes: f64) -> f64 {
+        if self.widens { 2.0 * bytes } else { bytes }
+    }
+
+    /// P.
+    pub fn size(&self) -> f64 {
+        self.ranks as f64
+    }
+
+    /// P - 1.
+    pub fn peers(&self) -> f64 {
+        self.size() - 1.0
+    }
+
+    /// log₂ P, rounded up.
+    pub fn depth(&self) -> usize {
+        self.ranks.next_power_of_two().ilog2() as usize
+    }
+
+    /// The same as a factor, and at least 1, so that a lone rank finds no algorithm cheaper than the first.
+    pub fn levels(&self) -> f64 {
+        self.depth().max(1) as f64
+    }
+
+    /// The time of `rounds` dependent rounds with `path` on the critical path, and `mean` for the average rank. The
+    /// latter decides when ranks share cores.
+    pub fn uneven(&self, rounds: f64, path: Work, mean: Work) -> Time {
+        let turn = if self.crowded { SCHEDULER_TURN } else { 0.0 };
+        let alone = rounds * (self.link.latency + turn) + self.busy(path, mean);
+        Time { alone, pipelined: alone }
+    }
+
+    /// The time when every rank does the same.
+    pub fn even(&self, rounds: f64, work: Work) -> Time {
+        self.uneven(rounds, work, work)
+    }
+
+    /// The time when data flows one way, so that a slab follows the one before as soon as the `busiest` rank is free.
+    pub fn streamed(&self, rounds: f64, path: Work, busiest: Work, mean: Work) -> Time {
+        Time { pipelined: self.busy(busiest, mean), ..self.uneven(rounds, path, mean) }
+    }
+
+    fn busy(&self, path: Work, mean: Work) -> f64 {
+        let byte = self.link.byte * if self.link.one_wire { self.sharers as f64 } else { 1.0 };
+        let price = |work: Work| work.messages * self.link.overhead + work.bytes * byte + work.local * LOCAL_BYTE;
+        price(path).max(if self.crowded { RANKS_PER_CORE * price(mean) } else { 0.0 })
+    }
+}

@@ -1,0 +1,134 @@
+//! The arithmetic of reductions.
+//!
+//! A result's bits depend on its operands alone: not on the instruction set, the alignment or how a buffer is cut
+//! into calls. For that, every NaN that a kernel computes is the positive quiet NaN with no payload.
+
+mod isa;
+mod located;
+mod long_double;
+mod narrow;
+mod number;
+mod op;
+mod rules;
+mod table;
+
+use isa::{Combine, Isa};
+use located::Located;
+use narrow::Narrow;
+pub use op::Op;
+use ringmesh_datatypes::Basic;
+
+/// Divides `count` values by a number of ranks.
+type Divide = unsafe fn(data: *mut u8, count: usize, ranks: usize);
+
+/// The loops of one operation on one type.
+#[derive(Clone, Copy, Debug)]
+pub struct Kernel {
+    op: Op,
+    element_size: u8,
+    loops: Loops,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Loops {
+    /// An element is `parts` values that are reduced apart, such as the halves of a complex sum.
+    Plain {
+        combine: Combine,
+        divide: Option<Divide>,
+        parts: u8,
+    },
+    /// 16-bit floats, by way of the f32 loop.
+    Narrow {
+        combine: Combine,
+        narrow: &'static Narrow,
+    },
+    Located(Located),
+}
+
+impl Kernel {
+    /// `None` where the operation has no meaning for the type.
+    pub fn new(op: Op, basic: Basic) -> Option<Kernel> {
+        Kernel::using(Isa::best(), op, basic)
+    }
+
+    fn using(isa: Isa, op: Op, basic: Basic) -> Option<Kernel> {
+        Some(Kernel { op, element_size: basic.size() as u8, loops: table::loops(isa, op, basic)? })
+    }
+
+    /// [`Op::MinLocation`] or [`Op::MaxLocation`] on pairs that are packed, with no padding. `None` for another
+    /// operation, or if a type has no order.
+    pub fn located(op: Op, value: Basic, index: Basic) -> Option<Kernel> {
+        let loops = Loops::Located(Located::new(op, value, index)?);
+        Some(Kernel { op, element_size: (value.size() + index.size()) as u8, loops })
+    }
+
+    /// The operation.
+    pub fn op(&self) -> Op {
+        self.op
+    }
+
+    /// The bytes of one element.
+    pub fn element_size(&self) -> usize {
+        usize::from(self.element_size)
+    }
+
+    /// Whether partial results must be kept as f32, so that the final one is rounded once.
+    pub fn widens(&self) -> bool {
+        matches!(self.loops, Loops::Narrow { .. }) && matches!(self.op, Op::Sum | Op::Product | Op::Average)
+    }
+
+    /// Sets `into[i] = left[i] (op) right[i]`. For [`Op::Average`] that is the sum. `wide` says which of `into`, `left`
+    /// and `right` hold f32 in place of a 16-bit float; other types ignore it.
+    ///
+    /// # Safety
+    ///
+    /// Each pointer is valid for `count` elements, at any alignment. `into` is either exactly an operand, of the same
+    /// width, or does not overlap it.
+    #[inline]
+    pub unsafe fn combine(&self, into: *mut u8, left: *const u8, right: *const u8, count: usize, wide: [bool; 3]) {
+        // SAFETY: the loops were picked for this type and this CPU, and ask what the caller promises.
+        unsafe {
+            match self.loops {
+                Loops::Plain { combine, parts, .. } => combine(into, left, right, count * usize::from(parts)),
+                Loops::Narrow { combine, narrow } => narrow.combine(combine, into, [left, right], count, wide),
+                Loops::Located(located) => located.combine(into, left, right, count),
+            }
+        }
+    }
+
+    /// Converts 16-bit floats to f32 or, rounding to nearest even, back. Other types are copied.
+    ///
+    /// # Safety
+    ///
+    /// Both pointers are valid for `count` elements of their widths, at any alignment, and do not overlap.
+    pub unsafe fn convert(&self, into: *mut u8, from: *const u8, count: usize, to_wide: bool) {
+        // SAFETY: as for `combine`.
+        unsafe {
+            match self.loops {
+                Loops::Narrow { narrow, .. } if to_wide => (narrow.widen)(into, from, count),
+                Loops::Narrow { narrow, .. } => (narrow.round)(into, from, count),
+                _ => into.copy_from(from, count * self.element_size()),
+            }
+        }
+    }
+
+    /// Divides sums by `ranks`. It does nothing unless the operation is [`Op::Average`] and `ranks` is at least 2.
+    ///
+    /// # Safety
+    ///
+    /// `data` is valid for `count` elements, at any alignment: f32 in place of a 16-bit float if `wide`.
+    pub unsafe fn average(&self, data: *mut u8, count: usize, wide: bool, ranks: usize) {
+        if self.op != Op::Average || ranks < 2 {
+            return;
+        }
+        // SAFETY: as for `combine`.
+        unsafe {
+            match self.loops {
+                Loops::Plain { divide: Some(divide), parts, .. } => divide(data, count * usize::from(parts), ranks),
+                Loops::Narrow { .. } if wide => rules::divide::<f32>(data, count, ranks),
+                Loops::Narrow { narrow, .. } => narrow.divide(data, count, ranks),
+                _ => {}
+            }
+        }
+    }
+}

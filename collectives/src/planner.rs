@@ -1,0 +1,82 @@
+//! From a call to its plan: choose an algorithm, cut the buffers into slabs, and run the algorithm on each.
+
+use crate::algorithms::{direct::AtOnce, pairwise::InTurn, sharded::Phases};
+use crate::build::{Builder, Goal, Task, Team};
+use crate::choice::cost::{self, Job};
+use crate::{Action, Algorithm, InPlace, Kind, Place, Plan, Shape, Span, Topology, choice};
+
+/// The steps of `rank` in one collective.
+///
+/// A `forced` family is used wherever it has a plan for the call. Otherwise the cheapest one is chosen, alike on all
+/// ranks.
+///
+/// # Panics
+///
+/// If `rank` or the root is not a rank of the topology.
+pub fn plan(shape: &Shape, topology: &Topology, rank: u32, forced: Option<Algorithm>) -> Plan {
+    assert!(rank < topology.size() && shape.root < topology.size(), "no such rank");
+    let job = Job::new(shape, topology);
+    let row = choice::choose(shape.kind, &job, forced);
+    let team = Team::all(topology.ranks, rank);
+    let mut builder = Builder::new(shape, job);
+    for slab in job.slabs((row.slab)(&job)) {
+        builder.start_slab();
+        (row.build)(&mut builder, team, task(shape, team.me, slab.start, slab.len()));
+    }
+    builder.finish(row.algorithm, move_to_front(shape, team.me * shape.count, shape.count))
+}
+
+/// The steps of `rank` in a reduce-scatter whose block r has `counts[r]` elements. `shape.count` is not used.
+///
+/// # Panics
+///
+/// If `counts` has no entry for `rank`.
+pub fn reduce_scatter_uneven(shape: &Shape, counts: &[usize], rank: u32) -> Plan {
+    let team = Team::all(counts.len(), rank);
+    let starts: Vec<usize> =
+        counts.iter().scan(0, |next, count| Some(std::mem::replace(next, *next + count))).collect();
+    let longest = Shape { count: counts.iter().copied().max().unwrap_or(0), ..*shape };
+    let job = Job::flat(&longest, team.size, cost::SHARED_MEMORY);
+    let row = choice::choose_among(Kind::ReduceScatter, &job, &[Algorithm::Direct, Algorithm::Pairwise]);
+    let reduce = if row.algorithm == Algorithm::Direct { AtOnce::reduce_shards } else { InTurn::reduce_shards };
+    let mut builder = Builder::new(shape, job);
+    for slab in job.slabs((row.slab)(&job)) {
+        let within = |owner: usize| slab.start.min(counts[owner])..slab.end.min(counts[owner]);
+        let block = |owner| Span { place: source_place(shape), start: starts[owner], len: 0 }.part(within(owner));
+        let span = match shape.in_place {
+            InPlace::No => Span { place: Place::Output, start: 0, len: 0 }.part(within(team.me)),
+            _ => block(team.me),
+        };
+        builder.start_slab();
+        reduce(&mut builder, team, &block, Goal { span, last: true });
+    }
+    builder.finish(row.algorithm, move_to_front(shape, starts[team.me], counts[team.me]))
+}
+
+fn source_place(shape: &Shape) -> Place {
+    if shape.in_place == InPlace::No { Place::Input } else { Place::Output }
+}
+
+/// The part of a call that concerns `len` elements from `start`, of the vector or of each block.
+fn task(shape: &Shape, me: usize, start: usize, len: usize) -> Task {
+    let [source, input, output] =
+        [source_place(shape), Place::Input, Place::Output].map(|place| Span { place, start, len });
+    let in_place = shape.in_place != InPlace::No;
+    let own = me * shape.count;
+    let (source, target) = match shape.kind {
+        Kind::Barrier => (Builder::NOTHING, Builder::NOTHING),
+        Kind::Broadcast => (output, output),
+        Kind::ReduceScatter if in_place => (output, output.shifted(own)),
+        Kind::Gather | Kind::Allgather if in_place => (output.shifted(own), output),
+        Kind::Scatter if in_place && me == shape.root as usize => (input, input.shifted(own)),
+        Kind::Scatter => (input, output),
+        _ => (source, output),
+    };
+    Task { source, target, stride: shape.count, root: shape.root as usize, last: true }
+}
+
+fn move_to_front(shape: &Shape, start: usize, len: usize) -> Option<Action> {
+    let into = Span { place: Place::Output, start: 0, len };
+    let moves = shape.kind == Kind::ReduceScatter && shape.in_place == InPlace::AtFront && start > 0 && len > 0;
+    moves.then_some(Action::Copy { from: into.shifted(start), into })
+}
