@@ -24,6 +24,7 @@ impl Coordinator {
             (Phase::Active, Policy::Unsupervised) => self.lose(now, rank, self.unfinalized(rank)),
             // Its exit status, which says more, is probably on its way.
             (Phase::Active, _) => member.enter(Phase::Leaving, now),
+            (Phase::Joining, _) => member.hung_up = true,
             _ => {}
         }
     }
@@ -73,7 +74,7 @@ impl Coordinator {
                 return self.end(1, format!("{why}, while others wait for it\n{}", self.table(now)));
             }
             if self.policy == Policy::Kill {
-                self.suspicion.get_or_insert_with(|| why.clone());
+                self.suspicion.get_or_insert_with(|| (rank, why.clone()));
             }
             self.lose(now, rank, why);
         }
@@ -88,9 +89,7 @@ impl Coordinator {
     fn fail(&mut self, now: Instant, rank: u32, status: i32, message: String) {
         self.conclude_verdict(now);
         if self.policy == Policy::Kill {
-            if self.suspicion.as_ref().is_some_and(|text| text.starts_with(&format!("{} ", self.name(&[rank])))) {
-                self.suspicion = None;
-            }
+            self.suspicion.take_if(|(suspect, _)| *suspect == rank);
             return self.end(status, message);
         }
         self.outlive(status, &message);

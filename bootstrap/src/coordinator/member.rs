@@ -40,6 +40,10 @@ pub(super) struct Member {
     pub exit: Option<Exit>,
     pub vanished: bool,
     pub stopped: bool,
+    /// Its channel closed while it was joining.
+    pub hung_up: bool,
+    /// The wait that a verdict has ended, which it may still report.
+    pub failed_epoch: Option<u64>,
     pub timeout: Option<Duration>,
     pub observed: Option<Observed>,
     /// When the probe that it has yet to answer was sent.
@@ -58,6 +62,8 @@ impl Member {
             exit: None,
             vanished: false,
             stopped: false,
+            hung_up: false,
+            failed_epoch: None,
             timeout: None,
             observed: None,
             probed: None,
@@ -69,12 +75,18 @@ impl Member {
         (self.phase, self.changed, self.observed, self.probed) = (phase, Some(now), None, None);
     }
 
+    /// Its last report may be overtaken by the news of its exit.
+    pub fn may_report(&self, state: &RankState) -> bool {
+        self.phase == Phase::Active || (self.phase == Phase::Leaving && *state == RankState::Finalized)
+    }
+
     pub fn record(&mut self, now: Instant, clock: u64, state: RankState, mut traffic: Vec<Traffic>) {
         traffic.sort_unstable_by_key(|counts| counts.peer);
         let (probed, before) = (self.probed.take(), self.observed.take());
         match state {
             RankState::Computing => {}
             RankState::Finalized => self.enter(Phase::Finalized, now),
+            RankState::Waiting(wait) if self.failed_epoch == Some(wait.epoch) => {}
             RankState::Waiting(mut wait) => {
                 wait.waited = wait.waited.min(LONGEST);
                 let (since, confirmed) = match before {

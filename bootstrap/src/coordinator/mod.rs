@@ -97,7 +97,7 @@ pub struct Coordinator {
     roll_call: roll_call::RollCall,
     noted_long_wait: bool,
     /// The first rank that left quietly, in words. If the job fails later, that is the likely cause.
-    suspicion: Option<String>,
+    suspicion: Option<(u32, String)>,
     /// The status of the first failure that the job outlived.
     status: Option<i32>,
     /// The latest verdict that the job outlived, until a service takes it.
@@ -138,7 +138,7 @@ impl Coordinator {
         let Some(member) = self.members.get_mut(rank as usize).filter(|_| !self.ended) else { return };
         match event {
             Event::Joined(joining) => self.joined(now, rank, joining),
-            Event::Up(Up::Report(report)) if member.phase == Phase::Active => self.reported(now, rank, report),
+            Event::Up(Up::Report(report)) if member.may_report(&report.state) => self.reported(now, rank, report),
             Event::Up(Up::Abort { status, message }) => self.aborted(now, rank, status, &message),
             Event::Up(Up::Report(_) | Up::Trace(_)) => {}
             Event::Closed => self.closed(now, rank),
@@ -219,7 +219,9 @@ impl Coordinator {
         }
         self.verdict = Some(message.clone());
         self.tell_active(Down::Fail { message });
-        self.forget_waits();
+        for member in &mut self.members {
+            member.failed_epoch = member.observed.take().map(|observed| observed.wait.epoch).or(member.failed_epoch);
+        }
     }
 
     /// Records a failure that does not end the job. With no launcher, the errors of the ranks' calls tell the user.
@@ -232,7 +234,7 @@ impl Coordinator {
 
     fn end(&mut self, status: i32, message: String) {
         let message = match self.suspicion.take() {
-            Some(cause) => format!("{cause}\nafter that, {message}"),
+            Some((_, cause)) => format!("{cause}\nafter that, {message}"),
             None => message,
         };
         self.act(Action::End { status: self.status.unwrap_or(status), message: Some(message) });

@@ -117,7 +117,8 @@ impl Coordinator {
         let housing = (0..).zip(&cards).filter(|(_, card)| is_housing(card)).map(|(rank, _)| rank).collect();
         let ranks = self.ranks_in(Phase::Joining);
         for &rank in &ranks {
-            self.members[rank as usize].enter(Phase::Active, now);
+            let member = &mut self.members[rank as usize];
+            member.enter(if member.hung_up { Phase::Leaving } else { Phase::Active }, now);
         }
         self.send(ranks, ToRank::Cards { cards, housing });
     }

@@ -145,7 +145,7 @@ impl Coordinator {
         let finalized: Vec<u32> = needed.into_iter().filter(has_finalized).collect();
         match (stuck, finalized.as_slice()) {
             ([_], []) => format!("{} waits for something that only it could do", words::ranks(stuck)),
-            (_, []) => format!("{} wait for each other, and nothing is on its way", words::ranks(stuck)),
+            (_, []) => format!("{} wait only for one another, and no message is on its way", words::ranks(stuck)),
             _ => format!("{} finalized, and left {} waiting for ever", self.name(&finalized), words::ranks(stuck)),
         }
     }

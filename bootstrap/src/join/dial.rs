@@ -46,12 +46,13 @@ pub(super) struct Dialer<'a> {
 pub(super) fn by_id(candidates: &[SocketAddr], secret: &Secret, rank: u32, settings: &Settings) -> Result<Admission> {
     let mut dialer = Dialer::new(secret, rank, settings);
     let started = Instant::now();
+    let patience = settings.join_timeout.min(settings::LONGEST) + super::VERDICT_TIME;
     let mut due = candidates.to_vec();
     for _ in 0..=MOST_REDIALS {
         due.iter().try_for_each(|&address| dialer.start(address))?;
         // A host that answers nothing is lost. One that has accepted the connection may be busy or stopped.
-        for limit in [settings.host_timeout.min(settings.join_timeout), settings.join_timeout] {
-            if let Some(admission) = dialer.run(started + limit.min(settings::LONGEST))? {
+        for limit in [settings.host_timeout.min(patience), patience] {
+            if let Some(admission) = dialer.run(started + limit)? {
                 return Ok(admission);
             }
             dialer.give_up(|attempt| !attempt.connected);
@@ -156,6 +157,11 @@ impl Attempt {
         let outlet = &self.wire.outlet;
         if let Some(error) = outlet.socket().take_error()? {
             return Err(error);
+        }
+        // A port that nobody listens on may be picked as our own, and TCP then connects the socket to itself.
+        if !self.connected && outlet.socket().local_addr()?.as_socket() == Some(self.address) {
+            outlet.socket().set_linger(Some(std::time::Duration::ZERO))?;
+            return Err(io::ErrorKind::ConnectionRefused.into());
         }
         self.connected = true;
         let mut buffer = [0; 64];

@@ -20,6 +20,8 @@ struct Seat {
     /// "process 7 on b", for messages.
     process: String,
     host_timeout: Duration,
+    /// It lives in this process.
+    at_home: bool,
 }
 
 struct Job {
@@ -30,6 +32,8 @@ struct Job {
 
 pub(super) struct Service {
     board: Switchboard,
+    /// This process's host key and pid.
+    home: (u64, u32),
     job: Option<Job>,
     /// The ranks that have joined and not yet left.
     seats: HashMap<u32, Seat>,
@@ -50,6 +54,7 @@ impl Service {
     pub fn new(board: Switchboard, join_timeout: Duration) -> Service {
         Service {
             board,
+            home: (host::host_key(), std::process::id()),
             job: None,
             seats: HashMap::new(),
             last_out: None,
@@ -103,12 +108,14 @@ impl Service {
             return self.board.send([line], refusal);
         }
         self.board.watch_for_silence(line, joining.host_timeout);
-        self.seats.insert(rank, Seat { line, process, host_timeout: joining.host_timeout });
+        let at_home = (joining.card.host_key, joining.card.pid) == self.home;
+        self.seats.insert(rank, Seat { line, process, host_timeout: joining.host_timeout, at_home });
+        self.board.ranks_to_come = (joining.size as usize).saturating_sub(self.seats.len());
         if joining.leaves_last {
             self.last_out = Some((rank, line, false));
         }
         let job = self.job.get_or_insert_with(|| {
-            let coordinator = Coordinator::unsupervised(joining.size, (host::host_key(), std::process::id()));
+            let coordinator = Coordinator::unsupervised(joining.size, self.home);
             Job { coordinator, size: joining.size, first_rank: rank }
         });
         job.coordinator.handle(now, rank, Event::Joined(joining));
@@ -172,10 +179,15 @@ impl Service {
 
     fn carry_out(&mut self) {
         let Some(job) = &mut self.job else { return };
+        // A rank at home may end this process on hearing the news, so it hears last, after the user and the others.
+        let mut at_home = Vec::new();
         for action in job.coordinator.actions(Instant::now()) {
             match action {
                 Action::Send { ranks, message } => {
-                    self.board.send(ranks.iter().filter_map(|rank| Some(self.seats.get(rank)?.line)), &message);
+                    let seats = ranks.iter().filter_map(|rank| self.seats.get(rank));
+                    let (near, far): (Vec<&Seat>, _) = seats.partition(|seat| seat.at_home);
+                    self.board.send(far.iter().map(|seat| seat.line), &message);
+                    at_home.push((near, message));
                 }
                 Action::Note(text) => tell_user(&text),
                 Action::End { message, .. } => {
@@ -183,6 +195,9 @@ impl Service {
                     self.over = true;
                 }
             }
+        }
+        for (near, message) in at_home {
+            self.board.send(near.iter().map(|seat| seat.line), &message);
         }
         // A verdict that came too late for the ranks that it concerns must still fail the job.
         if let (Some(message), Some((_, line, true))) = (job.coordinator.take_verdict(), self.last_out) {

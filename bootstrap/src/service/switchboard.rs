@@ -20,7 +20,7 @@ use crate::{Secret, net};
 pub(super) type Line = usize;
 
 const LISTENER: Token = Token(0);
-/// Beyond this many unproven connections, the oldest goes.
+/// Beyond this many unproven connections, and one for each rank still to come, the oldest goes.
 const MOST_STRANGERS: usize = 128;
 const PROOF_TIME: Duration = Duration::from_secs(30);
 const ACCEPTS_PER_TURN: usize = 32;
@@ -54,6 +54,7 @@ pub(super) struct Switchboard {
     connections: BTreeMap<Line, Connection>,
     events: Events,
     strangers: BTreeSet<Line>,
+    pub ranks_to_come: usize,
     latest: Line,
     backlogged: bool,
     secret: Secret,
@@ -69,6 +70,7 @@ impl Switchboard {
             connections: BTreeMap::new(),
             events: Events::with_capacity(256),
             strangers: BTreeSet::new(),
+            ranks_to_come: 0,
             latest: 0,
             backlogged: false,
             secret,
@@ -162,7 +164,7 @@ impl Switchboard {
                         self.connections.insert(self.latest, Connection::new(stream, &self.secret));
                         self.strangers.insert(self.latest);
                     }
-                    if self.strangers.len() > MOST_STRANGERS {
+                    if self.strangers.len() > MOST_STRANGERS + self.ranks_to_come {
                         self.evict();
                     }
                 }
