@@ -1,3 +1,5 @@
-//! The ringmesh command: starts, watches and measures jobs.
+//! The `ringmesh` command.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    ringmesh_launcher::main()
+}

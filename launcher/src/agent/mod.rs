@@ -1,0 +1,223 @@
+//! The agent: one process on each host that starts that host's ranks, relays for them and outlives them.
+//!
+//! It decides nothing about the job. Without its launcher it kills all that it started.
+
+mod binding;
+mod capture;
+mod channel;
+mod crew;
+mod feed;
+mod orphans;
+mod rank;
+mod spawn;
+
+use std::ffi::OsStr;
+use std::io;
+use std::os::fd::AsFd;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::Signal::{self, *};
+
+use crew::{Crew, Source};
+use spawn::Store;
+pub(crate) use spawn::locate;
+
+use crate::error::Context;
+use crate::link::{GREETING, IDENTITY, Link, News, Order, Pulse};
+use crate::system::{Signals, Watch};
+use crate::{Error, Result};
+
+/// With this much not yet taken by the launcher, the ranks' output stays in their pipes.
+const MOST_UNSENT: usize = 256 << 10;
+
+/// `ringmesh agent ROLE`, which only the launcher runs.
+pub(crate) fn main(role: &OsStr) -> Result<()> {
+    let (stdin, stdout) = (io::stdin(), io::stdout());
+    let input = match role.to_str() {
+        Some("identify") => return crate::cli::print(IDENTITY),
+        Some("local") => stdout.as_fd(),
+        Some("remote") => stdin.as_fd(),
+        Some("sent") => {
+            let _ = std::env::current_exe().and_then(std::fs::remove_file);
+            stdin.as_fd()
+        }
+        _ => return Err(Error::usage("an agent is started by `ringmesh run`")),
+    };
+    let link = input.try_clone_to_owned().and_then(|input| Link::new(input, stdout.as_fd().try_clone_to_owned()?));
+    serve(link.context("the agent cannot use its link")?)
+}
+
+fn serve(mut link: Link) -> Result<()> {
+    // Out of the launcher's session, no key and no `kill` of its group can reach us before we have cleaned up.
+    let _ = nix::unistd::setsid();
+    let _ = nix::sys::prctl::set_child_subreaper(true);
+    link.send_bytes(Rc::new(format!("\n{GREETING}\n").into_bytes()));
+    let mut agent = Agent {
+        link,
+        signals: Signals::take(&[SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2])?,
+        pulse: None,
+        store: Store::default(),
+        crew: None,
+        holds_output: false,
+        finished: false,
+        abandoned: false,
+    };
+    let outcome = agent.run();
+    agent.finish();
+    outcome
+}
+
+#[derive(Clone, Copy)]
+enum Event {
+    Orders,
+    Writable,
+    Signals,
+    Crew(Source),
+}
+
+impl From<Source> for Event {
+    fn from(source: Source) -> Event {
+        Event::Crew(source)
+    }
+}
+
+struct Agent {
+    link: Link,
+    signals: Signals,
+    pulse: Option<Pulse>,
+    store: Store,
+    /// From `Order::Start` until all ranks have ended.
+    crew: Option<Crew>,
+    holds_output: bool,
+    finished: bool,
+    /// The launcher is gone.
+    abandoned: bool,
+}
+
+impl Agent {
+    fn run(&mut self) -> Result<()> {
+        loop {
+            self.link.flush();
+            if self.abandoned || self.finished && self.link.backlog() == 0 {
+                return Ok(());
+            }
+            let reads_output = !self.holds_output && self.link.backlog() < MOST_UNSENT;
+            let mut watch = Watch::new();
+            self.link.watch(&mut watch, Event::Orders, Event::Writable);
+            self.crew.iter().for_each(|crew| crew.watch(&mut watch, reads_output));
+            watch.readable(&self.signals, Event::Signals);
+            watch.until(self.pulse.as_ref().and_then(Pulse::deadline));
+            let events = watch.wait()?;
+
+            let now = Instant::now();
+            for event in events {
+                self.handle(event, now).unwrap_or_else(|error| self.fail(error, SIGKILL));
+            }
+            self.advance(now, reads_output).unwrap_or_else(|error| self.fail(error, SIGKILL));
+        }
+    }
+
+    fn handle(&mut self, event: Event, now: Instant) -> Result<()> {
+        match (event, &mut self.crew) {
+            (Event::Orders, _) => {
+                self.abandoned = !self.link.fill();
+                self.pulse.iter_mut().for_each(|pulse| pulse.hear(now));
+                while let Some((order, payload)) = self.link.next().context("the agent got a malformed order")? {
+                    self.obey(order, payload, now).unwrap_or_else(|error| self.fail(error, SIGKILL));
+                }
+            }
+            (Event::Signals, _) => self.on_signals(),
+            (Event::Crew(source), Some(crew)) => crew.serve(source, &mut self.link)?,
+            (Event::Crew(_), None) | (Event::Writable, _) => {}
+        }
+        Ok(())
+    }
+
+    fn obey(&mut self, order: Order, payload: Vec<u8>, now: Instant) -> Result<()> {
+        let known = |number: i32| Signal::try_from(number).context("the agent got an unknown signal");
+        match (order, &mut self.crew) {
+            _ if self.finished => {}
+            (Order::Store { name }, _) => {
+                let doing = format!("cannot copy {} to a temporary folder of {}", name.display(), self.host());
+                self.store.add(name.as_ref(), &payload).context(doing)?;
+            }
+            (Order::Beat { patience }, _) => self.pulse = Some(Pulse::new(patience, now)),
+            (Order::Start(assignment), _) => {
+                self.crew = Some(Crew::new(*assignment, std::mem::take(&mut self.store))?);
+            }
+            (Order::HoldOutput(holds), _) => self.holds_output = holds,
+            (Order::Suspended, _) => self.pulse.iter_mut().for_each(Pulse::excuse_silence),
+            (Order::Heartbeat, _) => self.pulse.iter_mut().for_each(|pulse| pulse.hear(now)),
+            (_, None) => {}
+            (Order::Input, Some(crew)) => crew.feed.push(payload),
+            (Order::Control { ranks }, Some(crew)) => crew.send(&ranks, payload),
+            (Order::Signal(number), Some(crew)) => crew.signal(known(number)?),
+            (Order::Stop { signal, grace }, Some(crew)) => crew.stop(known(signal)?, grace),
+            (Order::Inspect, Some(crew)) => {
+                crew.inspect(&mut self.link);
+                self.link.send(&News::Inspected, &[]);
+            }
+        }
+        Ok(())
+    }
+
+    fn on_signals(&mut self) {
+        while let Some(received) = self.signals.next() {
+            match (received.signal, &mut self.crew) {
+                (SIGCHLD, Some(crew)) => crew.reap(&mut self.link),
+                // A scheduler's warnings go to every process of the job, so the ranks have them already.
+                (SIGCHLD | SIGUSR1 | SIGUSR2, _) => {}
+                (signal, _) => {
+                    let host = self.host();
+                    self.fail(
+                        Error::with_status(128 + signal as u8, format!("the agent on {host} got {signal}")),
+                        signal,
+                    );
+                }
+            }
+        }
+    }
+
+    fn advance(&mut self, now: Instant, read_output: bool) -> Result<()> {
+        if let Some(pulse) = &mut self.pulse {
+            if pulse.beats(now) && !self.finished {
+                self.link.send(&News::Heartbeat, &[]);
+            }
+            if let Some(silence) = pulse.silence(now) {
+                self.abandoned = true;
+                let host = self.host();
+                return Err(Error::new(format!("{host} ended its ranks, because the launcher was {silence}")));
+            }
+        }
+        let Some(crew) = &mut self.crew else { return Ok(()) };
+        crew.advance(now, read_output, &mut self.link)?;
+        if crew.is_done(now) {
+            self.finish();
+        }
+        Ok(())
+    }
+
+    fn host(&self) -> String {
+        self.crew.as_ref().map_or_else(ringmesh_bootstrap::host_name, |crew| crew.host().to_owned())
+    }
+
+    fn fail(&mut self, error: Error, signal: Signal) {
+        self.link.send(&News::Failed(error), &[]);
+        match &mut self.crew {
+            Some(crew) => crew.stop(signal, if signal == SIGKILL { Duration::ZERO } else { Duration::from_secs(1) }),
+            None => self.finish(),
+        }
+    }
+
+    fn finish(&mut self) {
+        if let Some(crew) = self.crew.take() {
+            crew.disband(&mut self.link);
+        }
+        self.store = Store::default();
+        if !std::mem::replace(&mut self.finished, true) {
+            self.link.send(&News::Finished, &[]);
+        }
+        self.link.flush();
+    }
+}

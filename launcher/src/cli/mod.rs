@@ -1,0 +1,117 @@
+//! The command line: which name we were called by, and what is wanted.
+
+mod mpiexec;
+mod options;
+
+use std::ffi::{OsStr, OsString};
+use std::io::{self, Write};
+use std::path::Path;
+
+use clap::error::ErrorKind;
+use clap::{Args, CommandFactory, FromArgMatches, Parser, ValueHint};
+
+use options::skip_empty_variables;
+pub use options::{HostOptions, JobOptions, Variable};
+
+use crate::compiler::{self, Language};
+use crate::error::Context;
+use crate::job::{Job, Program};
+use crate::{Error, Result, agent, ps};
+
+#[derive(Parser)]
+#[command(name = "ringmesh", version, about = "Starts, watches and measures message-passing jobs", long_about = None)]
+#[command(args_override_self = true)]
+enum Command {
+    /// Run a program as the ranks of a job, here or on many hosts
+    Run(Box<RunOptions>),
+    /// Show what each rank of your running jobs is doing
+    Ps(ps::Options),
+    /// Print the script that completes this command's words in a shell
+    Completions {
+        /// The shell that will read it
+        shell: clap_complete::Shell,
+    },
+}
+
+#[derive(Args)]
+struct RunOptions {
+    /// The program and its arguments. `: -n N PROGRAM` adds another program to the job
+    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM", value_hint = ValueHint::CommandWithArguments)]
+    command: Vec<OsString>,
+    #[command(flatten)]
+    job: JobOptions,
+}
+
+/// Does what a whole command line asks, the program's name included.
+pub(crate) fn execute(mut words: Vec<OsString>) -> Result<()> {
+    let called = if words.is_empty() { OsString::new() } else { words.remove(0) };
+    match (Path::new(&called).file_name().and_then(OsStr::to_str), &words[..]) {
+        (Some("mpiexec"), _) => run_as_mpiexec("mpiexec", words),
+        (Some("mpirun"), _) => run_as_mpiexec("mpirun", words),
+        (Some("mpicc"), _) => print(&compiler::wrap(Language::C, words)?),
+        (Some("mpicxx" | "mpic++"), _) => print(&compiler::wrap(Language::Cxx, words)?),
+        (_, [command, role]) if command == "agent" => agent::main(role),
+        _ => run_as_ringmesh(words),
+    }
+}
+
+fn run_as_ringmesh(words: Vec<OsString>) -> Result<()> {
+    let command = Command::command().bin_name("ringmesh").no_binary_name(true).mut_subcommands(skip_empty_variables);
+    match parse(command, words)? {
+        Command::Run(options) => run(*options),
+        Command::Ps(options) => ps::show(&options),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Command::command(), "ringmesh", &mut script);
+            print(&String::from_utf8_lossy(&script))
+        }
+    }
+}
+
+/// A colon is an ordinary argument here, unless a count follows it.
+fn run(RunOptions { mut command, job: options }: RunOptions) -> Result<()> {
+    let colon = command.windows(2).skip(1).position(|pair| pair[0] == ":" && (pair[1] == "-n" || pair[1] == "-np"));
+    let others = colon.map(|before| command.split_off(before + 1)).unwrap_or_default();
+    let first = Program { command, ranks: options.ranks, ..Program::default() };
+    let translation = mpiexec::translate(Some(first), others)?;
+    if let Some(flag) = translation.flags.first() {
+        return Err(Error::usage(format!(
+            "{} is for the whole job, so it goes before the first program",
+            flag.display()
+        )));
+    }
+    Job { options, programs: translation.programs, runs_ringmesh: false }.run()
+}
+
+fn run_as_mpiexec(name: &'static str, words: Vec<OsString>) -> Result<()> {
+    let mpiexec::Translation { flags, mut programs, .. } = mpiexec::translate(None, words)?;
+    let mut options = JobOptions::from_flags(name, flags)?;
+    let Some((first, others)) = programs.split_first_mut() else {
+        return Err(Error::usage(format!("no program is named; try `{name} -n 4 PROGRAM`, or --help")));
+    };
+    // The first program's hosts are the whole job's, where other programs would otherwise have none.
+    if !options.hosts.names_hosts() && others.iter().any(|program| program.hosts.is_empty()) {
+        options.hosts.host = std::mem::take(&mut first.hosts);
+    }
+    Job { options, programs, runs_ringmesh: false }.run()
+}
+
+/// A bad value becomes an error of one line. For anything else, clap's own advice is better.
+fn parse<T: FromArgMatches>(command: clap::Command, words: Vec<OsString>) -> Result<T> {
+    command.try_get_matches_from(words).and_then(|matches| T::from_arg_matches(&matches)).map_err(|error| {
+        if error.kind() != ErrorKind::ValueValidation {
+            error.exit()
+        }
+        Error::usage(error.to_string().lines().next().unwrap_or_default().trim_start_matches("error: "))
+    })
+}
+
+/// Like `println!`, with an error in place of a panic.
+pub(crate) fn print(text: &str) -> Result<()> {
+    match writeln!(io::stdout(), "{}", text.trim_end()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {
+            Err(Error::with_status(128 + libc::SIGPIPE as u8, ""))
+        }
+        outcome => outcome.context("cannot write to standard output"),
+    }
+}

@@ -1,0 +1,196 @@
+//! The options of a job. Each has one flag and one variable.
+
+use std::env;
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::builder::{BoolishValueParser, OsStringValueParser, TypedValueParser};
+use clap::{Args, Command, ValueHint};
+use ringmesh_bootstrap::{Settings, settings};
+use ringmesh_collectives::Algorithm;
+
+use crate::hosts::{MAX_RANKS, Placement};
+use crate::{Error, Result};
+
+const LONGEST_GRACE: f64 = 86_400.0;
+
+/// Which hosts there are, and how to reach them.
+#[derive(Args, Clone, Debug)]
+#[command(next_help_heading = "Hosts", about = None, long_about = None)]
+pub struct HostOptions {
+    /// Hosts and their slots, such as a:2,n[01-04],user@b
+    #[arg(long, short = 'H', env = "RINGMESH_HOST", value_name = "LIST", value_hint = ValueHint::Hostname)]
+    pub host: Vec<String>,
+    /// A file with a host on each line, as `a slots=2` or `a:2`
+    #[arg(long, env = "RINGMESH_HOSTFILE", value_name = "FILE")]
+    pub hostfile: Option<PathBuf>,
+    /// What reaches a host [default: ssh, or srun within a Slurm allocation]
+    #[arg(long, env = "RINGMESH_REMOTE_SHELL", value_name = "COMMAND")]
+    pub remote_shell: Option<String>,
+}
+
+/// How to run a job, whatever its program.
+#[derive(Args, Clone, Debug)]
+#[command(about = None, long_about = None)]
+pub struct JobOptions {
+    /// How many ranks [default: one for each slot, or for each core of this host]
+    #[arg(short = 'n', long, value_name = "N", value_parser = parse_ranks, allow_negative_numbers = true)]
+    pub ranks: Option<u32>,
+    /// Set a variable for the ranks, or pass on one that belongs to a login
+    #[arg(short = 'x', long = "env", value_name = "NAME[=VALUE]")]
+    #[arg(value_parser = OsStringValueParser::new().try_map(Variable::parse))]
+    pub variables: Vec<Variable>,
+    /// Where the ranks start [default: here]
+    #[arg(long, env = "RINGMESH_DIRECTORY", value_name = "DIR", value_hint = ValueHint::DirPath)]
+    pub directory: Option<PathBuf>,
+    /// Show which rank would run where, and start nothing
+    #[arg(long, env = "RINGMESH_DRY_RUN", value_parser = BoolishValueParser::new())]
+    pub dry_run: bool,
+
+    /// The hosts.
+    #[command(flatten)]
+    pub hosts: HostOptions,
+    /// Give every host this many slots
+    #[arg(long, env = "RINGMESH_PER_HOST", value_name = "N", value_parser = parse_ranks, help_heading = "Hosts")]
+    pub per_host: Option<u32>,
+    /// How ranks are dealt to hosts
+    #[arg(long, env = "RINGMESH_PLACEMENT", value_name = "HOW", default_value = "block", help_heading = "Hosts")]
+    pub placement: Placement,
+    /// Do not divide a host's cores among its ranks
+    #[arg(long, env = "RINGMESH_NO_BIND", value_parser = BoolishValueParser::new(), help_heading = "Hosts")]
+    pub no_bind: bool,
+    /// Send the program to the hosts, for a cluster with no shared disk
+    #[arg(long, env = "RINGMESH_COPY", value_parser = BoolishValueParser::new(), help_heading = "Hosts")]
+    pub copy: bool,
+
+    /// Start each line with its rank
+    #[arg(short, long, env = "RINGMESH_LABEL", value_parser = BoolishValueParser::new(), help_heading = "Output")]
+    pub label: bool,
+    /// Write the ranks' output to files; %r is the rank and %h its host
+    #[arg(long, env = "RINGMESH_OUTPUT", value_name = "PATTERN", help_heading = "Output")]
+    pub output: Option<String>,
+    /// The same for standard error [default: with --output]
+    #[arg(long, env = "RINGMESH_ERROR", value_name = "PATTERN", help_heading = "Output")]
+    pub error: Option<String>,
+    /// Write a timeline of all calls for Perfetto, and say where the time went
+    #[arg(long, env = settings::TRACE, value_name = "FILE", help_heading = "Output")]
+    pub trace: Option<PathBuf>,
+
+    /// Fail when a rank waits longer than this in one call
+    #[arg(long, env = settings::TIMEOUT, value_name = "SECONDS", help_heading = "Failures")]
+    pub timeout: Option<String>,
+    /// When a rank fails, give the others an error and let them go on
+    #[arg(long, env = "RINGMESH_KEEP_GOING", value_parser = BoolishValueParser::new(), help_heading = "Failures")]
+    pub keep_going: bool,
+    /// How long a host may be silent [default: 15]
+    #[arg(long, env = settings::HOST_TIMEOUT, value_name = "SECONDS", help_heading = "Failures")]
+    pub host_timeout: Option<String>,
+    /// How long a host may take to answer at the start [default: 300]
+    #[arg(long, env = settings::JOIN_TIMEOUT, value_name = "SECONDS", help_heading = "Failures")]
+    pub join_timeout: Option<String>,
+    /// How long ranks get to end after Ctrl-C or SIGTERM
+    #[arg(long, env = "RINGMESH_GRACE", value_name = "SECONDS", default_value = "1", value_parser = parse_grace)]
+    #[arg(help_heading = "Failures")]
+    pub grace: Duration,
+
+    /// auto, or tcp to use no shared memory
+    #[arg(long, env = settings::TRANSPORT, value_name = "NAME", help_heading = "Communication")]
+    pub transport: Option<String>,
+    /// auto, or the family of collective algorithms to force
+    #[arg(long, env = settings::ALGORITHM, value_name = "NAME", help_heading = "Communication")]
+    pub algorithm: Option<String>,
+    /// Use only these network interfaces
+    #[arg(long, env = settings::INTERFACE, value_name = "NAMES", help_heading = "Communication")]
+    pub interface: Option<String>,
+    /// Listen only on these TCP ports
+    #[arg(long, env = settings::PORTS, value_name = "FIRST-LAST", help_heading = "Communication")]
+    pub ports: Option<String>,
+}
+
+impl HostOptions {
+    pub(crate) fn remote_shell(&self) -> &str {
+        self.remote_shell.as_deref().unwrap_or("ssh")
+    }
+
+    pub(crate) fn names_hosts(&self) -> bool {
+        !self.host.is_empty() || self.hostfile.is_some()
+    }
+}
+
+impl JobOptions {
+    /// The options that these flags and our environment give.
+    pub(crate) fn from_flags(name: &'static str, flags: Vec<OsString>) -> Result<JobOptions> {
+        let command = JobOptions::augment_args(Command::new(name).version(ringmesh_bootstrap::VERSION))
+            .about("Starts a ringmesh job. It also takes the usual flags of Open MPI's and MPICH's launchers.")
+            .override_usage(format!("{name} [OPTIONS] PROGRAM [ARGUMENTS]... [: [-n N] PROGRAM [ARGUMENTS]...]..."))
+            .display_name("ringmesh")
+            .args_override_self(true)
+            .no_binary_name(true);
+        super::parse(skip_empty_variables(command), flags)
+    }
+
+    /// The variables through which ranks learn of the options that concern them.
+    pub(crate) fn settings(&self) -> impl Iterator<Item = (&'static str, OsString)> {
+        let texts = [
+            (settings::TRANSPORT, &self.transport),
+            (settings::ALGORITHM, &self.algorithm),
+            (settings::TIMEOUT, &self.timeout),
+            (settings::JOIN_TIMEOUT, &self.join_timeout),
+            (settings::HOST_TIMEOUT, &self.host_timeout),
+            (settings::INTERFACE, &self.interface),
+            (settings::PORTS, &self.ports),
+        ];
+        let trace = self.trace.as_ref().map(|path| (settings::TRACE, PathBuf::from(".").join(path).into()));
+        texts.into_iter().filter_map(|(name, value)| Some((name, value.as_ref()?.into()))).chain(trace)
+    }
+
+    /// Reads those as a rank will, so that a bad value is one error and not one from each rank.
+    pub(crate) fn checked_settings(&self) -> Result<Settings> {
+        let lookup = |name: &str| self.settings().find(|(known, _)| *known == name)?.1.into_string().ok();
+        let checked = Settings::from_lookup(lookup)?;
+        checked.algorithm.as_deref().map(str::parse::<Algorithm>).transpose().map_err(Error::usage)?;
+        Ok(checked)
+    }
+}
+
+/// An empty variable counts as unset.
+pub(super) fn skip_empty_variables(command: Command) -> Command {
+    command.mut_args(|argument| match argument.get_env().and_then(env::var_os) {
+        Some(value) if value.is_empty() => argument.env(None),
+        _ => argument,
+    })
+}
+
+/// A variable for the ranks' environment.
+#[derive(Clone, Debug)]
+pub struct Variable {
+    name: OsString,
+    /// None for the value that it has here.
+    value: Option<OsString>,
+}
+
+impl Variable {
+    /// Reads `NAME=VALUE` or `NAME`.
+    pub fn parse(text: OsString) -> std::result::Result<Variable, String> {
+        let bytes = text.into_vec();
+        let mut parts = bytes.splitn(2, |&byte| byte == b'=').map(|part| OsString::from_vec(part.to_vec()));
+        let name = parts.next().filter(|name| !name.is_empty()).ok_or("a variable needs a name")?;
+        Ok(Variable { name, value: parts.next() })
+    }
+
+    pub(crate) fn resolve(&self) -> Option<(OsString, OsString)> {
+        Some((self.name.clone(), self.value.clone().or_else(|| env::var_os(&self.name))?))
+    }
+}
+
+pub(super) fn parse_ranks(text: &str) -> std::result::Result<u32, String> {
+    let ranks = text.parse().ok().filter(|ranks| (1..=MAX_RANKS).contains(ranks));
+    ranks.ok_or_else(|| format!("it must be a number from 1 to {MAX_RANKS}"))
+}
+
+fn parse_grace(text: &str) -> std::result::Result<Duration, String> {
+    let seconds = text.parse().ok().filter(|seconds| (0.0..=LONGEST_GRACE).contains(seconds));
+    seconds.map(Duration::from_secs_f64).ok_or_else(|| format!("it must be from 0 to {LONGEST_GRACE} seconds"))
+}

@@ -1,0 +1,136 @@
+//! Hostfiles and `--host` lists, in Open MPI's dialect (`a slots=2`) and MPICH's (`a:2`).
+
+use std::net::Ipv6Addr;
+
+use super::ranges::{expand_ranges, split_outside_brackets, whole_number};
+use super::{Host, HostList, MAX_RANKS};
+use crate::{Error, Result};
+
+type Parsed<T> = std::result::Result<T, String>;
+
+/// The hosts of a hostfile. Errors name `file_name` and the line.
+pub fn parse_hostfile(file_name: &str, contents: &[u8]) -> Result<Vec<Host>> {
+    let mut hosts = HostList::default();
+    for (index, line) in decode(contents).replace("\r\n", "\n").split(['\n', '\r']).enumerate() {
+        let line = line.split('#').next().unwrap_or_default();
+        add_line(&mut hosts, line).map_err(|why| Error::usage(format!("{file_name}, line {}: {why}", index + 1)))?;
+    }
+    with_some_slot(hosts).map_err(|why| Error::usage(format!("{file_name} {why}")))
+}
+
+/// The hosts of a list such as `a:2,n[1-3],user@b`.
+pub fn parse_list(list: &str) -> Result<Vec<Host>> {
+    let mut hosts = HostList::default();
+    add_line(&mut hosts, list)
+        .and_then(|()| with_some_slot(hosts).map_err(|why| format!("it {why}")))
+        .map_err(|why| Error::usage(format!("bad host list '{list}': {why}")))
+}
+
+fn with_some_slot(hosts: HostList) -> Parsed<Vec<Host>> {
+    match hosts.into_hosts() {
+        hosts if hosts.is_empty() => Err("names no host".to_owned()),
+        hosts if hosts.iter().all(|host| host.slots == 0) => Err("gives no host a slot".to_owned()),
+        hosts => Ok(hosts),
+    }
+}
+
+/// Text as editors save it. Bytes that are not UTF-8 may stand in comments, and fail as names elsewhere.
+fn decode(contents: &[u8]) -> String {
+    let utf16 = |unit: fn([u8; 2]) -> u16| {
+        String::from_utf16_lossy(&contents.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
+    };
+    let text = match contents {
+        [0xff, 0xfe, ..] => utf16(u16::from_le_bytes),
+        [0xfe, 0xff, ..] => utf16(u16::from_be_bytes),
+        _ => String::from_utf8_lossy(contents).into_owned(),
+    };
+    // Files joined by `cat` have byte-order marks in the middle, and DOS ends a file with Ctrl-Z.
+    text.replace(['\u{feff}', '\u{200b}', '\u{1a}'], "")
+}
+
+/// A line is a comma-separated list of hosts, then `key=value` words that apply to each of them.
+fn add_line(hosts: &mut HostList, line: &str) -> Parsed<()> {
+    let line = close_up(line);
+    let mut words = line.split_whitespace();
+    let Some(entries) = words.next() else { return Ok(()) };
+    let (mut slots, mut most, mut user) = (None, None, None);
+    for word in words {
+        let (key, value) = word.split_once('=').unwrap_or((word, ""));
+        let repeated = match key.to_ascii_lowercase().as_str() {
+            "slots" | "cpu" | "count" => slots.replace(slot_count(value)?).is_some(),
+            "max_slots" | "max-slots" => most.replace(slot_count(value)?).is_some(),
+            "user" | "username" => user.replace(value).is_some(),
+            _ => return Err(format!("unexpected '{word}': write a host as `name`, `name:2` or `name slots=2`")),
+        };
+        if repeated {
+            return Err(format!("'{key}' is given twice"));
+        }
+    }
+    for entry in split_outside_brackets(entries).filter(|entry| !entry.is_empty()) {
+        let (login, pattern) = entry.rsplit_once('@').map_or((user, entry), |(login, rest)| (Some(login), rest));
+        let (names, count) = names_and_count(pattern)?;
+        let count = count.map(slot_count).transpose()?;
+        if count.is_some() && slots.is_some() {
+            return Err(format!("'{entry}' has its slots given twice"));
+        }
+        for name in names {
+            let name = match login {
+                Some(login) => format!("{}@{name}", checked(login, "user name", "._-@\\$")?),
+                None => name,
+            };
+            hosts.add(Host { name, slots: count.or(slots).or(most).unwrap_or(1) })?;
+        }
+    }
+    Ok(())
+}
+
+/// Drops the spaces that people type around `=`, `:` and `,`.
+fn close_up(line: &str) -> String {
+    let joins = ['=', ':', ','];
+    let mut closed = String::new();
+    for word in line.split_whitespace() {
+        if !closed.ends_with(joins) && !word.starts_with(joins) {
+            closed.push(' ');
+        }
+        closed.push_str(word);
+    }
+    closed
+}
+
+fn names_and_count(pattern: &str) -> Parsed<(Vec<String>, Option<&str>)> {
+    if is_ipv6(pattern) {
+        return Ok((vec![pattern.to_owned()], None));
+    }
+    let (names, count) = match pattern.rsplit_once(':') {
+        Some((names, count)) if !count.contains(']') => (names, Some(count)),
+        _ => (pattern, None),
+    };
+    if let Some(address) = names.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).filter(|it| is_ipv6(it)) {
+        return Ok((vec![address.to_owned()], count));
+    }
+    let names = expand_ranges(names)?;
+    for name in &names {
+        checked(name, "host name", "._-")?;
+    }
+    Ok((names, count))
+}
+
+fn is_ipv6(text: &str) -> bool {
+    let (address, zone) = text.split_once('%').unwrap_or((text, "none"));
+    address.parse::<Ipv6Addr>().is_ok() && checked(zone, "zone", "._-").is_ok()
+}
+
+/// A name goes into the remote shell's arguments, so it must never look like an option.
+fn checked<'a>(name: &'a str, what: &str, marks: &str) -> Parsed<&'a str> {
+    let allowed = |letter: char| letter.is_ascii_alphanumeric() || marks.contains(letter);
+    if name.is_empty() || name.starts_with('-') || !name.chars().all(allowed) {
+        return Err(format!("'{}' is not a {what}", name.escape_debug()));
+    }
+    Ok(name)
+}
+
+fn slot_count(text: &str) -> Parsed<u32> {
+    whole_number(text)
+        .filter(|&slots| slots <= MAX_RANKS)
+        .ok_or_else(|| format!("the slots must be a number from 0 to {MAX_RANKS}, not '{text}'"))
+}

@@ -1,0 +1,218 @@
+//! The launcher's hold on one agent, from the start of `ssh` to its end.
+
+use std::fs::File;
+use std::io::Read;
+use std::process::Child;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
+use super::plan::{Access, Site};
+use super::starter::{AGENT_WANTED, Started, Starter};
+use crate::error::Context;
+use crate::link::{GREETING, Link, News, Order, Pulse, frame};
+use crate::system::{Watch, is_transient};
+use crate::{Error, Result};
+
+/// How long `ssh` or `srun` gets to end by itself once the link has.
+const FAREWELL: Duration = Duration::from_secs(1);
+/// How much of the end of its complaints is kept, and how many lines of that are shown.
+const COMPLAINT_BYTES: usize = 4096;
+const COMPLAINT_LINES: usize = 3;
+
+/// What can wake a connection.
+#[derive(Clone, Copy)]
+pub(super) enum Source {
+    Link,
+    Writable,
+    Complaints,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Phase {
+    /// No agent has greeted us yet.
+    Connecting,
+    Running,
+    /// All is said; the process has until then to end.
+    Closing(Instant),
+    Closed,
+}
+
+pub(super) struct Connection {
+    process: Child,
+    link: Option<Link>,
+    complaints: Option<File>,
+    complained: Vec<u8>,
+    pulse: Option<Pulse>,
+    /// The orders that wait for the greeting.
+    deferred: Vec<Rc<Vec<u8>>>,
+    phase: Phase,
+    greeted: bool,
+    /// The agent said that it was done, or we gave up on it.
+    settled: bool,
+    patience: Option<Duration>,
+    access: Access,
+    program: String,
+}
+
+impl Connection {
+    pub(super) fn open(starter: &Starter, site: &Site, host_timeout: Duration) -> Result<Connection> {
+        let Started { process, link, complaints } = starter.start(&site.host, site.access)?;
+        Ok(Connection {
+            process,
+            link: Some(link),
+            complaints,
+            complained: Vec::new(),
+            pulse: None,
+            deferred: Vec::new(),
+            phase: Phase::Connecting,
+            greeted: false,
+            settled: false,
+            // On our own host a death cannot go unnoticed, and an idle job should not wake anyone.
+            patience: (site.access != Access::Local).then_some(host_timeout),
+            access: site.access,
+            program: starter.program(site.access).to_owned(),
+        })
+    }
+
+    pub(super) fn phase(&self) -> Phase {
+        self.phase
+    }
+
+    pub(super) fn was_greeted(&self) -> bool {
+        self.greeted
+    }
+
+    pub(super) fn send(&mut self, order: &Order, payload: &[u8]) {
+        self.send_frame(frame(order, payload));
+    }
+
+    pub(super) fn send_frame(&mut self, frame: Rc<Vec<u8>>) {
+        match &mut self.link {
+            // Only a remote shell could mistake orders for its own.
+            Some(link) if self.greeted || self.access == Access::Local => link.send_bytes(frame),
+            Some(_) => self.deferred.push(frame),
+            None => {}
+        }
+    }
+
+    pub(super) fn flush(&mut self) {
+        self.link.iter_mut().for_each(Link::flush);
+    }
+
+    pub(super) fn watch<'a, Event>(&'a self, watch: &mut Watch<'a, Event>, event: impl Fn(Source) -> Event) {
+        self.complaints.iter().for_each(|pipe| watch.readable(pipe, event(Source::Complaints)));
+        self.link.iter().for_each(|link| link.watch(watch, event(Source::Link), event(Source::Writable)));
+        watch.until(self.pulse.as_ref().and_then(Pulse::deadline));
+        watch.until(if let Phase::Closing(until) = self.phase { Some(until) } else { None });
+    }
+
+    /// The agent's news. An error says why the host is of no more use.
+    pub(super) fn serve(&mut self, source: Source, starter: &Starter, now: Instant) -> Result<Vec<(News, Vec<u8>)>> {
+        match source {
+            Source::Link => return self.receive(starter, now),
+            Source::Complaints => self.read_complaints(),
+            Source::Writable => {}
+        }
+        Ok(Vec::new())
+    }
+
+    /// Does what time or the end of the process has made due. Returns why the host is lost, if it now is.
+    pub(super) fn advance(&mut self, now: Instant) -> Option<String> {
+        if let Some(silence) = self.pulse.as_ref().and_then(|pulse| pulse.silence(now)) {
+            return Some(format!("it was {silence}"));
+        }
+        if self.pulse.as_mut().is_some_and(|pulse| pulse.beats(now)) {
+            self.send(&Order::Heartbeat, &[]);
+        }
+        let Phase::Closing(until) = self.phase else { return None };
+        let status = match self.process.try_wait() {
+            Ok(None) if now < until => return None,
+            // Our own agent is left to finish: it may be waiting for a rank that is stuck in the kernel.
+            Ok(None) if self.access == Access::Local => None,
+            Ok(None) => {
+                let _ = self.process.kill().and_then(|()| self.process.wait());
+                None
+            }
+            outcome => outcome.ok().flatten(),
+        };
+        self.phase = Phase::Closed;
+        self.read_complaints();
+        self.complaints = None;
+        let ending = status.map_or("its link closed".to_owned(), |status| format!("{} ended ({status})", self.program));
+        (!self.settled).then(|| self.with_complaints(&ending))
+    }
+
+    /// After we were suspended, silence is our own doing.
+    pub(super) fn forgive_silence(&mut self, now: Instant) {
+        self.pulse.iter_mut().for_each(|pulse| pulse.hear(now));
+    }
+
+    /// Hangs up. An agent that still lives will notice, and end its ranks.
+    pub(super) fn abandon(&mut self, now: Instant) {
+        self.settled = true;
+        if matches!(self.phase, Phase::Connecting | Phase::Running) {
+            self.close(now);
+            if self.access != Access::Local {
+                let _ = kill(Pid::from_raw(self.process.id() as i32), Signal::SIGTERM);
+            }
+        }
+    }
+
+    pub(super) fn with_complaints(&self, cause: &str) -> String {
+        let text = String::from_utf8_lossy(&self.complained);
+        let lines: Vec<&str> = text.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
+        match lines[lines.len().saturating_sub(COMPLAINT_LINES)..].join(" | ") {
+            complaints if complaints.is_empty() => cause.to_owned(),
+            complaints => format!("{cause}: {complaints}"),
+        }
+    }
+
+    fn receive(&mut self, starter: &Starter, now: Instant) -> Result<Vec<(News, Vec<u8>)>> {
+        let Some(link) = &mut self.link else { return Ok(Vec::new()) };
+        let is_open = link.fill();
+        self.pulse.iter_mut().for_each(|pulse| pulse.hear(now));
+        while let Some(line) = (!self.greeted).then(|| link.next_line()).flatten() {
+            if let Some(system) = line.strip_prefix(AGENT_WANTED) {
+                link.send_bytes(starter.agent_for(system.trim())?);
+            } else if line == GREETING {
+                (self.greeted, self.phase) = (true, Phase::Running);
+                if let Some(patience) = self.patience {
+                    link.send(&Order::Beat { patience }, &[]);
+                    self.pulse = Some(Pulse::new(patience, now));
+                }
+                self.deferred.drain(..).for_each(|frame| link.send_bytes(frame));
+                self.complained.clear();
+            } else if line == format!("{GREETING}\r") {
+                return Err(Error::new("its remote shell uses a terminal; give ssh the flag -T"));
+            }
+        }
+        let mut all = Vec::new();
+        while self.greeted && !self.settled {
+            let Some((news, payload)) = link.next().context("its agent's words were garbled")? else { break };
+            self.settled = matches!(news, News::Finished);
+            all.push((news, payload));
+        }
+        if self.settled || !is_open {
+            self.close(now);
+        }
+        Ok(all)
+    }
+
+    fn close(&mut self, now: Instant) {
+        (self.link, self.pulse, self.phase) = (None, None, Phase::Closing(now + FAREWELL));
+    }
+
+    fn read_complaints(&mut self) {
+        let Some(pipe) = &self.complaints else { return };
+        let limit = 64 << 10;
+        match pipe.take(limit).read_to_end(&mut self.complained) {
+            Ok(count) if count as u64 == limit => {}
+            Err(error) if is_transient(&error) => {}
+            _ => self.complaints = None,
+        }
+        self.complained.drain(..self.complained.len().saturating_sub(COMPLAINT_BYTES));
+    }
+}
