@@ -2,6 +2,7 @@
 
 use crate::algorithms::{direct::AtOnce, pairwise::InTurn, sharded::Phases};
 use crate::build::{Builder, Goal, Task, Team};
+use crate::choice::Choice;
 use crate::choice::cost::{self, Job};
 use crate::{Action, Algorithm, InPlace, Kind, Place, Plan, Shape, Span, Topology, choice};
 
@@ -16,10 +17,10 @@ use crate::{Action, Algorithm, InPlace, Kind, Place, Plan, Shape, Span, Topology
 pub fn plan(shape: &Shape, topology: &Topology, rank: u32, forced: Option<Algorithm>) -> Plan {
     assert!(rank < topology.size() && shape.root < topology.size(), "no such rank");
     let job = Job::new(shape, topology);
-    let row = choice::choose(shape.kind, &job, forced);
+    let Choice { row, job: cut, .. } = choice::choose(shape.kind, &job, forced);
     let team = Team::all(topology.ranks, rank);
-    let mut builder = Builder::new(shape, job);
-    for slab in job.slabs((row.slab)(&job)) {
+    let mut builder = Builder::new(shape, cut);
+    for slab in cut.ranges(job.count) {
         builder.start_slab();
         (row.build)(&mut builder, team, task(shape, team.me, slab.start, slab.len()));
     }
@@ -37,10 +38,11 @@ pub fn reduce_scatter_uneven(shape: &Shape, counts: &[usize], rank: u32) -> Plan
         counts.iter().scan(0, |next, count| Some(std::mem::replace(next, *next + count))).collect();
     let longest = Shape { count: counts.iter().copied().max().unwrap_or(0), ..*shape };
     let job = Job::flat(&longest, team.size, cost::SHARED_MEMORY);
-    let row = choice::choose_among(Kind::ReduceScatter, &job, &[Algorithm::Direct, Algorithm::Pairwise]);
+    let Choice { row, job: cut, .. } =
+        choice::choose_among(Kind::ReduceScatter, &job, &[Algorithm::Direct, Algorithm::Pairwise]);
     let reduce = if row.algorithm == Algorithm::Direct { AtOnce::reduce_shards } else { InTurn::reduce_shards };
-    let mut builder = Builder::new(shape, job);
-    for slab in job.slabs((row.slab)(&job)) {
+    let mut builder = Builder::new(shape, cut);
+    for slab in cut.ranges(job.count) {
         let within = |owner: usize| slab.start.min(counts[owner])..slab.end.min(counts[owner]);
         let block = |owner| Span { place: source_place(shape), start: starts[owner], len: 0 }.part(within(owner));
         let span = match shape.in_place {

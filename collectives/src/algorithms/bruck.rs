@@ -11,7 +11,7 @@ use crate::build::{Builder, Task, Team};
 use crate::choice::cost::{Job, Time, Work};
 
 pub(crate) fn allgather(b: &mut Builder, team: Team, task: Task) {
-    halving::spread(b, team, &halving::rounds(team, false), task.source, &|member| task.target_block(member), None);
+    halving::spread(b, team, false, task.source, &|member| task.target_block(member), &|_| 0..0);
 }
 
 pub(crate) fn broadcast(b: &mut Builder, team: Team, task: Task) {
@@ -21,7 +21,7 @@ pub(crate) fn broadcast(b: &mut Builder, team: Team, task: Task) {
         ..shard(members.start)
     });
     b.next_round();
-    halving::spread(b, team, &halving::rounds(team, false), shard(team.me), &shard, Some(task.root));
+    halving::spread(b, team, false, shard(team.me), &shard, &|member| tree::subtree(team, task.root, member));
 }
 
 pub(crate) fn broadcast_time(job: &Job) -> Option<Time> {

@@ -87,7 +87,8 @@ pub(crate) fn allreduce(b: &mut Builder, team: Team, task: Task) {
 }
 
 pub(crate) fn allreduce_time(job: &Job) -> Option<Time> {
-    AtOnce::reduce_time(job, job.bytes())
+    let n = job.bytes();
+    Some(job.even(1.0, job.multicast(n) + job.fan(n) + Work::local(fold_bytes(job, n))))
 }
 
 pub(crate) fn reduce(b: &mut Builder, team: Team, task: Task) {
@@ -99,21 +100,24 @@ pub(crate) fn reduce(b: &mut Builder, team: Team, task: Task) {
 }
 
 pub(crate) fn reduce_time(job: &Job) -> Option<Time> {
-    Some(fan_time(job, job.bytes(), fold_bytes(job, job.bytes())))
+    Some(rooted_time(job, job.fan(job.bytes()) + Work::local(fold_bytes(job, job.bytes())), job.bytes()))
 }
 
 pub(crate) fn broadcast(b: &mut Builder, team: Team, task: Task) {
     scatter(b, team, Task { source: task.target, stride: 0, ..task });
 }
 
-/// Also the time of a gather and of a scatter.
 pub(crate) fn broadcast_time(job: &Job) -> Option<Time> {
-    Some(fan_time(job, job.bytes(), 0.0))
+    Some(rooted_time(job, job.multicast(job.bytes()), job.bytes()))
 }
 
-/// The root exchanges a message of `bytes` with each other rank, and has `local` bytes to work on.
-pub(super) fn fan_time(job: &Job, bytes: f64, local: f64) -> Time {
-    let root = Work::message(bytes) * job.peers() + Work::local(local);
+/// Also the time of a scatter.
+pub(crate) fn gather_time(job: &Job) -> Option<Time> {
+    Some(rooted_time(job, job.fan(job.bytes()), job.bytes()))
+}
+
+/// The root does its work, and each other rank has one message of `bytes`.
+pub(super) fn rooted_time(job: &Job, root: Work, bytes: f64) -> Time {
     let mean = (root + Work::message(bytes) * job.peers()) * (1.0 / job.size());
     job.streamed(1.0, root + Work::message(0.0), root, mean)
 }
@@ -146,7 +150,7 @@ pub(crate) fn all_to_all(b: &mut Builder, team: Team, task: Task) {
 }
 
 pub(crate) fn all_to_all_time(job: &Job) -> Option<Time> {
-    Some(job.even(job.ranks.div_ceil(PEERS_AT_ONCE) as f64, Work::exchange(job.bytes()) * job.peers()))
+    Some(job.even(job.ranks.div_ceil(PEERS_AT_ONCE) as f64, job.fan(job.bytes()) * 2.0))
 }
 
 /// Each phase in one round.
@@ -159,7 +163,7 @@ impl Phases for AtOnce {
     }
 
     fn reduce_time(job: &Job, block: f64) -> Option<Time> {
-        Some(job.even(1.0, Work::exchange(block) * job.peers() + Work::local(fold_bytes(job, block))))
+        Some(job.even(1.0, job.fan(block) * 2.0 + Work::local(fold_bytes(job, block))))
     }
 
     fn share_shards(b: &mut Builder, team: Team, own: Span, blocks: Blocks) {
@@ -177,6 +181,6 @@ impl Phases for AtOnce {
     }
 
     fn share_time(job: &Job, block: f64) -> Time {
-        job.even(1.0, Work::exchange(block) * job.peers())
+        job.even(1.0, job.multicast(block) + job.fan(block))
     }
 }

@@ -5,13 +5,15 @@
 //! in pairs. Otherwise each holds the blocks from its own onwards, round the ring, and no rank sits out. Reductions
 //! must be commutative.
 
+use std::ops::Range;
+
 use super::sharded::Phases;
 use crate::Span;
 use crate::build::{Blocks, Builder, Goal, Incoming, Team};
 use crate::choice::cost::{Job, Time, Work};
 
 /// One round of halving. Blocks are counted round the ring.
-pub(super) struct Round {
+struct Round {
     to: usize,
     from: usize,
     first_sent: usize,
@@ -20,7 +22,7 @@ pub(super) struct Round {
 }
 
 /// `paired` needs a power of two.
-pub(super) fn rounds(team: Team, paired: bool) -> Vec<Round> {
+fn rounds(team: Team, paired: bool) -> Vec<Round> {
     let held = std::iter::successors(Some(team.size), |held| Some(held.div_ceil(2))).take_while(|&held| held > 1);
     let round = |held: usize| {
         let (kept, blocks) = (held.div_ceil(2), held / 2);
@@ -35,10 +37,11 @@ pub(super) fn rounds(team: Team, paired: bool) -> Vec<Round> {
     held.map(round).collect()
 }
 
-/// `count` blocks from `first` on, with neighbours in memory joined into one message.
-fn runs(team: Team, blocks: Blocks, first: usize, count: usize) -> Vec<Span> {
+/// `count` blocks from `first` on, except the `skipped` ones, with neighbours in memory joined into one message.
+fn runs(team: Team, blocks: Blocks, first: usize, count: usize, skipped: Range<usize>) -> Vec<Span> {
     let mut runs: Vec<Span> = Vec::new();
-    for block in (first..first + count).map(|member| blocks(member % team.size)) {
+    let members = (first..first + count).map(|member| member % team.size).filter(|member| !skipped.contains(member));
+    for block in members.map(blocks) {
         match runs.last_mut() {
             Some(run) if run.end() == block.start => run.len += block.len,
             _ => runs.push(block),
@@ -47,33 +50,30 @@ fn runs(team: Team, blocks: Blocks, first: usize, count: usize) -> Vec<Span> {
     runs
 }
 
-/// Runs `rounds` backwards. Nothing is sent to a member that is `complete`.
+/// Runs the rounds backwards. A member is not sent the blocks that it `has` already.
 pub(super) fn spread(
     b: &mut Builder,
     team: Team,
-    rounds: &[Round],
+    paired: bool,
     own: Span,
     blocks: Blocks,
-    complete: Option<usize>,
+    has: &dyn Fn(usize) -> Range<usize>,
 ) {
-    for (done, round) in rounds.iter().rev().enumerate() {
+    for (done, round) in rounds(team, paired).iter().rev().enumerate() {
         if done > 0 {
             b.next_round();
         }
-        if complete != Some(round.from) {
-            let held = if done == 0 { vec![own] } else { runs(team, blocks, round.first_received, round.blocks) };
-            held.into_iter().for_each(|run| b.send(team.rank(round.from), run));
+        for run in runs(team, blocks, round.first_received, round.blocks, has(round.from)) {
+            b.send(team.rank(round.from), if done == 0 { own } else { run });
         }
-        if complete != Some(team.me) {
-            runs(team, blocks, round.first_sent, round.blocks)
-                .into_iter()
-                .for_each(|run| b.recv(team.rank(round.to), run));
+        for run in runs(team, blocks, round.first_sent, round.blocks, has(team.me)) {
+            b.recv(team.rank(round.to), run);
         }
         if done == 0 {
             b.copy(own, blocks(team.me));
         }
     }
-    if rounds.is_empty() {
+    if team.size == 1 {
         b.copy(own, blocks(team.me));
     }
 }
@@ -97,11 +97,11 @@ impl Phases for ByHalves {
             sums.part(offsets[index]..offsets[index + count])
         };
 
-        runs(team, blocks, opening.first_sent, opening.blocks)
+        runs(team, blocks, opening.first_sent, opening.blocks, 0..0)
             .into_iter()
             .for_each(|run| b.send(team.rank(opening.to), run));
         let mut filled = 0;
-        for run in runs(team, blocks, base, opening.blocks) {
+        for run in runs(team, blocks, base, opening.blocks, 0..0) {
             let incoming = Incoming { from: team.rank(opening.from), wide: run.is_wide(), left: true };
             b.recv_reduce(incoming, run, sums.part(filled..filled + run.len));
             filled += run.len;
@@ -129,7 +129,7 @@ impl Phases for ByHalves {
     }
 
     fn share_shards(b: &mut Builder, team: Team, own: Span, blocks: Blocks) {
-        spread(b, team, &rounds(team, team.size.is_power_of_two()), own, blocks, None);
+        spread(b, team, team.size.is_power_of_two(), own, blocks, &|_| 0..0);
     }
 
     fn share_time(job: &Job, block: f64) -> Time {

@@ -57,13 +57,13 @@ impl<'a> Site<'a> {
     }
 
     fn run_within(&self, b: &mut Builder, kind: Kind, task: Task) {
-        let (row, _) = choice::choose_stage(kind, &self.job.within(self.groups, self.local.size));
+        let row = choice::choose_stage(kind, &self.job.within(self.groups, self.local.size)).row;
         b.within_round(|b| (row.build)(b, self.local, task));
     }
 
     fn run_between(&self, b: &mut Builder, kind: Kind, ranks: &[u32], lanes: usize, task: Task) {
         let job = Job { count: task.source.len, ..self.job.between(self.groups, lanes) };
-        let (row, _) = choice::choose_stage(kind, &job);
+        let row = choice::choose_stage(kind, &job).row;
         b.within_round(|b| (row.build)(b, Team::of(ranks, self.group), task));
     }
 
@@ -86,7 +86,7 @@ pub(crate) fn slab(job: &Job) -> usize {
 }
 
 fn stage_time(kind: Kind, job: Job) -> Time {
-    choice::choose_stage(kind, &job).1
+    choice::choose_stage(kind, &job).time
 }
 
 /// A stage between groups whose operands are partial results.

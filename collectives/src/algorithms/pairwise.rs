@@ -59,7 +59,7 @@ impl Phases for InTurn {
     }
 
     fn reduce_time(job: &Job, block: f64) -> Option<Time> {
-        Some(job.even(job.peers().max(1.0), (Work::exchange(block) + Work::local(block)) * job.peers()))
+        Some(job.even(job.peers().max(1.0), job.fan(block) * 2.0 + Work::local(block) * job.peers()))
     }
 
     fn share_shards(b: &mut Builder, team: Team, own: Span, blocks: Blocks) {
@@ -76,7 +76,7 @@ pub(crate) fn all_to_all(b: &mut Builder, team: Team, task: Task) {
 }
 
 pub(crate) fn all_to_all_time(job: &Job) -> Option<Time> {
-    Some(job.even(job.size(), Work::exchange(job.bytes()) * job.peers()))
+    Some(job.even(job.size(), job.fan(job.bytes()) * 2.0))
 }
 
 /// An all-to-all with `at_once` peers a round. Two members that add up to the same turn swap their blocks, so a rank

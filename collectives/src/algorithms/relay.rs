@@ -66,7 +66,7 @@ pub(crate) fn allgather(b: &mut Builder, team: Team, task: Task) {
 }
 
 pub(crate) fn allgather_time(job: &Job) -> Option<Time> {
-    time(job, job.bytes(), 0.0)
+    time(job, job.bytes(), |within| within.multicast(job.bytes()) + within.fan(job.bytes()))
 }
 
 pub(crate) fn reduce_scatter(b: &mut Builder, team: Team, task: Task) {
@@ -115,17 +115,17 @@ pub(crate) fn reduce_scatter(b: &mut Builder, team: Team, task: Task) {
 }
 
 pub(crate) fn reduce_scatter_time(job: &Job) -> Option<Time> {
-    time(job, job.widened(job.bytes()), 2.0 * job.bytes()).filter(|_| job.commutative)
+    let summing = |within: &Job| within.fan(job.bytes()) * 2.0 + Work::local(2.0 * within.peers() * job.bytes());
+    time(job, job.widened(job.bytes()), summing).filter(|_| job.commutative)
 }
 
-/// A block is `crossing` bytes long between groups, and takes `local` bytes of work within one.
-fn time(job: &Job, crossing: f64, local: f64) -> Option<Time> {
+/// A block is `crossing` bytes long between groups, and `round` is the work within the largest one.
+fn time(job: &Job, crossing: f64, round: impl Fn(&Job) -> Work) -> Option<Time> {
     let groups = job.groups?;
     let (between, within) = (job.between(groups, 1), job.within(groups, groups.largest));
     // A group's link carries the other groups' blocks one way, and its own to or from each of them the other way.
     let blocks = (job.ranks - groups.largest) as f64 + groups.largest as f64 * between.peers();
-    let crossings = Work { messages: 2.0 * between.peers(), bytes: blocks * crossing, local: 0.0 };
-    let handing_round =
-        (Work::exchange(job.bytes()) + Work::local(local)) * (job.size() * within.peers() / within.size());
+    let crossings = Work { bytes: blocks * crossing, ..between.fan(0.0) * 2.0 };
+    let handing_round = round(&within) * (job.size() / within.size());
     Some(between.even(between.peers(), crossings) + within.even(between.size(), handing_round))
 }

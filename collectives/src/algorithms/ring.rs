@@ -1,7 +1,7 @@
 //! Each rank sends only to the next one.
 //!
 //! Reduce-scatter and allgather take P-1 rounds and send (P-1) b, so an allreduce takes 2(P-1) rounds and sends
-//! 2(P-1)/P n. Reductions must be commutative. A broadcast of s slabs takes P-2+s rounds and sends n.
+//! 2(P-1)/P n. Reductions must be commutative. A broadcast or reduce of s slabs takes P-2+s rounds and sends n.
 
 use super::sharded::Phases;
 use crate::Span;
@@ -63,10 +63,32 @@ pub(crate) fn broadcast(b: &mut Builder, team: Team, task: Task) {
 }
 
 pub(crate) fn broadcast_time(job: &Job) -> Option<Time> {
-    Some(chain_time(job, Work::exchange(job.bytes())))
+    Some(chain_time(job, job.bytes(), 0.0))
 }
 
-/// Data passes from the first rank to the last, and each `hop` costs so much.
-pub(super) fn chain_time(job: &Job, hop: Work) -> Time {
-    job.streamed(job.peers().max(1.0), hop * job.peers(), hop, hop * (job.peers() / job.size()))
+/// The sum grows along the ring, from the rank after the root to the root.
+pub(crate) fn reduce(b: &mut Builder, team: Team, task: Task) {
+    let position = team.behind(task.root + 1);
+    let mut value = task.source;
+    if position > 0 {
+        value = if team.me == task.root { b.landing(task.goal()) } else { b.partial(value.len) };
+        let wide = if position == 1 { task.source.is_wide() } else { b.job.widens };
+        b.recv_reduce(Incoming { from: team.rank(team.behind(1)), wide, left: true }, task.source, value);
+    }
+    if team.me == task.root {
+        b.deliver(value, task.goal());
+    } else {
+        b.send(team.rank(team.ahead(1)), value);
+    }
+}
+
+pub(crate) fn reduce_time(job: &Job) -> Option<Time> {
+    job.commutative.then(|| chain_time(job, job.widened(job.bytes()), job.bytes()))
+}
+
+/// A message of `bytes` passes from the first rank to the last, and each has `local` bytes to work on.
+pub(super) fn chain_time(job: &Job, bytes: f64, local: f64) -> Time {
+    let (hops, local) = (job.peers().max(1.0), Work::local(local));
+    let middle = Work::exchange(bytes) + local;
+    job.streamed(hops, (Work::hop(bytes) + local) * hops, middle, middle * (hops / job.size()))
 }

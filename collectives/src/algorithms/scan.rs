@@ -3,7 +3,7 @@
 //! Direct: 1 round, and (P-1) n. Doubling: log P rounds, one more if exclusive, and n log P. Chain: P-2+s rounds for s
 //! slabs, and n.
 
-use super::direct::{self, Fold};
+use super::direct::Fold;
 use super::ring;
 use crate::build::{Builder, Incoming, Task, Team};
 use crate::choice::cost::{Job, Time, Work};
@@ -30,7 +30,10 @@ fn receive_prefix(b: &mut Builder, team: Team, task: Task) {
 }
 
 pub(crate) fn direct_time(job: &Job) -> Option<Time> {
-    direct::reduce_time(job).map(|last| last + job.even(0.0, Work::message(job.bytes()) * (job.peers() - 1.0).max(0.0)))
+    // The average rank does half of what the first one sends and the last one receives.
+    let (first, last) =
+        (job.multicast(job.bytes()), job.fan(job.bytes()) + Work::local(2.0 * job.peers() * job.bytes()));
+    Some(job.uneven(1.0, last + Work::message(job.bytes()), (first + last) * 0.5))
 }
 
 pub(crate) fn doubling<const EXCLUSIVE: bool>(b: &mut Builder, team: Team, task: Task) {
@@ -73,7 +76,7 @@ pub(crate) fn doubling<const EXCLUSIVE: bool>(b: &mut Builder, team: Team, task:
 
 pub(crate) fn doubling_time<const EXCLUSIVE: bool>(job: &Job) -> Option<Time> {
     let rounds = job.levels() + f64::from(u8::from(EXCLUSIVE));
-    Some(job.even(rounds, hop(job) * rounds))
+    Some(job.even(rounds, (Work::exchange(job.widened(job.bytes())) + Work::local(job.bytes())) * rounds))
 }
 
 pub(crate) fn chain<const EXCLUSIVE: bool>(b: &mut Builder, team: Team, task: Task) {
@@ -103,9 +106,5 @@ pub(crate) fn chain<const EXCLUSIVE: bool>(b: &mut Builder, team: Team, task: Ta
 }
 
 pub(crate) fn chain_time(job: &Job) -> Option<Time> {
-    Some(ring::chain_time(job, hop(job)))
-}
-
-fn hop(job: &Job) -> Work {
-    Work::exchange(job.widened(job.bytes())) + Work::local(job.bytes())
+    Some(ring::chain_time(job, job.widened(job.bytes()), job.bytes()))
 }

@@ -58,5 +58,5 @@ pub(crate) fn reduce<P: Phases>(b: &mut Builder, team: Team, task: Task) {
 
 pub(crate) fn reduce_time<P: Phases>(job: &Job) -> Option<Time> {
     let shard = job.bytes() / job.size();
-    Some(P::reduce_time(job, shard)? + direct::fan_time(job, shard, 0.0))
+    Some(P::reduce_time(job, shard)? + direct::rooted_time(job, job.fan(shard), shard))
 }

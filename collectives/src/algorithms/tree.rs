@@ -55,6 +55,11 @@ impl Node {
     }
 }
 
+pub(super) fn subtree(mut team: Team, root: usize, member: usize) -> Range<usize> {
+    team.me = member;
+    Node::new(team, root).subtree
+}
+
 pub(super) fn hand_down(b: &mut Builder, team: Team, root: usize, data: &dyn Fn(Range<usize>) -> Span) {
     Node::new(team, root).hand_down(b, data);
 }
@@ -94,7 +99,12 @@ pub(crate) fn reduce_time(job: &Job) -> Option<Time> {
 fn vector_time(job: &Job, bytes: f64, local: f64) -> Time {
     let (edge, local) = (Work::exchange(bytes), Work::local(local));
     let root = (Work::message(bytes) + local) * job.levels();
-    job.streamed(job.levels(), (edge + local) * job.levels(), root, (edge + local) * (job.peers() / job.size()))
+    job.streamed(
+        job.levels(),
+        (Work::hop(bytes) + local) * job.levels(),
+        root,
+        (edge + local) * (job.peers() / job.size()),
+    )
 }
 
 pub(crate) fn allreduce(b: &mut Builder, team: Team, task: Task) {
@@ -131,6 +141,6 @@ pub(crate) fn gather_time(job: &Job) -> Option<Time> {
 }
 
 pub(super) fn blocks_time(job: &Job, block: f64) -> Time {
-    let path = Work { messages: 2.0 * job.levels(), bytes: 2.0 * job.peers() * block, local: 0.0 };
+    let path = Work { messages: 2.0 * job.levels(), bytes: job.peers() * block, local: 0.0 };
     job.uneven(job.levels(), path, Work { messages: 2.0, bytes: job.levels() * block, local: block })
 }

@@ -18,6 +18,10 @@ pub(crate) const SCRATCH_BUDGET: usize = 4 << 20;
 const LOCAL_BYTE: f64 = 0.03;
 /// Starting a step that needs no message.
 const LOCAL_STEP: f64 = 30.0;
+/// How many peers a rank keeps warm. Each further one takes a connection and memory, and is out of cache when used.
+const WARM_PEERS: f64 = 32.0;
+/// What a message to such a peer costs, in ordinary ones.
+const COLD_MESSAGE: f64 = 8.0;
 /// On a crowded host, the wait until a message's receiver is given a core.
 const SCHEDULER_TURN: f64 = 4_000.0;
 /// On a crowded host, how many ranks are taken to share a core.
@@ -34,6 +38,8 @@ pub(crate) struct Link {
     byte: f64,
     /// Whether the ranks of a host share the bandwidth.
     one_wire: bool,
+    /// Whether consecutive sends of one span are a single copy, which all receivers read.
+    multicasts: bool,
     pub segment: usize,
     /// With one slab, what was just reduced is sent at once, from cache. A second one hides the latency.
     pub slabs_in_flight: usize,
@@ -44,11 +50,19 @@ pub(crate) const SHARED_MEMORY: Link = Link {
     overhead: 60.0,
     byte: 0.08,
     one_wire: false,
+    multicasts: true,
     segment: SHARED_MEMORY_SEGMENT,
     slabs_in_flight: 1,
 };
-pub(crate) const LOOPBACK: Link =
-    Link { latency: 2_000.0, overhead: 3_000.0, byte: 0.2, one_wire: false, segment: TCP_SEGMENT, slabs_in_flight: 2 };
+pub(crate) const LOOPBACK: Link = Link {
+    latency: 2_000.0,
+    overhead: 3_000.0,
+    byte: 0.2,
+    one_wire: false,
+    multicasts: false,
+    segment: TCP_SEGMENT,
+    slabs_in_flight: 2,
+};
 /// 10 Gbit/s Ethernet.
 pub(crate) const NETWORK: Link = Link { latency: 25_000.0, byte: 0.4, one_wire: true, ..LOOPBACK };
 
@@ -75,6 +89,11 @@ impl Work {
     /// Many short copies, each a step of its own.
     pub fn copies(count: f64, bytes: f64) -> Work {
         Work::local(count * (bytes + LOCAL_STEP / LOCAL_BYTE))
+    }
+
+    /// One message on the critical path, where its bytes are received while they are sent.
+    pub fn hop(bytes: f64) -> Work {
+        Work::message(bytes) + Work::message(0.0)
     }
 
     pub fn local(bytes: f64) -> Work {
@@ -136,7 +155,9 @@ impl Add for Time {
 #[derive(Clone, Copy)]
 pub(crate) struct Job<'a> {
     pub ranks: usize,
+    /// The elements of one slab.
     pub count: usize,
+    pub slabs: usize,
     pub element_size: usize,
     pub commutative: bool,
     pub widens: bool,
@@ -158,20 +179,41 @@ impl<'a> Job<'a> {
         let Shape { commutative, widens, .. } = *shape;
         let count = if shape.kind == Kind::Barrier || shape.element_size == 0 { 0 } else { shape.count };
         let element_size = shape.element_size.max(1);
-        Job { ranks, count, element_size, commutative, widens, link, sharers: 1, crowded: false, groups: None }
+        Job {
+            ranks,
+            count,
+            slabs: 1,
+            element_size,
+            commutative,
+            widens,
+            link,
+            sharers: 1,
+            crowded: false,
+            groups: None,
+        }
     }
 
-    /// The number of slabs of at most `limit` bytes, or of one element. There is always one, so that a rank with
-    /// nothing to send still meets the others and a disagreement is noticed.
-    pub fn slab_count(&self, limit: usize) -> usize {
-        self.count.div_ceil((limit / self.element_size).max(1)).max(1)
+    /// The call as slabs of about equal length: at most `limit` bytes, or one element. There is always a slab, so that
+    /// a rank with nothing to send still meets the others and a disagreement is noticed.
+    pub fn cut(&self, limit: usize) -> Self {
+        let most = (limit / self.element_size).max(1);
+        if self.count <= most {
+            return *self;
+        }
+        // Where it costs little, a slab is made of equal shards, and those of whole cache lines.
+        let unit = [64 * self.ranks, self.ranks].into_iter().find(|unit| 4 * unit <= most).unwrap_or(1);
+        let count = self.count.div_ceil(self.count.div_ceil(most - most % unit)).next_multiple_of(unit);
+        Job { count, slabs: self.count.div_ceil(count), ..*self }
     }
 
-    /// Those slabs, about equally long, and made of whole cache lines where they are long.
-    pub fn slabs(&self, limit: usize) -> impl Iterator<Item = Range<usize>> + use<> {
-        let (count, even) = (self.count, self.count.div_ceil(self.slab_count(limit)).max(1));
-        let len = if even >= 4096 { even.next_multiple_of(64) } else { even };
-        (0..count.max(1)).step_by(len).map(move |start| start..count.min(start + len))
+    /// The slabs of a job that was cut from `total` elements.
+    pub fn ranges(self, total: usize) -> impl Iterator<Item = Range<usize>> {
+        (0..self.slabs).map(move |slab| slab * self.count..total.min((slab + 1) * self.count))
+    }
+
+    /// The time of all slabs, if one takes `time`.
+    pub fn total(&self, time: Time) -> f64 {
+        time.alone + (self.slabs - 1) as f64 * time.pipelined
     }
 
     /// n in the algorithms' formulas: the bytes of the vector or, where each rank has one, of a block.
@@ -202,6 +244,22 @@ impl<'a> Job<'a> {
     /// The same as a factor, and at least 1, so that a lone rank finds no algorithm cheaper than the first.
     pub fn levels(&self) -> f64 {
         self.depth().max(1) as f64
+    }
+
+    /// Sending a message of its own to each other rank, or receiving one from each.
+    pub fn fan(&self, bytes: f64) -> Work {
+        let cold = (self.peers() - WARM_PEERS).max(0.0);
+        Work { messages: self.peers() + cold * (COLD_MESSAGE - 1.0), bytes: self.peers() * bytes, local: 0.0 }
+    }
+
+    /// Sending the same message to each other rank.
+    pub fn multicast(&self, bytes: f64) -> Work {
+        Work { bytes: self.copies_sent(self.peers()) * bytes, ..self.fan(bytes) }
+    }
+
+    /// How often the bytes of one message to so many `receivers` are copied by their sender.
+    pub fn copies_sent(&self, receivers: f64) -> f64 {
+        if self.link.multicasts { receivers.min(1.0) } else { receivers }
     }
 
     /// The time of `rounds` dependent rounds with `path` on the critical path, and `mean` for the average rank. The

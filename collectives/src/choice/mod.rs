@@ -19,38 +19,35 @@ pub(crate) struct Row {
     pub build: fn(&mut Builder, Team, Task),
 }
 
-impl Row {
-    fn total_time(&self, job: &Job) -> Option<f64> {
-        let slabs = job.slab_count((self.slab)(job));
-        let time = (self.time)(&Job { count: job.count.div_ceil(slabs), ..*job })?;
-        Some(time.alone + (slabs - 1) as f64 * time.pipelined)
-    }
+/// A row, the job as it cuts it, and the time of one slab.
+#[derive(Clone, Copy)]
+pub(crate) struct Choice<'a> {
+    pub row: &'static Row,
+    pub job: Job<'a>,
+    pub time: Time,
 }
 
-pub(crate) fn choose(kind: Kind, job: &Job, forced: Option<Algorithm>) -> &'static Row {
-    let row = forced.and_then(|forced| cheapest(kind, job, &[forced], Row::total_time));
-    row.map_or_else(|| choose_among(kind, job, &Algorithm::ALL), |(row, _)| row)
+pub(crate) fn choose<'a>(kind: Kind, job: &Job<'a>, forced: Option<Algorithm>) -> Choice<'a> {
+    let forced = forced.and_then(|forced| cheapest(kind, &[forced], |row| job.cut((row.slab)(job))));
+    forced.unwrap_or_else(|| choose_among(kind, job, &Algorithm::ALL))
 }
 
 /// `allowed` must include [`Algorithm::Direct`].
-pub(crate) fn choose_among(kind: Kind, job: &Job, allowed: &[Algorithm]) -> &'static Row {
-    cheapest(kind, job, allowed, Row::total_time).expect("direct has a plan for every call").0
+pub(crate) fn choose_among<'a>(kind: Kind, job: &Job<'a>, allowed: &[Algorithm]) -> Choice<'a> {
+    cheapest(kind, allowed, |row| job.cut((row.slab)(job))).expect("direct has a plan for every call")
 }
 
-/// The algorithm for one stage of a hierarchical slab, which is not cut any further, and its time.
-pub(crate) fn choose_stage(kind: Kind, job: &Job) -> (&'static Row, Time) {
-    let uncut = |row: &Row, job: &Job| Some((row.time)(job)?.alone);
-    let (row, alone) = cheapest(kind, job, &Algorithm::ALL, uncut).expect("direct has a plan for every call");
-    (row, Time { alone, pipelined: alone })
+/// For one stage of a hierarchical plan, whose slabs are cut already.
+pub(crate) fn choose_stage<'a>(kind: Kind, job: &Job<'a>) -> Choice<'a> {
+    cheapest(kind, &Algorithm::ALL, |_| *job).expect("direct has a plan for every call")
 }
 
 /// Among equals, the row that stands first.
-fn cheapest(
-    kind: Kind,
-    job: &Job,
-    allowed: &[Algorithm],
-    time: fn(&Row, &Job) -> Option<f64>,
-) -> Option<(&'static Row, f64)> {
-    let rows = table::rows(kind).iter().filter(|row| allowed.contains(&row.algorithm));
-    rows.filter_map(|row| Some((row, time(row, job)?))).min_by(|a, b| a.1.total_cmp(&b.1))
+fn cheapest<'a>(kind: Kind, allowed: &[Algorithm], cut: impl Fn(&Row) -> Job<'a>) -> Option<Choice<'a>> {
+    let priced = |row: &'static Row| {
+        let job = cut(row);
+        Some(Choice { row, job, time: (row.time)(&job)? })
+    };
+    let choices = table::rows(kind).iter().filter(|row| allowed.contains(&row.algorithm)).filter_map(priced);
+    choices.min_by(|a, b| a.job.total(a.time).total_cmp(&b.job.total(b.time)))
 }

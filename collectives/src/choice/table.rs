@@ -1,4 +1,4 @@
-//! Every algorithm of every collective.
+//! Every algorithm of every collective. One that does well with short slabs and with long ones has a row for each.
 
 use super::Row;
 use super::cost::{Job, SCRATCH_BUDGET, Time};
@@ -38,6 +38,7 @@ const BROADCAST: &[Row] = &[
     row(Tree, segment, tree::broadcast_time, tree::broadcast),
     row(Ring, segment, ring::broadcast_time, ring::broadcast),
     row(Bruck, segment_per_level, bruck::broadcast_time, bruck::broadcast),
+    row(Hierarchical, segment, hierarchical::broadcast_time, hierarchical::broadcast),
     row(Hierarchical, hierarchical::slab, hierarchical::broadcast_time, hierarchical::broadcast),
 ];
 
@@ -45,9 +46,10 @@ const REDUCE: &[Row] = &[
     row(Direct, held_segment, direct::reduce_time, direct::reduce),
     row(Tree, segment, tree::reduce_time, tree::reduce),
     row(Sharded, held_segment_per_rank, sharded::reduce_time::<AtOnce>, sharded::reduce::<AtOnce>),
-    row(Ring, segment_per_rank, sharded::reduce_time::<RoundTheRing>, sharded::reduce::<RoundTheRing>),
+    row(Ring, segment, ring::reduce_time, ring::reduce),
     row(Pairwise, segment_per_rank, sharded::reduce_time::<InTurn>, sharded::reduce::<InTurn>),
     row(Halving, segment_per_level, sharded::reduce_time::<ByHalves>, sharded::reduce::<ByHalves>),
+    row(Hierarchical, segment, hierarchical::reduce_time, hierarchical::reduce),
     row(Hierarchical, hierarchical::slab, hierarchical::reduce_time, hierarchical::reduce),
 ];
 
@@ -84,10 +86,10 @@ const EXCLUSIVE_SCAN: &[Row] = &[
 ];
 
 const GATHER: &[Row] =
-    &[row(Direct, uncut, direct::broadcast_time, direct::gather), row(Tree, uncut, tree::gather_time, tree::gather)];
+    &[row(Direct, uncut, direct::gather_time, direct::gather), row(Tree, uncut, tree::gather_time, tree::gather)];
 
 const SCATTER: &[Row] =
-    &[row(Direct, uncut, direct::broadcast_time, direct::scatter), row(Tree, uncut, tree::gather_time, tree::scatter)];
+    &[row(Direct, uncut, direct::gather_time, direct::scatter), row(Tree, uncut, tree::gather_time, tree::scatter)];
 
 const ALLGATHER: &[Row] = &[
     row(Direct, segment, sharded::allgather_time::<AtOnce>, sharded::allgather::<AtOnce>),

@@ -97,6 +97,8 @@ unsafe fn in_chunks<T: Copy, R: Rule<T>>(into: *mut u8, left: *const u8, right: 
             each::<T, R>(chunk.as_mut_ptr().cast(), left.add(at), right.add(at), per_chunk);
             into.add(at).cast::<MaybeUninit<Chunk>>().write(chunk);
             at += size_of::<Chunk>();
+            // Or else the compiler vectorises across chunks, with gathers and scatters that are 20 times slower.
+            std::hint::black_box(());
         }
         if !count.is_multiple_of(per_chunk) {
             one_by_one::<T, R>(into.add(at), left.add(at), right.add(at), count % per_chunk);

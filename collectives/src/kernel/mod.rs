@@ -11,6 +11,8 @@ mod number;
 mod op;
 mod rules;
 mod table;
+#[cfg(test)]
+mod tests;
 
 use isa::{Combine, Isa};
 use located::Located;

@@ -1,0 +1,46 @@
+//! Ways to place ranks.
+
+use ringmesh_collectives::Topology;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Placement {
+    OneHost,
+    Crowded,
+    /// One host, and no shared memory.
+    Tcp,
+    /// One host, where the last rank shares no memory.
+    OneOnTcp,
+    HostPerRank,
+    /// Hosts of so many consecutive ranks; the last may have fewer.
+    Blocks(u32),
+    /// Round-robin over so many hosts.
+    Cyclic(u32),
+    /// Hosts of 2, 3, 4, … consecutive ranks.
+    Growing,
+    /// Three hosts of unequal sizes, in no order.
+    Scattered,
+}
+
+impl Placement {
+    pub fn host(self, rank: u32) -> u32 {
+        match self {
+            Placement::OneHost | Placement::Crowded | Placement::Tcp | Placement::OneOnTcp => 0,
+            Placement::HostPerRank => rank,
+            Placement::Blocks(size) => rank / size,
+            Placement::Cyclic(hosts) => rank % hosts,
+            Placement::Growing => (8 * (rank + 1) + 1).isqrt().div_ceil(2),
+            Placement::Scattered => [7, 2, 7, 7, 5, 2, 7][rank as usize % 7],
+        }
+    }
+
+    pub fn topology(self, ranks: usize) -> Topology {
+        let island = |rank| match self {
+            Placement::Tcp => rank,
+            Placement::OneOnTcp => u32::from(rank + 1 == ranks as u32),
+            _ => self.host(rank),
+        };
+        let ranks = 0..ranks as u32;
+        let hosts = ranks.clone().map(|rank| self.host(rank)).collect();
+        Topology::new(ranks.map(island).collect(), hosts, self == Placement::Crowded)
+    }
+}
