@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use crate::Datatype;
 use crate::copy::Strategy;
+pub(crate) use walk::Visitor;
 
 /// Bytes in packing order, at offsets from the first of them.
 pub(crate) struct Layout {
@@ -31,7 +32,6 @@ pub(crate) enum Form {
 pub(crate) struct Repeat {
     pub origins: Origins,
     pub body: Arc<Layout>,
-    #[expect(dead_code)]
     pub strategy: Strategy,
 }
 

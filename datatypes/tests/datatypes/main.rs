@@ -2,7 +2,11 @@
 
 mod description;
 mod elements;
+mod examples;
+mod limits;
+mod naive;
 #[cfg(feature = "ndarray")]
 mod ndarray_views;
+mod properties;
 mod vectors;
 mod views;

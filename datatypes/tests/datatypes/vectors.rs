@@ -4,6 +4,7 @@ use ringmesh_datatypes::Datatype;
 use serde::Deserialize;
 
 use crate::description::{Description, runs_of};
+use crate::naive::check_moves;
 
 #[derive(Deserialize)]
 struct Case {
@@ -17,6 +18,8 @@ struct Case {
     true_extent: isize,
     /// The bytes of all elements in packing order, as displacement and length.
     runs: Vec<(isize, usize)>,
+    /// Whether some byte is in `runs` twice.
+    overlap: bool,
 }
 
 #[test]
@@ -37,6 +40,8 @@ fn all_vectors_hold_before_and_after_encoding() {
                 "{name}"
             );
             assert_eq!(runs_of(&datatype, case.count), case.runs, "{name}");
+            let places: Vec<_> = case.runs.iter().flat_map(|&(at, len)| at..at + len as isize).collect();
+            assert_eq!(check_moves(&datatype, case.count, &places, &[]), case.overlap, "{name}");
         }
     }
 }

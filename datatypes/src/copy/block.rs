@@ -1,0 +1,152 @@
+//! Moving one block, by code that is specialised for its length.
+
+use super::loops::{Loop, keep_loop, prefetch};
+
+pub const LINE: usize = 64;
+
+/// A way to move blocks of one length.
+pub trait Block: Copy {
+    unsafe fn transfer<const PACK: bool>(self, at: *mut u8, packed: *mut u8);
+
+    /// Asks for the cache lines of a block that is needed soon. Small loads run ahead by themselves, but a store
+    /// that misses holds up all later ones.
+    #[inline(always)]
+    fn announce<const PACK: bool>(self, at: *const u8, _packed: *const u8) {
+        if !PACK {
+            prefetch(at);
+        }
+    }
+}
+
+/// Exactly `N` bytes.
+#[derive(Clone, Copy)]
+pub struct Exactly<const N: usize>;
+
+impl<const N: usize> Block for Exactly<N> {
+    #[inline(always)]
+    unsafe fn transfer<const PACK: bool>(self, at: *mut u8, packed: *mut u8) {
+        // SAFETY: the caller's promise.
+        unsafe { Long(N).transfer::<PACK>(at, packed) }
+    }
+}
+
+/// From `N` to `N + M` bytes, as the first `N` and the last `M`, which is at most `N`.
+#[derive(Clone, Copy)]
+pub struct Ends<const N: usize, const M: usize = N>(pub usize);
+
+impl<const N: usize, const M: usize> Block for Ends<N, M> {
+    #[inline(always)]
+    unsafe fn transfer<const PACK: bool>(self, at: *mut u8, packed: *mut u8) {
+        // SAFETY: both moves lie within the block.
+        unsafe {
+            Exactly::<N>.transfer::<PACK>(at, packed);
+            Exactly::<M>.transfer::<PACK>(at.add(self.0 - M), packed.add(self.0 - M));
+        }
+    }
+}
+
+/// A cache line or more, a line's worth at a time.
+#[derive(Clone, Copy)]
+pub struct Lines(pub usize);
+
+impl Block for Lines {
+    #[inline(always)]
+    unsafe fn transfer<const PACK: bool>(self, at: *mut u8, packed: *mut u8) {
+        let (mut offset, last) = (0, self.0 - LINE);
+        // SAFETY: all moves lie within the block.
+        unsafe {
+            while offset < last {
+                Exactly::<LINE>.transfer::<PACK>(at.add(offset), packed.add(offset));
+                offset += LINE;
+                keep_loop();
+            }
+            Exactly::<LINE>.transfer::<PACK>(at.add(last), packed.add(last));
+        }
+    }
+
+    #[inline(always)]
+    fn announce<const PACK: bool>(self, at: *const u8, packed: *const u8) {
+        Long(self.0).announce::<PACK>(at, packed);
+    }
+}
+
+/// Any length, by `memcpy`.
+#[derive(Clone, Copy)]
+pub struct Long(pub usize);
+
+impl Block for Long {
+    #[inline(always)]
+    unsafe fn transfer<const PACK: bool>(self, at: *mut u8, packed: *mut u8) {
+        let (from, to) = if PACK { (at, packed) } else { (packed, at) };
+        // SAFETY: the caller's promise.
+        unsafe { to.copy_from_nonoverlapping(from, self.0) }
+    }
+
+    /// Only the first lines: the hardware takes over from there.
+    #[inline(always)]
+    fn announce<const PACK: bool>(self, at: *const u8, _packed: *const u8) {
+        for line in 0..self.0.div_ceil(LINE).min(8) {
+            prefetch(at.wrapping_add(line * LINE));
+            keep_loop();
+        }
+    }
+}
+
+/// Two blocks of a struct, of which the second starts at `offset` in memory and at `start` when packed.
+#[derive(Clone, Copy)]
+pub struct Pair<A, B> {
+    pub first: A,
+    pub second: B,
+    pub offset: isize,
+    pub start: usize,
+}
+
+impl<A: Block, B: Block> Block for Pair<A, B> {
+    #[inline(always)]
+    unsafe fn transfer<const PACK: bool>(self, at: *mut u8, packed: *mut u8) {
+        // SAFETY: the caller's promise covers both blocks.
+        unsafe {
+            self.first.transfer::<PACK>(at, packed);
+            self.second.transfer::<PACK>(at.wrapping_offset(self.offset), packed.add(self.start));
+        }
+    }
+}
+
+/// Runs a loop over blocks of `len` bytes, in the version for that length.
+#[inline(always)]
+pub unsafe fn each<const PACK: bool>(len: usize, places: impl Loop) {
+    // SAFETY: the caller's promise, and each kind of block gets a length that it can move.
+    unsafe {
+        match len {
+            0 => {}
+            1 => places.run::<PACK>(Exactly::<1>),
+            2 => places.run::<PACK>(Exactly::<2>),
+            3 => places.run::<PACK>(Exactly::<3>),
+            4 => places.run::<PACK>(Exactly::<4>),
+            8 => places.run::<PACK>(Exactly::<8>),
+            12 => places.run::<PACK>(Exactly::<12>),
+            16 => places.run::<PACK>(Exactly::<16>),
+            24 => places.run::<PACK>(Exactly::<24>),
+            5..8 => places.run::<PACK>(Ends::<4>(len)),
+            9..16 => places.run::<PACK>(Ends::<8>(len)),
+            17..=32 => places.run::<PACK>(Ends::<16>(len)),
+            33..=48 => places.run::<PACK>(Ends::<32, 16>(len)),
+            49..=64 => places.run::<PACK>(Ends::<32>(len)),
+            _ => places.run::<PACK>(Long(len)),
+        }
+    }
+}
+
+/// Moves one block of any length.
+#[inline(always)]
+pub unsafe fn any<const PACK: bool>(at: *mut u8, packed: *mut u8, len: usize) {
+    // SAFETY: the caller's promise, and each kind of block gets a length that it can move.
+    unsafe {
+        match len {
+            4..=8 => Ends::<4>(len).transfer::<PACK>(at, packed),
+            9..=16 => Ends::<8>(len).transfer::<PACK>(at, packed),
+            17..=32 => Ends::<16>(len).transfer::<PACK>(at, packed),
+            _ => Long(len).transfer::<PACK>(at, packed),
+        }
+    }
+}
