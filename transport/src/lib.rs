@@ -1,1 +1,16 @@
-//! The TCP and shared-memory mesh under ringmesh.
+//! The mesh under ringmesh: ordered streams of frames between ranks, over TCP or shared memory.
+//!
+//! A [`Mesh`] connects to a peer on first use and never blocks. It knows no tag, communicator or collective:
+//! a [`Header`] is opaque but for its length. This crate is internal to ringmesh and has no stable interface.
+
+mod connect;
+mod frame;
+mod mesh;
+mod shm;
+mod tcp;
+
+pub use connect::Listeners;
+pub use frame::{Header, MAX_PAYLOAD, Runs, Sink, Source};
+pub use mesh::{Event, Mesh, Options};
+pub use shm::Segment;
+pub use tcp::Inbox;

@@ -1,0 +1,79 @@
+//! One connection, from its first byte until it becomes a link or is dropped.
+//!
+//! After the handshake the dialer sends one byte, which on a local socket carries the rings and its pool.
+//! The acceptor answers with its verdict, which carries its own pool.
+
+use std::io::{self, ErrorKind, IoSlice, IoSliceMut, Read};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+
+use nix::errno::Errno;
+use nix::sys::socket::{ControlMessage, ControlMessageOwned, MsgFlags, recvmsg, sendmsg};
+use ringmesh_bootstrap::handshake::Handshake;
+use socket2::Socket;
+
+use crate::shm::Segment;
+
+pub(super) struct Attempt {
+    pub socket: Socket,
+    pub local: bool,
+    /// The rank that was dialed and the address, or `None` for a connection that came in.
+    pub dialed: Option<(u32, String)>,
+    /// Orders attempts by age.
+    pub serial: u64,
+    /// The rings that this dialer has offered.
+    pub rings: Option<Segment>,
+    pub offered: bool,
+    pub handshake: Handshake,
+    pub output: Vec<u8>,
+}
+
+impl Attempt {
+    /// Takes the handshake as far as it goes, and returns the peer once it is proven. Never reads past its end.
+    pub fn prove(&mut self) -> io::Result<u32> {
+        loop {
+            self.output.extend(self.handshake.take_output());
+            while !self.output.is_empty() {
+                let sent = self.socket.send_with_flags(&self.output, libc::MSG_NOSIGNAL)?;
+                self.output.drain(..sent);
+            }
+            if let Some(peer) = self.handshake.peer() {
+                return Ok(peer);
+            }
+            let mut bytes = vec![0; self.handshake.wants()];
+            match (&self.socket).read(&mut bytes)? {
+                0 => return Err(ErrorKind::UnexpectedEof.into()),
+                len => self.handshake.feed(&bytes[..len]).map_err(|error| {
+                    // A peer of another version gets our greeting, so that it can name both.
+                    let _ = self.socket.send_with_flags(&self.handshake.take_output(), libc::MSG_NOSIGNAL);
+                    io::Error::other(error.to_string())
+                })?,
+            }
+        }
+    }
+
+    pub fn send_byte(&self, byte: u8, files: &[BorrowedFd]) -> io::Result<()> {
+        let files: Vec<RawFd> = files.iter().map(AsRawFd::as_raw_fd).collect();
+        let rights = [ControlMessage::ScmRights(&files)];
+        let control = if files.is_empty() { &[][..] } else { &rights };
+        sendmsg::<()>(self.socket.as_raw_fd(), &[IoSlice::new(&[byte])], control, MsgFlags::MSG_NOSIGNAL, None)?;
+        Ok(())
+    }
+
+    pub fn receive_byte(&self) -> io::Result<(u8, Vec<OwnedFd>)> {
+        let (mut byte, mut control) = ([0], nix::cmsg_space!([RawFd; 2]));
+        let mut slices = [IoSliceMut::new(&mut byte)];
+        let message = recvmsg::<()>(self.socket.as_raw_fd(), &mut slices, Some(&mut control), MsgFlags::MSG_CMSG_CLOEXEC)?;
+        if message.bytes == 0 {
+            return Err(ErrorKind::UnexpectedEof.into());
+        }
+        let mut files = Vec::new();
+        // The kernel cuts the list short when this process has no descriptor left.
+        for part in message.cmsgs().map_err(|_| Errno::EMFILE)? {
+            if let ControlMessageOwned::ScmRights(received) = part {
+                // SAFETY: the kernel has just made these descriptors for this call, so nothing else owns them.
+                files.extend(received.into_iter().map(|file| unsafe { OwnedFd::from_raw_fd(file) }));
+            }
+        }
+        Ok((byte[0], files))
+    }
+}

@@ -1,0 +1,151 @@
+//! A sender's chunks of payload, which all its local peers can read. Only the sender keeps their books.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::Segment;
+use super::sleep_flag::SleepFlag;
+
+/// Large enough to hide the cost of a cell, small enough for a first-level cache.
+pub const CHUNK: usize = 32 << 10;
+/// The first page holds the owner's sleep flag.
+const FIRST_CHUNK: usize = 4096;
+/// With this many chunks in use, each link is held to its minimum. It bounds the memory that a rank touches.
+const PLENTY: usize = 128;
+/// What a link at its minimum can tie up, with partly filled chunks.
+const CHUNKS_PER_LINK: usize = 6;
+
+/// Names the content of a chunk that several peers are to read.
+pub type Content = (u64, usize);
+
+/// A pool as its readers see it.
+#[derive(Clone)]
+pub struct PoolView(Arc<Segment>);
+
+impl PoolView {
+    pub fn open(file: BorrowedFd) -> io::Result<Self> {
+        Ok(Self(Arc::new(Segment::open(file, FIRST_CHUNK)?)))
+    }
+
+    #[inline]
+    pub fn sleep_flag(&self) -> &SleepFlag {
+        // SAFETY: the segment starts with an aligned word that is only ever used as this atomic.
+        unsafe { &*self.0.as_ptr().cast() }
+    }
+
+    /// The bytes that a cell points at, or `None` if they lie outside the pool.
+    #[inline]
+    pub fn piece(&self, offset: usize, len: usize) -> Option<&[u8]> {
+        let inside = offset >= FIRST_CHUNK && offset.checked_add(len)? <= self.0.size();
+        // SAFETY: the range is mapped, and the owner does not write to it until the cell is released.
+        inside.then(|| unsafe { std::slice::from_raw_parts(self.0.as_ptr().add(offset), len) })
+    }
+}
+
+#[derive(Default)]
+struct Chunk {
+    users: u32,
+    content: Option<Content>,
+}
+
+pub struct Pool {
+    view: PoolView,
+    file: Option<OwnedFd>,
+    /// Only those that have ever been used.
+    chunks: Vec<Chunk>,
+    /// The last one freed is the first one taken: it is the likeliest to be in a cache.
+    free: Vec<u32>,
+    by_content: FxHashMap<Content, u32>,
+}
+
+impl Pool {
+    /// A pool for `links` links. Where no shareable memory can be had, it serves only the link to oneself.
+    pub fn new(links: usize, share: bool) -> io::Result<Self> {
+        let size = FIRST_CHUNK + (PLENTY + CHUNKS_PER_LINK * links) * CHUNK;
+        let (segment, file) = match share.then(|| Segment::create(size)) {
+            Some(Ok((segment, file))) => (segment, Some(file)),
+            _ => (Segment::private(size)?, None),
+        };
+        let view = PoolView(Arc::new(segment));
+        Ok(Self { view, file, chunks: Vec::new(), free: Vec::new(), by_content: FxHashMap::default() })
+    }
+
+    pub fn view(&self) -> &PoolView {
+        &self.view
+    }
+
+    pub fn file(&self) -> Option<BorrowedFd<'_>> {
+        self.file.as_ref().map(AsFd::as_fd)
+    }
+
+    pub fn is_scarce(&self) -> bool {
+        self.chunks.len() - self.free.len() >= PLENTY
+    }
+
+    /// Whether the next chunk taken would be one that was never touched.
+    #[inline]
+    pub fn would_grow(&self) -> bool {
+        self.free.is_empty()
+    }
+
+    /// A chunk with one user.
+    pub fn take(&mut self, content: Option<Content>) -> Option<u32> {
+        let chunk = match self.free.pop() {
+            Some(chunk) => chunk,
+            None if Self::offset(self.chunks.len() as u32) + CHUNK > self.view.0.size() => return None,
+            None => {
+                self.chunks.push(Chunk::default());
+                self.chunks.len() as u32 - 1
+            }
+        };
+        let before = std::mem::replace(&mut self.chunks[chunk as usize], Chunk { users: 1, content });
+        if let Some(content) = before.content {
+            self.by_content.remove(&content);
+        }
+        if let Some(content) = content {
+            self.by_content.insert(content, chunk);
+        }
+        Some(chunk)
+    }
+
+    /// The chunk that still holds `content`, with one more user.
+    pub fn find(&mut self, content: Content) -> Option<u32> {
+        let chunk = *self.by_content.get(&content)?;
+        if self.chunks[chunk as usize].users == 0 {
+            self.free.retain(|&free| free != chunk);
+        }
+        self.retain(chunk);
+        Some(chunk)
+    }
+
+    #[inline]
+    pub fn retain(&mut self, chunk: u32) {
+        self.chunks[chunk as usize].users += 1;
+    }
+
+    #[inline]
+    pub fn release(&mut self, chunk: u32) {
+        let users = &mut self.chunks[chunk as usize].users;
+        *users -= 1;
+        if *users == 0 {
+            self.free.push(chunk);
+        }
+    }
+
+    /// Where a chunk starts in the segment.
+    #[inline]
+    pub fn offset(chunk: u32) -> usize {
+        FIRST_CHUNK + chunk as usize * CHUNK
+    }
+
+    /// Part of a chunk that no cell points at yet.
+    #[inline]
+    pub fn room(&mut self, offset: usize, len: usize) -> &mut [u8] {
+        assert!(offset >= FIRST_CHUNK && offset + len <= self.view.0.size());
+        // SAFETY: the range is mapped, and readers come only by way of a cell that is published later.
+        unsafe { std::slice::from_raw_parts_mut(self.view.0.as_ptr().add(offset), len) }
+    }
+}
