@@ -1,1 +1,4 @@
 //! Message passing between processes: typed messages, collectives and remote atomics.
+
+#[doc(hidden)]
+pub mod engine;

@@ -270,6 +270,12 @@ impl Mesh {
         }
     }
 
+    /// Ends all links and stops listening.
+    pub fn shut_down(&mut self) {
+        self.connector.stop();
+        (0..self.links.len() as u32).for_each(|peer| self.close(peer));
+    }
+
     /// Makes the next read from `peer` try its socket without waiting for [`Mesh::poll`] to say so.
     #[inline]
     pub fn expect(&mut self, peer: u32) {

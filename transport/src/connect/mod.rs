@@ -8,6 +8,7 @@ mod listeners;
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::sync::Arc;
+use std::time::Duration;
 
 use mio::unix::SourceFd;
 use mio::{Interest, Registry, Token};
@@ -93,6 +94,12 @@ impl Connector {
     pub fn forget(&mut self, peer: u32) {
         self.dials.remove(&peer);
         self.attempts.retain(|_, attempt| attempt.dialed.as_ref().is_none_or(|dialed| dialed.0 != peer));
+    }
+
+    /// Closes the listeners and every connection that is not a link yet.
+    pub fn stop(&mut self) {
+        self.listeners = Listeners::default();
+        self.attempts.clear();
     }
 
     /// If no attempt is left for `peer`, tries the next way or gives up.
@@ -290,8 +297,8 @@ impl Connector {
 }
 
 /// The kernel takes whole seconds, up to 32,767.
-const KEEPALIVE_RANGE: (std::time::Duration, std::time::Duration) =
-    (std::time::Duration::from_secs(3), std::time::Duration::from_secs(32_767));
+const KEEPALIVE_RANGE: (Duration, Duration) =
+    (Duration::from_secs(3), Duration::from_secs(32_767));
 
 fn is_same_user(socket: &Socket) -> bool {
     getsockopt(socket, sockopt::PeerCredentials).is_ok_and(|peer| peer.uid() == nix::unistd::geteuid().as_raw())

@@ -128,7 +128,7 @@ impl ShmLink {
     /// Finds `size` bytes of the pool for the next cell. The flag says that they already hold `content`.
     #[inline]
     fn borrow(&mut self, pool: &mut Pool, size: usize, content: Option<pool::Content>) -> Option<(usize, bool)> {
-        let mut size = size.next_multiple_of(LINE);
+        let size = size.next_multiple_of(LINE);
         let (chunk, start, filled) = match (self.open, content) {
             (Some((chunk, used)), None) if used + size <= CHUNK => {
                 pool.retain(chunk);
@@ -145,9 +145,7 @@ impl ShmLink {
                 }
             }
         };
-        if content.is_some() {
-            size = CHUNK;
-        } else {
+        if content.is_none() {
             pool.retain(chunk);
             if let Some((before, _)) = self.open.replace((chunk, start + size)) {
                 pool.release(before);

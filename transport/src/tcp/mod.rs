@@ -55,8 +55,10 @@ impl TcpLink {
         let len = header.payload_len();
         let mut taken = match self.taken {
             Some(taken) => taken,
-            None if self.queued >= OUTBOX && !self.flush(moved) => return false,
             None => {
+                if self.queued >= OUTBOX && !self.flush(moved) {
+                    return false;
+                }
                 self.reserve(Header::SIZE).copy_from_slice(bytemuck::bytes_of(header));
                 0
             }

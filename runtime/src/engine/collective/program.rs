@@ -1,0 +1,190 @@
+//! A plan made ready to run: offsets in bytes, peers as world ranks.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use ringmesh_bootstrap::Card;
+use ringmesh_collectives::{Action, Algorithm, Place, Plan, Shape, Span, Topology, plan};
+use rustc_hash::FxHashMap;
+
+use crate::engine::data::WIDE;
+use crate::engine::{Buffer, Error, ErrorKind, Result};
+
+/// How many programs a communicator keeps. An application repeats a few shapes.
+const KEPT: usize = 32;
+
+/// Bytes of one of a run's buffers.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Part {
+    pub buffer: u32,
+    pub wide: bool,
+    pub start: usize,
+    pub len: usize,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Folding {
+    pub with: Part,
+    pub incoming_wide: bool,
+    pub incoming_left: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Act {
+    /// `same_as` is the first of several steps in a row that send these bytes.
+    Send { to: u32, from: Part, same_as: Option<u32> },
+    /// `len` bytes will come. `may_linger` says that waiting for them holds up no send.
+    Receive { from: u32, into: Part, len: usize, folding: Option<Folding>, may_linger: bool },
+    Reduce { left: Part, right: Part, into: Part },
+    Copy { from: Part, into: Part },
+    Average { data: Part },
+}
+
+pub(super) struct Instruction {
+    pub act: Act,
+    /// It starts once all instructions before this index have ended.
+    pub after: u32,
+}
+
+#[derive(Default)]
+pub(super) struct Program {
+    pub instructions: Vec<Instruction>,
+    /// The bytes that its third and fourth buffer need.
+    pub scratch: [usize; 2],
+}
+
+impl Program {
+    /// The buffers are input, output, scratch and accumulators.
+    pub fn compile(plan: &Plan, element_size: usize, world_ranks: &[u32]) -> Self {
+        let size = |wide| if wide { WIDE } else { element_size };
+        let part = |Span { place, start, len }| {
+            let (buffer, wide) = match place {
+                Place::Input => (0, false),
+                Place::Output => (1, false),
+                Place::Scratch => (2, false),
+                Place::Wide => (3, true),
+            };
+            Part { buffer, wide, start: start * size(wide), len: len * size(wide) }
+        };
+        let receive = |from: u32, into, len, folding| Act::Receive { from: world_ranks[from as usize], into, len, folding, may_linger: false };
+        let instructions = plan.steps.iter().map(|step| {
+            let act = match step.action {
+                Action::Send { to, from } => Act::Send { to: world_ranks[to as usize], from: part(from), same_as: None },
+                Action::Recv { from, into } => receive(from, part(into), part(into).len, None),
+                Action::RecvReduce { from, with, into, incoming_wide, incoming_left } => {
+                    let folding = Folding { with: part(with), incoming_wide, incoming_left };
+                    receive(from, part(into), into.len * size(incoming_wide), Some(folding))
+                }
+                Action::Reduce { left, right, into } => Act::Reduce { left: part(left), right: part(right), into: part(into) },
+                Action::Copy { from, into } => Act::Copy { from: part(from), into: part(into) },
+                Action::Average { span } => Act::Average { data: part(span) },
+            };
+            Instruction { act, after: step.after }
+        });
+        Self::annotated(instructions.collect(), [plan.scratch * element_size, plan.wide * WIDE])
+    }
+
+    /// The program of an exchange, whose buffers are those of `sends` and then those of `receives`.
+    pub fn exchange(sends: &[(u32, Buffer)], receives: &[(u32, Buffer)], reduces: bool, rank: u32, world_ranks: &[u32]) -> Result<Self> {
+        let whole = |index: usize, buffer: &Buffer| Part { buffer: index as u32, wide: false, start: 0, len: buffer.len() };
+        let (mut instructions, mut to_self) = (Vec::new(), VecDeque::new());
+        let mut order: Vec<usize> = (0..sends.len()).collect();
+        // Each rank starts with its next neighbour, so that not all send to rank 0 first. The sort is stable.
+        order.sort_by_key(|&index| sends[index].0.wrapping_sub(rank));
+        for index in order {
+            let (to, from) = (sends[index].0, whole(index, &sends[index].1));
+            if to == rank {
+                to_self.push_back(from);
+            } else {
+                instructions.push(Instruction { act: Act::Send { to: world_ranks[to as usize], from, same_as: None }, after: 0 });
+            }
+        }
+        for (number, (from, buffer)) in receives.iter().enumerate() {
+            let (into, folds) = (whole(sends.len() + number, buffer), reduces && number > 0);
+            let act = if *from == rank {
+                let own = to_self.pop_front().unwrap_or(Part { len: 0, ..into });
+                if own.len != into.len {
+                    let text = format!("this rank sends itself {} bytes but expects {}", own.len, into.len);
+                    return Err(Error::new(ErrorKind::Mismatch, text));
+                }
+                if folds { Act::Reduce { left: into, right: own, into } } else { Act::Copy { from: own, into } }
+            } else {
+                let folding = folds.then_some(Folding { with: into, incoming_wide: false, incoming_left: false });
+                Act::Receive { from: world_ranks[*from as usize], into, len: into.len, folding, may_linger: false }
+            };
+            instructions.push(Instruction { act, after: if folds { instructions.len() as u32 } else { 0 } });
+        }
+        Ok(Self::annotated(instructions, [0; 2]))
+    }
+
+    fn annotated(mut instructions: Vec<Instruction>, scratch: [usize; 2]) -> Self {
+        for index in 1..instructions.len() {
+            if let [earlier, later] = &mut instructions[index - 1..=index]
+                && let Act::Send { from: first, same_as: first_same, .. } = &mut earlier.act
+                && let Act::Send { from, same_as, .. } = &mut later.act
+                && first == from
+            {
+                *same_as = Some(*first_same.get_or_insert(index as u32 - 1));
+            }
+        }
+        let mut holds_up_nothing = true;
+        for (index, instruction) in instructions.iter_mut().enumerate().rev() {
+            match &mut instruction.act {
+                Act::Receive { may_linger, .. } => *may_linger = holds_up_nothing,
+                _ => holds_up_nothing = false,
+            }
+            holds_up_nothing |= instruction.after as usize >= index;
+        }
+        Self { instructions, scratch }
+    }
+}
+
+/// A communicator's topology and its recent programs.
+#[derive(Default)]
+pub(crate) struct Plans {
+    topology: Option<Topology>,
+    /// The latest first.
+    recent: Vec<(Shape, Arc<Program>)>,
+}
+
+/// All that a plan depends on besides its shape.
+pub(super) struct Setting<'a> {
+    pub rank: u32,
+    pub world_ranks: &'a [u32],
+    pub cards: &'a [Card],
+    pub forced: Option<Algorithm>,
+}
+
+impl Plans {
+    #[inline]
+    pub(super) fn program(&mut self, shape: &Shape, setting: Setting) -> &Arc<Program> {
+        if self.recent.first().is_none_or(|(latest, _)| latest != shape) {
+            self.bring_to_front(shape, setting);
+        }
+        &self.recent[0].1
+    }
+
+    fn bring_to_front(&mut self, shape: &Shape, setting: Setting) {
+        if let Some(place) = self.recent.iter().position(|(known, _)| known == shape) {
+            return self.recent[..=place].rotate_right(1);
+        }
+        let topology = self.topology.get_or_insert_with(|| topology_of(setting.world_ranks, setting.cards));
+        let plan = plan(shape, topology, setting.rank, setting.forced);
+        self.recent.truncate(KEPT - 1);
+        self.recent.insert(0, (*shape, Arc::new(Program::compile(&plan, shape.element_size, setting.world_ranks))));
+    }
+}
+
+/// From the cards alone, so that every rank comes to the same plan.
+fn topology_of(world_ranks: &[u32], cards: &[Card]) -> Topology {
+    let mut population: FxHashMap<u64, u32> = FxHashMap::default();
+    cards.iter().for_each(|card| *population.entry(card.host_key).or_default() += 1);
+    let (mut first_on_host, mut first_sharing) = (FxHashMap::default(), FxHashMap::default());
+    let (mut hosts, mut islands, mut crowded) = (Vec::new(), Vec::new(), false);
+    for (rank, card) in (0..).zip(world_ranks.iter().map(|&world_rank| &cards[world_rank as usize])) {
+        hosts.push(*first_on_host.entry(card.host_key).or_insert(rank));
+        islands.push(if card.local_socket.is_some() { *first_sharing.entry(card.host_key).or_insert(rank) } else { rank });
+        crowded |= population[&card.host_key] > card.cores;
+    }
+    Topology::new(islands, hosts, crowded)
+}

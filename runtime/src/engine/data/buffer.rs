@@ -1,0 +1,239 @@
+//! User memory seen as a stream of packed bytes.
+
+use std::io::IoSlice;
+use std::mem::MaybeUninit;
+use std::{ptr, slice};
+
+use ringmesh_datatypes::{Basic, Datatype, Signature};
+use ringmesh_transport::{Runs, Source};
+
+/// From this mean length on, the kernel walks a list of runs faster than we can pack them.
+const VECTORED_RUN: usize = 2048;
+/// The step of a copy between two scattered layouts.
+const BOUNCE: usize = 8 << 10;
+
+/// Memory that an operation reads or writes, with its layout. Making one is the unsafe step.
+#[derive(Clone)]
+pub struct Buffer {
+    /// The first byte if contiguous, else the address that the type's displacements count from.
+    base: *mut u8,
+    /// Where a scattered buffer starts in its type's packed stream.
+    start: usize,
+    len: usize,
+    /// Kept only where the layout or the signature needs it, so plain buffers touch no reference count.
+    datatype: Option<Datatype>,
+    basic: Option<Basic>,
+    scattered: bool,
+}
+
+// SAFETY: the constructors' contract holds for every thread.
+unsafe impl Send for Buffer {}
+// SAFETY: as above.
+unsafe impl Sync for Buffer {}
+
+impl Buffer {
+    /// No memory at all.
+    pub const EMPTY: Self =
+        Self { base: ptr::dangling_mut(), start: 0, len: 0, datatype: None, basic: Some(Basic::Byte), scattered: false };
+
+    /// `count` elements of a basic type.
+    ///
+    /// # Safety
+    /// As for [`Buffer::typed`].
+    #[inline]
+    pub unsafe fn of(base: *const u8, count: usize, basic: Basic) -> Self {
+        let base = if count == 0 { ptr::dangling_mut() } else { base.cast_mut() };
+        Self { base, start: 0, len: count * basic.size(), datatype: None, basic: Some(basic), scattered: false }
+    }
+
+    /// `count` elements of any type.
+    ///
+    /// # Safety
+    /// Until every operation that is given this buffer has ended, the bytes of the type map must be readable and not be
+    /// written by others. If an operation stores into it, they must also be writable, not be read by others, and
+    /// allow any value.
+    pub unsafe fn typed(base: *const u8, count: usize, datatype: &Datatype) -> Self {
+        let (len, basic) = (count * datatype.size(), datatype.signature(1).basic);
+        if len == 0 {
+            return Self::EMPTY;
+        }
+        let offset = datatype.contiguous_offset(count);
+        Self {
+            base: base.cast_mut().wrapping_offset(offset.unwrap_or(0)),
+            start: 0,
+            len,
+            datatype: (offset.is_none() || basic.is_none()).then(|| datatype.clone()),
+            basic,
+            scattered: offset.is_none(),
+        }
+    }
+
+    /// The length in packed bytes.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether it has no bytes.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// Copies as many packed bytes as both have.
+    pub fn copy_from(&self, from: &Buffer) {
+        self.view().copy_from(from.view());
+    }
+
+    /// `len` packed bytes from `start` on.
+    #[inline]
+    pub fn slice(&self, start: usize, len: usize) -> Self {
+        let View { base, start, len, .. } = self.view().slice(start, len);
+        Self { base, start, len, datatype: self.datatype.clone(), ..*self }
+    }
+
+    /// The length in words, for an error.
+    pub(crate) fn describe(&self) -> String {
+        match self.basic {
+            Some(Basic::Byte) | None => format!("{} bytes", self.len),
+            Some(basic) => format!("{} elements of {}", self.len / basic.size(), basic.name()),
+        }
+    }
+
+    /// The signature of the first `len` bytes.
+    #[inline]
+    pub(crate) fn signature(&self, len: usize) -> Signature {
+        match &self.datatype {
+            Some(datatype) if self.basic.is_none() => datatype.signature(len / datatype.size()),
+            _ => Signature { basic: self.basic, hash: 0 },
+        }
+    }
+
+    #[inline]
+    pub(crate) fn view(&self) -> View<'_> {
+        let layout = if self.scattered { self.datatype.as_ref() } else { None };
+        View { base: self.base, start: self.start, len: self.len, layout }
+    }
+}
+
+/// A borrowed part of a buffer. Every access is checked against its length.
+#[derive(Clone, Copy)]
+pub(crate) struct View<'a> {
+    base: *mut u8,
+    start: usize,
+    len: usize,
+    layout: Option<&'a Datatype>,
+}
+
+impl<'a> View<'a> {
+    /// Bytes that will only be read.
+    #[inline]
+    pub fn of(bytes: &'a [u8]) -> Self {
+        Self { base: bytes.as_ptr().cast_mut(), start: 0, len: bytes.len(), layout: None }
+    }
+
+    #[inline]
+    pub fn len(self) -> usize {
+        self.len
+    }
+
+    #[inline]
+    pub fn slice(self, start: usize, len: usize) -> Self {
+        assert!(start <= self.len && len <= self.len - start);
+        match self.layout {
+            None => Self { base: self.base.wrapping_add(start), len, ..self },
+            Some(_) => Self { start: self.start + start, len, ..self },
+        }
+    }
+
+    /// The first byte, if all follow it.
+    #[inline]
+    pub fn contiguous(self) -> Option<*mut u8> {
+        self.layout.is_none().then_some(self.base)
+    }
+
+    #[inline]
+    pub fn read(self, offset: usize, out: &mut [u8]) {
+        let part = self.slice(offset, out.len());
+        // SAFETY: the part lies in the buffer, which its maker promised to be readable.
+        unsafe {
+            match part.layout {
+                None => ptr::copy(part.base, out.as_mut_ptr(), part.len),
+                Some(layout) => layout.pack(part.base, part.start, out.as_mut_ptr(), part.len),
+            }
+        }
+    }
+
+    #[inline]
+    pub fn write(self, offset: usize, bytes: &[u8]) {
+        let part = self.slice(offset, bytes.len());
+        // SAFETY: the part lies in the buffer, which its maker promised to be writable.
+        unsafe {
+            match part.layout {
+                None => ptr::copy(bytes.as_ptr(), part.base, part.len),
+                Some(layout) => layout.unpack(part.base, part.start, bytes.as_ptr(), part.len),
+            }
+        }
+    }
+
+    /// The memory itself, for the kernel to read into.
+    pub fn room(self) -> Option<&'a mut [MaybeUninit<u8>]> {
+        // SAFETY: the buffer's maker promised that nobody else touches it.
+        self.contiguous().map(|base| unsafe { slice::from_raw_parts_mut(base.cast(), self.len) })
+    }
+
+    /// Copies as many bytes as both have. If the two overlap, `self` must not start later.
+    pub fn copy_from(self, from: View) {
+        let len = self.len.min(from.len);
+        // SAFETY: both are valid for `len` bytes by their makers' promise.
+        unsafe {
+            match (self.layout, from.layout) {
+                (None, None) => ptr::copy(from.base, self.base, len),
+                (None, Some(layout)) => layout.pack(from.base, from.start, self.base, len),
+                (Some(layout), None) => layout.unpack(self.base, self.start, from.base, len),
+                (Some(_), Some(_)) => self.copy_by_steps(from, len),
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn copy_by_steps(self, from: View, len: usize) {
+        let mut bounce = [0; BOUNCE];
+        for offset in (0..len).step_by(BOUNCE) {
+            let bounce = &mut bounce[..BOUNCE.min(len - offset)];
+            from.read(offset, bounce);
+            self.write(offset, bounce);
+        }
+    }
+}
+
+/// The payload of one frame.
+pub(crate) struct Payload<'a> {
+    pub bytes: View<'a>,
+    /// Set where several peers get these bytes: a name for the message, and this frame's offset in it.
+    pub shared_as: Option<(u64, usize)>,
+}
+
+impl Source for Payload<'_> {
+    #[inline]
+    fn copy_to(&self, offset: usize, out: &mut [u8]) {
+        self.bytes.read(offset, out);
+    }
+
+    fn runs<'a>(&'a self, offset: usize, len: usize, runs: &mut Runs<'a>) {
+        let part = self.bytes.slice(offset, len);
+        let mut push = |offset: isize, len: usize| {
+            // SAFETY: this is a run of the buffer, which its maker promised to be readable.
+            runs.push(IoSlice::new(unsafe { slice::from_raw_parts(part.base.wrapping_offset(offset), len) }));
+            runs.len() < 256
+        };
+        match part.layout {
+            None => _ = push(0, len),
+            Some(layout) if layout.mean_run() >= VECTORED_RUN => layout.for_each_run(part.start, len, push),
+            Some(_) => {}
+        }
+    }
+
+    fn shared_as(&self) -> Option<(u64, usize)> {
+        self.shared_as
+    }
+}

@@ -1,0 +1,92 @@
+//! The one error type of all faces.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::Call;
+
+/// The result of a call that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What sort of thing went wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// An argument or a setting has a value that it may not have.
+    InvalidArgument,
+    /// A rank or root is not in the communicator.
+    InvalidRank,
+    /// A tag is negative.
+    InvalidTag,
+    /// The call is not allowed in this state.
+    InvalidUsage,
+    /// A message was longer than the buffer that received it.
+    Truncated,
+    /// Ranks disagree on a collective or its arguments.
+    Mismatch,
+    /// Another rank died, left or cannot be reached.
+    PeerLost,
+    /// A rank aborted the communicator.
+    Aborted,
+    /// The ranks are deadlocked, or a wait outlasted the timeout.
+    Stuck,
+    /// The operating system refused something.
+    System,
+}
+
+/// A failure. Its text names the call, the rank and the cause.
+#[derive(Clone)]
+pub struct Error(Arc<(ErrorKind, String)>);
+
+impl Error {
+    #[doc(hidden)]
+    #[cold]
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self(Arc::new((kind, message.into())))
+    }
+
+    /// What sort of thing went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.0
+    }
+
+    /// The same error, saying who met it and where.
+    #[doc(hidden)]
+    #[cold]
+    pub fn in_call(&self, call: Call, rank: u32) -> Self {
+        let place = call.location.map_or_else(String::new, |place| format!(" ({}:{})", place.file(), place.line()));
+        Self::new(self.kind(), format!("{} on rank {rank}{place}: {self}", call.name))
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.0.1)
+    }
+}
+
+/// The text itself, since this is what `main` prints when it returns an error.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<ringmesh_bootstrap::Error> for Error {
+    fn from(error: ringmesh_bootstrap::Error) -> Self {
+        let kind = match error.kind() {
+            ringmesh_bootstrap::ErrorKind::InvalidArgument => ErrorKind::InvalidArgument,
+            ringmesh_bootstrap::ErrorKind::InvalidUsage => ErrorKind::InvalidUsage,
+            ringmesh_bootstrap::ErrorKind::System => ErrorKind::System,
+        };
+        Self::new(kind, error.to_string())
+    }
+}
+
+impl From<ringmesh_datatypes::Error> for Error {
+    fn from(error: ringmesh_datatypes::Error) -> Self {
+        Self::new(ErrorKind::InvalidArgument, error.to_string())
+    }
+}

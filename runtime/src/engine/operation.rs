@@ -1,0 +1,181 @@
+//! Operations in progress, and how they end.
+
+use std::sync::Arc;
+
+use super::context::Group;
+use super::message::{ANY, Key};
+use super::state::State;
+use super::{Buffer, Result};
+
+/// Names an operation. A stale one names nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Request(pub(crate) u64);
+
+impl Request {
+    /// Stands for any operation that succeeded at once and has nothing to tell.
+    pub const COMPLETE: Self = Self(0);
+
+    #[inline]
+    pub(crate) fn slot(self) -> usize {
+        self.0 as u32 as usize
+    }
+}
+
+/// What a finished operation has to tell. Only `cancelled` has meaning for other operations than receives.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Status {
+    /// The sender's rank in the communicator.
+    pub source: u32,
+    /// The message's tag.
+    pub tag: i32,
+    /// How many packed bytes were stored; for a probe, how many were sent.
+    pub bytes: usize,
+    /// How many packed bytes were sent.
+    pub sent: usize,
+    /// The operation was cancelled before it matched.
+    pub cancelled: bool,
+    /// The message was longer than the buffer, and the rest was dropped.
+    pub truncated: bool,
+}
+
+/// Who is told when an operation ends.
+#[derive(Clone, Copy)]
+pub(crate) enum Owner {
+    Caller,
+    Nobody,
+    Step { run: u32, step: u32 },
+}
+
+pub(crate) struct Operation {
+    pub request: Request,
+    /// Its peer is a world rank. A receive keeps its wildcards here.
+    pub key: Key,
+    pub owner: Owner,
+    pub body: Body,
+}
+
+pub(crate) enum Body {
+    Send(Outbound),
+    Receive(Inbound),
+    /// The executor's slot for it.
+    Collective(u32),
+    Done(Result<Status>),
+}
+
+pub(crate) struct Outbound {
+    pub from: Buffer,
+    /// Names the bytes if other peers get them too; else 0.
+    pub shared_as: u64,
+    /// It was offered rather than sent, and so needs an answer.
+    pub offered: bool,
+    pub accepted: bool,
+}
+
+pub(crate) struct Inbound {
+    pub into: Buffer,
+    /// The world rank of the sender, once a message has matched.
+    pub sender: Option<u32>,
+    /// `sent` is the length of the whole message.
+    pub status: Status,
+    pub received: usize,
+    pub held: Vec<u8>,
+    /// For a receive from any source, to tell the sender's rank.
+    pub group: Option<Arc<Group>>,
+}
+
+impl Inbound {
+    #[inline]
+    pub fn new(into: Buffer, source: u32, group: Option<Arc<Group>>) -> Self {
+        Self { into, sender: None, status: Status { source, ..Status::default() }, received: 0, held: Vec::new(), group }
+    }
+}
+
+impl Operation {
+    /// Whether it needs frames from its peer.
+    #[inline]
+    fn listens(&self) -> bool {
+        matches!(self.body, Body::Receive(_) | Body::Send(Outbound { offered: true, .. }))
+    }
+
+    #[inline]
+    pub fn is_done(&self) -> bool {
+        matches!(self.body, Body::Done(_))
+    }
+}
+
+impl State {
+    #[inline]
+    pub fn begin(&mut self, key: Key, owner: Owner, body: Body) -> Request {
+        self.serial = self.serial.wrapping_add(1).max(1);
+        let entry = self.operations.vacant_entry();
+        let request = Request(u64::from(self.serial) << 32 | entry.key() as u64);
+        self.pending += 1;
+        if entry.insert(Operation { request, key, owner, body }).listens() {
+            if key.peer == ANY {
+                self.wildcards += 1;
+            } else {
+                let peer = &mut self.peers[key.peer as usize];
+                peer.expecting += 1;
+                if !std::mem::replace(&mut peer.listed_as_expected, true) {
+                    self.expected.push(key.peer);
+                }
+            }
+        }
+        request
+    }
+
+    #[inline]
+    pub fn operation(&mut self, request: Request) -> Option<&mut Operation> {
+        self.operations.get_mut(request.slot()).filter(|operation| operation.request == request)
+    }
+
+    /// Whether nothing is left to wait for.
+    #[inline]
+    pub fn is_done(&self, request: Request) -> bool {
+        self.operations.get(request.slot()).is_none_or(|operation| operation.request != request || operation.is_done())
+    }
+
+    /// Ends a pending operation. Nothing in the engine may still point at its buffer.
+    #[inline]
+    pub fn finish(&mut self, request: Request, outcome: Result<Status>) {
+        let operation = &mut self.operations[request.slot()];
+        if operation.listens() {
+            match operation.key.peer {
+                ANY => self.wildcards -= 1,
+                peer => self.peers[peer as usize].expecting -= 1,
+            }
+        }
+        self.pending -= 1;
+        self.finished += 1;
+        self.changes += 1;
+        match operation.owner {
+            Owner::Caller => operation.body = Body::Done(outcome),
+            Owner::Nobody => drop(self.operations.remove(request.slot())),
+            Owner::Step { run, step } => {
+                let held = match &mut operation.body {
+                    Body::Receive(inbound) => std::mem::take(&mut inbound.held),
+                    _ => Vec::new(),
+                };
+                self.operations.remove(request.slot());
+                // A step fails only together with its collective.
+                if outcome.is_ok() {
+                    self.executor.step_ended(run, step, held);
+                }
+            }
+        }
+    }
+
+    /// The outcome of an operation that is done. With `free`, its request becomes stale.
+    #[inline]
+    pub fn outcome(&mut self, request: Request, free: bool) -> Option<Result<Status>> {
+        let outcome = match self.operation(request).map(|operation| &operation.body) {
+            None => return Some(Ok(Status::default())),
+            Some(Body::Done(outcome)) => outcome.clone(),
+            Some(_) => return None,
+        };
+        if free {
+            self.operations.remove(request.slot());
+        }
+        Some(outcome)
+    }
+}
