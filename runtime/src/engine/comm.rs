@@ -56,7 +56,10 @@ impl Drop for Inner {
 pub(super) fn check_rank(role: &str, rank: u32, size: usize) -> Result<()> {
     #[cold]
     fn out_of_range(role: &str, rank: u32, size: usize) -> Error {
-        Error::new(ErrorKind::InvalidRank, format!("{role} {rank} is out of range: the communicator has ranks 0 to {}", size - 1))
+        Error::new(
+            ErrorKind::InvalidRank,
+            format!("{role} {rank} is out of range: the communicator has ranks 0 to {}", size - 1),
+        )
     }
     if (rank as usize) < size { Ok(()) } else { Err(out_of_range(role, rank, size)) }
 }
@@ -64,7 +67,13 @@ pub(super) fn check_rank(role: &str, rank: u32, size: usize) -> Result<()> {
 impl Comm {
     pub(super) fn at(engine: &Engine, state: &State, slot: usize) -> Self {
         let context = &state.contexts[slot];
-        Self(Arc::new(Inner { engine: engine.clone(), slot, id: context.id, rank: context.rank, group: context.group.clone() }))
+        Self(Arc::new(Inner {
+            engine: engine.clone(),
+            slot,
+            id: context.id,
+            rank: context.rank,
+            group: context.group.clone(),
+        }))
     }
 
     /// This rank's number in the communicator.
@@ -127,7 +136,8 @@ impl Comm {
         // SAFETY: the vector is not touched until the collective has ended.
         let output = unsafe { Buffer::of(wishes.as_mut_ptr().cast(), 2 * wishes.len(), Basic::I64) };
         self.run(call, &Collective::Allgather { input: None, output })?;
-        let mut ranks: Vec<u32> = (0..self.size()).filter(|&rank| Some(wishes[rank as usize][0]) == color.map(i64::from)).collect();
+        let mut ranks: Vec<u32> =
+            (0..self.size()).filter(|&rank| Some(wishes[rank as usize][0]) == color.map(i64::from)).collect();
         ranks.sort_by_key(|&rank| wishes[rank as usize][1]);
         Ok(self.subset(&ranks))
     }
@@ -156,7 +166,9 @@ impl Comm {
     fn key(&self, call: Call, peer: Option<u32>, tag: Option<i32>) -> Result<Key> {
         let world_rank = peer.map_or(Some(ANY), |peer| self.world_ranks().get(peer as usize).copied());
         match (world_rank, tag) {
-            (Some(peer), None | Some(0..)) => Ok(Key { context: self.0.id, peer, tag: tag.map_or(ANY, |tag| tag as u32) }),
+            (Some(peer), None | Some(0..)) => {
+                Ok(Key { context: self.0.id, peer, tag: tag.map_or(ANY, |tag| tag as u32) })
+            }
             _ => Err(self.bad_key(peer, tag).in_call(call, self.engine().rank())),
         }
     }
@@ -164,7 +176,10 @@ impl Comm {
     #[cold]
     fn bad_key(&self, peer: Option<u32>, tag: Option<i32>) -> Error {
         check_rank("rank", peer.unwrap_or(0), self.world_ranks().len()).err().unwrap_or_else(|| {
-            Error::new(ErrorKind::InvalidTag, format!("tag {} is out of range: tags are 0 to {}", tag.unwrap_or(0), i32::MAX))
+            Error::new(
+                ErrorKind::InvalidTag,
+                format!("tag {} is out of range: tags are 0 to {}", tag.unwrap_or(0), i32::MAX),
+            )
         })
     }
 
@@ -230,14 +245,22 @@ impl Comm {
     }
 
     /// Like [`Comm::probe`], and sets the message aside so that no other receive can get it.
-    pub fn probe_matched(&self, call: Call, from: Option<u32>, tag: Option<i32>, block: bool) -> Result<Option<(Message, Status)>> {
+    pub fn probe_matched(
+        &self,
+        call: Call,
+        from: Option<u32>,
+        tag: Option<i32>,
+        block: bool,
+    ) -> Result<Option<(Message, Status)>> {
         self.look_for(call, self.key(call, from, tag)?, block, true)
     }
 
     fn look_for(&self, call: Call, key: Key, block: bool, take: bool) -> Result<Option<(Message, Status)>> {
         let shared = &self.engine().shared;
         let mut state = if block { shared.enter(call) } else { shared.enter_quietly() };
-        let settled = |state: &mut State| state.contexts[self.0.slot].error.is_some() || state.arrivals.unmatched.find(key, false).is_some();
+        let settled = |state: &mut State| {
+            state.contexts[self.0.slot].error.is_some() || state.arrivals.unmatched.find(key, false).is_some()
+        };
         match (settled(&mut state), block) {
             (true, _) => state.flush(),
             (false, true) => state.wait_until(call, Awaited::Message(key), settled),
@@ -268,6 +291,8 @@ impl Comm {
     /// Starts a collective.
     pub fn start(&self, call: Call, collective: &Collective) -> Result<Request> {
         let mut state = self.enter(call)?;
-        state.start_collective(self.0.slot, call, collective, Urgency::Later).map_err(|error| error.in_call(call, state.rank))
+        state
+            .start_collective(self.0.slot, call, collective, Urgency::Later)
+            .map_err(|error| error.in_call(call, state.rank))
     }
 }

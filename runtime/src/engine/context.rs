@@ -58,7 +58,8 @@ impl State {
     /// Registers a communicator and returns its slot.
     pub fn open_context(&mut self, id: u64, group: Arc<Group>, rank: u32) -> usize {
         let error = self.faults.error_for_new(id, &group);
-        let context = Context { id, group, rank, children: 0, history: History::default(), plans: Plans::default(), error };
+        let context =
+            Context { id, group, rank, children: 0, history: History::default(), plans: Plans::default(), error };
         let slot = self.contexts.insert(context);
         self.context_slots.insert(id, slot);
         slot

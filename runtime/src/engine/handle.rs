@@ -41,11 +41,18 @@ impl Engine {
 
     /// Joins the job that `ticket` admits to.
     pub fn with_ticket(ticket: Ticket, settings: Settings) -> Result<Self> {
-        let forced = settings.algorithm.as_deref().filter(|&name| name != "auto").map(str::parse::<Algorithm>).transpose();
-        let forced = forced.map_err(|error| Error::new(ErrorKind::InvalidArgument, format!("RINGMESH_ALGORITHM: {error}")))?;
+        let forced =
+            settings.algorithm.as_deref().filter(|&name| name != "auto").map(str::parse::<Algorithm>).transpose();
+        let forced =
+            forced.map_err(|error| Error::new(ErrorKind::InvalidArgument, format!("RINGMESH_ALGORITHM: {error}")))?;
         let mut card = Card::here(&ticket);
-        let listeners = if ticket.size > 1 { Listeners::open(&settings, ticket.loopback_only, &mut card)? } else { Listeners::default() };
-        let (rank, secret, launched, program_index) = (ticket.rank, ticket.secret.clone(), ticket.launched, ticket.program_index);
+        let listeners = if ticket.size > 1 {
+            Listeners::open(&settings, ticket.loopback_only, &mut card)?
+        } else {
+            Listeners::default()
+        };
+        let (rank, secret, launched, program_index) =
+            (ticket.rank, ticket.secret.clone(), ticket.launched, ticket.program_index);
         let (cards, channel) = ticket.join(card, &settings)?;
         let (cards, channel): (Arc<[Card]>, _) = (cards.into(), channel.map(Arc::new));
 
@@ -55,13 +62,25 @@ impl Engine {
         let options = Options { rank, secret, crowded, host_timeout: settings.host_timeout };
         let mesh = Mesh::new(options, cards.clone(), listeners).map_err(refused)?;
         channel.iter().try_for_each(|channel| mesh.watch(channel.as_fd())).map_err(refused)?;
-        let mut state = State::new(rank, cards.clone(), mesh, forced, Faults::new(channel.clone(), launched, settings.timeout));
+        let mut state =
+            State::new(rank, cards.clone(), mesh, forced, Faults::new(channel.clone(), launched, settings.timeout));
         state.open_context(WORLD, Group::new(Vec::from_iter(0..cards.len() as u32)), rank);
         state.hear_coordinator();
 
         let trace = (settings.trace && launched).then(Trace::default);
         let (state, entries, attention) = (Lock::new(state), 0.into(), false.into());
-        let shared = Arc::new(Shared { state, entries, attention, crowded, rank, cards, channel, trace, launched, program_index });
+        let shared = Arc::new(Shared {
+            state,
+            entries,
+            attention,
+            crowded,
+            rank,
+            cards,
+            channel,
+            trace,
+            launched,
+            program_index,
+        });
         Ok(Self { helper: Arc::new(Helper::start(shared.clone()).map_err(refused)?), shared })
     }
 
@@ -123,7 +142,8 @@ impl Engine {
         let rank = world_ranks.iter().position(|&member| member == self.rank());
         let slot = state.open_context(id, Group::new(world_ranks), rank.unwrap_or(0) as u32);
         if rank.is_none() || world_ranks.iter().any(|&member| member >= self.size()) {
-            state.contexts[slot].error = Some(Error::new(ErrorKind::InvalidRank, "a communicator needs this rank, and only ranks of the job"));
+            state.contexts[slot].error =
+                Some(Error::new(ErrorKind::InvalidRank, "a communicator needs this rank, and only ranks of the job"));
         }
         Comm::at(self, &state, slot)
     }
@@ -177,7 +197,9 @@ impl Engine {
     /// Waits until one of the operations has ended, and returns its index. None is freed.
     pub fn wait_any(&self, call: Call, requests: &[Request]) -> Result<usize> {
         if requests.is_empty() {
-            return Err(Error::new(ErrorKind::InvalidArgument, "there is no request to wait for").in_call(call, self.rank()));
+            return Err(
+                Error::new(ErrorKind::InvalidArgument, "there is no request to wait for").in_call(call, self.rank())
+            );
         }
         let mut state = self.shared.enter(call);
         state.flush();
@@ -230,7 +252,8 @@ impl Engine {
             return Ok(());
         }
         let unattended = state.operations.iter().map(|(_, operation)| operation);
-        let unattended = unattended.filter(|operation| matches!((operation.owner, &operation.body), (Owner::Nobody, Body::Send(_))));
+        let unattended =
+            unattended.filter(|operation| matches!((operation.owner, &operation.body), (Owner::Nobody, Body::Send(_))));
         for request in Vec::from_iter(unattended.map(|operation| operation.request)) {
             // Its failure is the communicator's, and has been or will be told.
             let _ = state.wait(call, request);
@@ -242,7 +265,9 @@ impl Engine {
         for peer in state.mesh.linked().to_vec() {
             state.signal(peer, kind::GOODBYE, [0; 2]);
         }
-        state.wait_until(call, Awaited::Departure, |state| state.faults.failed.is_some() || state.owed_frames().next().is_none());
+        state.wait_until(call, Awaited::Departure, |state| {
+            state.faults.failed.is_some() || state.owed_frames().next().is_none()
+        });
         let outcome = state.faults.failed.clone().map_or(outcome, Err);
         let (channel, report) = (state.faults.channel.take(), state.snapshot(RankState::Finalized));
         state.fail_all(Error::new(ErrorKind::InvalidUsage, "this rank has finalized"));
@@ -251,7 +276,9 @@ impl Engine {
         self.helper.stop();
         self.shared.record(None);
         let verdict = channel.map_or(Ok(()), |channel| channel.send(&Up::Report(report)));
-        outcome.and(verdict.map_err(|error| Error::new(ErrorKind::Stuck, error.to_string()))).map_err(|error| error.in_call(call, self.rank()))
+        outcome
+            .and(verdict.map_err(|error| Error::new(ErrorKind::Stuck, error.to_string())))
+            .map_err(|error| error.in_call(call, self.rank()))
     }
 
     /// Ends every rank of the job with `status`. It takes no lock, so it works from inside a custom reduction.

@@ -86,7 +86,14 @@ pub(crate) struct Inbound {
 impl Inbound {
     #[inline]
     pub fn new(into: Buffer, source: u32, group: Option<Arc<Group>>) -> Self {
-        Self { into, sender: None, status: Status { source, ..Status::default() }, received: 0, held: Vec::new(), group }
+        Self {
+            into,
+            sender: None,
+            status: Status { source, ..Status::default() },
+            received: 0,
+            held: Vec::new(),
+            group,
+        }
     }
 }
 

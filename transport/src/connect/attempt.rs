@@ -62,7 +62,8 @@ impl Attempt {
     pub fn receive_byte(&self) -> io::Result<(u8, Vec<OwnedFd>)> {
         let (mut byte, mut control) = ([0], nix::cmsg_space!([RawFd; 2]));
         let mut slices = [IoSliceMut::new(&mut byte)];
-        let message = recvmsg::<()>(self.socket.as_raw_fd(), &mut slices, Some(&mut control), MsgFlags::MSG_CMSG_CLOEXEC)?;
+        let message =
+            recvmsg::<()>(self.socket.as_raw_fd(), &mut slices, Some(&mut control), MsgFlags::MSG_CMSG_CLOEXEC)?;
         if message.bytes == 0 {
             return Err(ErrorKind::UnexpectedEof.into());
         }

@@ -280,7 +280,13 @@ impl Connector {
         Ok(())
     }
 
-    fn link(&self, peer: u32, attempt: Attempt, memory: Option<(Segment, PoolView)>, at: &Registry) -> io::Result<Link> {
+    fn link(
+        &self,
+        peer: u32,
+        attempt: Attempt,
+        memory: Option<(Segment, PoolView)>,
+        at: &Registry,
+    ) -> io::Result<Link> {
         let Attempt { socket, dialed, .. } = attempt;
         let interest = if memory.is_some() { Interest::READABLE } else { Interest::READABLE | Interest::WRITABLE };
         at.reregister(&mut SourceFd(&socket.as_raw_fd()), Watched::Link(peer).into(), interest)?;
@@ -297,8 +303,7 @@ impl Connector {
 }
 
 /// The kernel takes whole seconds, up to 32,767.
-const KEEPALIVE_RANGE: (Duration, Duration) =
-    (Duration::from_secs(3), Duration::from_secs(32_767));
+const KEEPALIVE_RANGE: (Duration, Duration) = (Duration::from_secs(3), Duration::from_secs(32_767));
 
 fn is_same_user(socket: &Socket) -> bool {
     getsockopt(socket, sockopt::PeerCredentials).is_ok_and(|peer| peer.uid() == nix::unistd::geteuid().as_raw())

@@ -99,10 +99,17 @@ impl ShmLink {
     }
 
     /// Takes as much of a longer frame as it can; true once it has all.
-    pub fn write(&mut self, header: &Header, source: &(impl Source + ?Sized), pool: &mut Pool, moved: &mut u64) -> bool {
+    pub fn write(
+        &mut self,
+        header: &Header,
+        source: &(impl Source + ?Sized),
+        pool: &mut Pool,
+        moved: &mut u64,
+    ) -> bool {
         let len = header.payload_len();
         let shared = source.shared_as().filter(|_| len >= CHUNK / 2);
-        let piece = if shared.is_some() { CHUNK } else { (len / PIECES).next_power_of_two().clamp(SMALLEST_PIECE, CHUNK) };
+        let piece =
+            if shared.is_some() { CHUNK } else { (len / PIECES).next_power_of_two().clamp(SMALLEST_PIECE, CHUNK) };
         let before = self.written;
         while self.written < len && self.writer.has_room() {
             let size = piece.min(len - self.written);
@@ -176,7 +183,11 @@ impl ShmLink {
 
     /// Returns everything to the pool, for a peer that will read no more.
     pub fn close(self, pool: &mut Pool) {
-        self.lent.iter().map(|lent| lent.chunk).chain(self.open.map(|open| open.0)).for_each(|chunk| pool.release(chunk));
+        self.lent
+            .iter()
+            .map(|lent| lent.chunk)
+            .chain(self.open.map(|open| open.0))
+            .for_each(|chunk| pool.release(chunk));
     }
 
     #[inline]

@@ -63,7 +63,11 @@ impl Run {
 
     #[inline]
     fn signature_of(&self, part: Part) -> Signature {
-        if self.per_pair { self.signature.with_data(&self.buffers[part.buffer as usize], part.len) } else { self.signature }
+        if self.per_pair {
+            self.signature.with_data(&self.buffers[part.buffer as usize], part.len)
+        } else {
+            self.signature
+        }
     }
 
     #[inline]
@@ -80,7 +84,12 @@ impl Run {
     fn fold(&self, step: u32) -> Option<Fold<'_>> {
         let Act::Receive { into, folding: Some(folding), .. } = self.act(step) else { return None };
         let wide = [into.wide, folding.with.wide, folding.incoming_wide];
-        Some(Fold { reducer: self.reducer.as_ref()?, with: self.view(folding.with), wide, incoming_left: folding.incoming_left })
+        Some(Fold {
+            reducer: self.reducer.as_ref()?,
+            with: self.view(folding.with),
+            wide,
+            incoming_left: folding.incoming_left,
+        })
     }
 
     #[inline]
@@ -118,7 +127,9 @@ impl Run {
                 let operands = [into, left, right];
                 reducer.combine(operands.map(|part| self.view(part)), count, operands.map(|part| part.wide));
             }
-            (Act::Average { data }, Some(Reducer::Builtin(kernel))) => data::average(kernel, self.view(data), data.wide, self.ranks),
+            (Act::Average { data }, Some(Reducer::Builtin(kernel))) => {
+                data::average(kernel, self.view(data), data.wide, self.ranks)
+            }
             _ => unreachable!("a plan reduces only when its shape does"),
         }
     }
@@ -137,7 +148,14 @@ pub(crate) struct Executor {
 
 impl Executor {
     pub fn new(forced: Option<Algorithm>) -> Self {
-        Self { forced, on_callers_thread: true, runs: Vec::new(), idle: Vec::with_capacity(8), ready: Vec::with_capacity(8), names: 1 }
+        Self {
+            forced,
+            on_callers_thread: true,
+            runs: Vec::new(),
+            idle: Vec::with_capacity(8),
+            ready: Vec::with_capacity(8),
+            names: 1,
+        }
     }
 
     /// Sets up a run and returns its slot.
@@ -263,7 +281,9 @@ impl State {
                 run.reduce_staged();
             }
             let step = run.next;
-            let Some(instruction) = run.program.instructions.get(step as usize) else { return run.in_flight.is_empty() };
+            let Some(instruction) = run.program.instructions.get(step as usize) else {
+                return run.in_flight.is_empty();
+            };
             if run.in_flight.front().is_some_and(|&oldest| oldest < instruction.after) {
                 return false;
             }
@@ -273,7 +293,12 @@ impl State {
                 Act::Send { to, from, same_as } => {
                     let envelope = Envelope { key: run.key(to), signature: run.signature_of(from) };
                     let shared_as = same_as.map_or(0, |first| run.first_name + u64::from(first));
-                    let manner = Manner { offer_from: self.limits.eager_in_collective, nonblocking: urgency == Urgency::Later, shared_as, owner };
+                    let manner = Manner {
+                        offer_from: self.limits.eager_in_collective,
+                        nonblocking: urgency == Urgency::Later,
+                        shared_as,
+                        owner,
+                    };
                     let from = run.buffer(from);
                     if self.send(envelope, &from, manner) != Request::COMPLETE {
                         self.executor.runs[slot as usize].in_flight.push_back(step);
@@ -281,7 +306,10 @@ impl State {
                 }
                 Act::Receive { from, into, len, may_linger, .. } => {
                     let key = run.key(from);
-                    if len > AT_ONCE || run.is_custom() || !self.receive_step_at_once(slot, step, key, urgency == Urgency::Linger && may_linger) {
+                    if len > AT_ONCE
+                        || run.is_custom()
+                        || !self.receive_step_at_once(slot, step, key, urgency == Urgency::Linger && may_linger)
+                    {
                         let run = &mut self.executor.runs[slot as usize];
                         run.in_flight.push_back(step);
                         let inbound = Inbound::new(run.buffer(into), 0, None);
@@ -301,7 +329,8 @@ impl State {
         if header.payload_len() != len || run.signature_of(into).0 != header.arguments {
             return false;
         }
-        let mut landing = Landing { into: run.view(into), fold: run.fold(step), received: &mut 0, held: &mut Vec::new() };
+        let mut landing =
+            Landing { into: run.view(into), fold: run.fold(step), received: &mut 0, held: &mut Vec::new() };
         let whole = self.mesh.read(key.peer, len, &mut landing);
         self.took_at_once(key.peer, &header, whole);
         whole

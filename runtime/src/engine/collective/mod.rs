@@ -19,19 +19,60 @@ pub enum Collective {
     Barrier,
     /// A barrier that pairs only with its like, so that finalizing never stands in for a user's barrier.
     FinalBarrier,
-    Broadcast { buffer: Buffer, root: u32 },
-    Reduce { input: Option<Buffer>, output: Buffer, reducer: Reducer, root: u32 },
-    Allreduce { input: Option<Buffer>, output: Buffer, reducer: Reducer },
-    Scan { input: Option<Buffer>, output: Buffer, reducer: Reducer, exclusive: bool },
+    Broadcast {
+        buffer: Buffer,
+        root: u32,
+    },
+    Reduce {
+        input: Option<Buffer>,
+        output: Buffer,
+        reducer: Reducer,
+        root: u32,
+    },
+    Allreduce {
+        input: Option<Buffer>,
+        output: Buffer,
+        reducer: Reducer,
+    },
+    Scan {
+        input: Option<Buffer>,
+        output: Buffer,
+        reducer: Reducer,
+        exclusive: bool,
+    },
     /// In place, `output` is the whole vector, and the result goes to this rank's block or, with `at_front`, to the
     /// start. Uneven `counts` are in packed bytes.
-    ReduceScatter { input: Option<Buffer>, output: Buffer, reducer: Reducer, counts: Option<Vec<usize>>, at_front: bool },
-    Gather { input: Option<Buffer>, output: Buffer, root: u32 },
+    ReduceScatter {
+        input: Option<Buffer>,
+        output: Buffer,
+        reducer: Reducer,
+        counts: Option<Vec<usize>>,
+        at_front: bool,
+    },
+    Gather {
+        input: Option<Buffer>,
+        output: Buffer,
+        root: u32,
+    },
     /// An `output` of `None` means in place.
-    Scatter { input: Buffer, output: Option<Buffer>, root: u32 },
-    Allgather { input: Option<Buffer>, output: Buffer },
-    AllToAll { input: Option<Buffer>, output: Buffer },
+    Scatter {
+        input: Buffer,
+        output: Option<Buffer>,
+        root: u32,
+    },
+    Allgather {
+        input: Option<Buffer>,
+        output: Buffer,
+    },
+    AllToAll {
+        input: Option<Buffer>,
+        output: Buffer,
+    },
     /// Any pattern of messages: the `v`, `w`, neighbourhood and intercommunicator forms. They pair in list order per
     /// peer. With a reducer all receives name one buffer: the first is stored, and the others are reduced on its right.
-    Exchange { sends: Vec<(u32, Buffer)>, receives: Vec<(u32, Buffer)>, reducer: Option<Reducer> },
+    Exchange {
+        sends: Vec<(u32, Buffer)>,
+        receives: Vec<(u32, Buffer)>,
+        reducer: Option<Reducer>,
+    },
 }

@@ -32,12 +32,31 @@ pub(super) struct Folding {
 #[derive(Clone, Copy)]
 pub(super) enum Act {
     /// `same_as` is the first of several steps in a row that send these bytes.
-    Send { to: u32, from: Part, same_as: Option<u32> },
+    Send {
+        to: u32,
+        from: Part,
+        same_as: Option<u32>,
+    },
     /// `len` bytes will come. `may_linger` says that waiting for them holds up no send.
-    Receive { from: u32, into: Part, len: usize, folding: Option<Folding>, may_linger: bool },
-    Reduce { left: Part, right: Part, into: Part },
-    Copy { from: Part, into: Part },
-    Average { data: Part },
+    Receive {
+        from: u32,
+        into: Part,
+        len: usize,
+        folding: Option<Folding>,
+        may_linger: bool,
+    },
+    Reduce {
+        left: Part,
+        right: Part,
+        into: Part,
+    },
+    Copy {
+        from: Part,
+        into: Part,
+    },
+    Average {
+        data: Part,
+    },
 }
 
 pub(super) struct Instruction {
@@ -64,18 +83,30 @@ impl Program {
                 Place::Scratch => (2, false),
                 Place::Wide => (3, true),
             };
+            // An empty span may name a buffer that this rank does not have.
+            let (buffer, start) = if len == 0 { (0, 0) } else { (buffer, start) };
             Part { buffer, wide, start: start * size(wide), len: len * size(wide) }
         };
-        let receive = |from: u32, into, len, folding| Act::Receive { from: world_ranks[from as usize], into, len, folding, may_linger: false };
+        let receive = |from: u32, into, len, folding| Act::Receive {
+            from: world_ranks[from as usize],
+            into,
+            len,
+            folding,
+            may_linger: false,
+        };
         let instructions = plan.steps.iter().map(|step| {
             let act = match step.action {
-                Action::Send { to, from } => Act::Send { to: world_ranks[to as usize], from: part(from), same_as: None },
+                Action::Send { to, from } => {
+                    Act::Send { to: world_ranks[to as usize], from: part(from), same_as: None }
+                }
                 Action::Recv { from, into } => receive(from, part(into), part(into).len, None),
                 Action::RecvReduce { from, with, into, incoming_wide, incoming_left } => {
                     let folding = Folding { with: part(with), incoming_wide, incoming_left };
                     receive(from, part(into), into.len * size(incoming_wide), Some(folding))
                 }
-                Action::Reduce { left, right, into } => Act::Reduce { left: part(left), right: part(right), into: part(into) },
+                Action::Reduce { left, right, into } => {
+                    Act::Reduce { left: part(left), right: part(right), into: part(into) }
+                }
                 Action::Copy { from, into } => Act::Copy { from: part(from), into: part(into) },
                 Action::Average { span } => Act::Average { data: part(span) },
             };
@@ -85,8 +116,15 @@ impl Program {
     }
 
     /// The program of an exchange, whose buffers are those of `sends` and then those of `receives`.
-    pub fn exchange(sends: &[(u32, Buffer)], receives: &[(u32, Buffer)], reduces: bool, rank: u32, world_ranks: &[u32]) -> Result<Self> {
-        let whole = |index: usize, buffer: &Buffer| Part { buffer: index as u32, wide: false, start: 0, len: buffer.len() };
+    pub fn exchange(
+        sends: &[(u32, Buffer)],
+        receives: &[(u32, Buffer)],
+        reduces: bool,
+        rank: u32,
+        world_ranks: &[u32],
+    ) -> Result<Self> {
+        let whole =
+            |index: usize, buffer: &Buffer| Part { buffer: index as u32, wide: false, start: 0, len: buffer.len() };
         let (mut instructions, mut to_self) = (Vec::new(), VecDeque::new());
         let mut order: Vec<usize> = (0..sends.len()).collect();
         // Each rank starts with its next neighbour, so that not all send to rank 0 first. The sort is stable.
@@ -96,7 +134,10 @@ impl Program {
             if to == rank {
                 to_self.push_back(from);
             } else {
-                instructions.push(Instruction { act: Act::Send { to: world_ranks[to as usize], from, same_as: None }, after: 0 });
+                instructions.push(Instruction {
+                    act: Act::Send { to: world_ranks[to as usize], from, same_as: None },
+                    after: 0,
+                });
             }
         }
         for (number, (from, buffer)) in receives.iter().enumerate() {
@@ -183,7 +224,11 @@ fn topology_of(world_ranks: &[u32], cards: &[Card]) -> Topology {
     let (mut hosts, mut islands, mut crowded) = (Vec::new(), Vec::new(), false);
     for (rank, card) in (0..).zip(world_ranks.iter().map(|&world_rank| &cards[world_rank as usize])) {
         hosts.push(*first_on_host.entry(card.host_key).or_insert(rank));
-        islands.push(if card.local_socket.is_some() { *first_sharing.entry(card.host_key).or_insert(rank) } else { rank });
+        islands.push(if card.local_socket.is_some() {
+            *first_sharing.entry(card.host_key).or_insert(rank)
+        } else {
+            rank
+        });
         crowded |= population[&card.host_key] > card.cores;
     }
     Topology::new(islands, hosts, crowded)

@@ -133,7 +133,9 @@ impl Signature {
             Some(Some(basic)) => parts.push(format!("count {}, type {}", bytes / basic.size() as u64, basic.name())),
             Some(None) => parts.push(format!("{bytes} bytes of the mixed type {:06x}", self.get(MIXTURE_HASH))),
             None if bytes > 0 => parts.push(format!("{bytes} bytes")),
-            None if self.get(VERB) > Verb::Finalize as u64 && self.get(VERB) != Verb::Exchange as u64 => parts.push("count 0".into()),
+            None if self.get(VERB) > Verb::Finalize as u64 && self.get(VERB) != Verb::Exchange as u64 => {
+                parts.push("count 0".into())
+            }
             None => {}
         }
         if let Some(code) = (self.get(OP) as u8).checked_sub(1) {
@@ -204,7 +206,9 @@ impl State {
         if key.context & 1 == 0 {
             return true;
         }
-        let own = self.context_of(key.context).and_then(|context| context.history.calls().find(|call| tag_of(call.0) == key.tag));
+        let own = self
+            .context_of(key.context)
+            .and_then(|context| context.history.calls().find(|call| tag_of(call.0) == key.tag));
         match own {
             // The data of an exchange differs from pair to pair.
             Some((_, ours, _)) if ours.get(VERB) == Verb::Exchange as u64 && ours.get(VERB) == theirs.get(VERB) => true,
@@ -237,7 +241,9 @@ impl State {
     pub fn check_leftovers(&mut self) -> Result<()> {
         let healthy = |key: Key| self.context_of(key.context).is_some_and(|context| context.error.is_none());
         let mut waiting = self.arrivals.all.iter().map(|(_, arrival)| arrival);
-        let Some(left) = waiting.find(|arrival| arrival.key.context & 1 == 1 && healthy(arrival.key)) else { return Ok(()) };
+        let Some(left) = waiting.find(|arrival| arrival.key.context & 1 == 1 && healthy(arrival.key)) else {
+            return Ok(());
+        };
         let (key, theirs) = (left.key, left.signature);
         if self.check_early(key, theirs) {
             self.mismatch(key, Signature::new(Verb::Finalize, None, None), theirs);

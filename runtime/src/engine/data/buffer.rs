@@ -33,8 +33,14 @@ unsafe impl Sync for Buffer {}
 
 impl Buffer {
     /// No memory at all.
-    pub const EMPTY: Self =
-        Self { base: ptr::dangling_mut(), start: 0, len: 0, datatype: None, basic: Some(Basic::Byte), scattered: false };
+    pub const EMPTY: Self = Self {
+        base: ptr::dangling_mut(),
+        start: 0,
+        len: 0,
+        datatype: None,
+        basic: Some(Basic::Byte),
+        scattered: false,
+    };
 
     /// `count` elements of a basic type.
     ///

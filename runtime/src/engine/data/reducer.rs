@@ -68,7 +68,8 @@ impl Reducer {
         let mut packed = sizes.map(|size| vec![0u128; (step * size).div_ceil(16)]);
         for first in (0..count).step_by(step) {
             let count = step.min(count - first);
-            let mut sized = packed.iter_mut().zip(sizes).map(|(words, size)| &mut bytemuck::cast_slice_mut(words)[..count * size]);
+            let mut sized =
+                packed.iter_mut().zip(sizes).map(|(words, size)| &mut bytemuck::cast_slice_mut(words)[..count * size]);
             let [into, left, right]: [&mut [u8]; 3] = std::array::from_fn(|_| sized.next().unwrap_or_default());
             operands[1].read(first * sizes[1], left);
             operands[2].read(first * sizes[2], right);

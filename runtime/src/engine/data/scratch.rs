@@ -20,13 +20,16 @@ impl Scratch {
     pub fn lend(&mut self, lens: [usize; 2]) -> Result<[Buffer; 2]> {
         let lines = lens.map(|len| len.div_ceil(size_of::<Line>()));
         if let Some(missing) = (lines[0] + lines[1]).checked_sub(self.0.len()) {
-            let out_of_memory = |_| Error::new(ErrorKind::System, format!("out of memory for {} bytes of scratch", lens[0] + lens[1]));
+            let out_of_memory =
+                |_| Error::new(ErrorKind::System, format!("out of memory for {} bytes of scratch", lens[0] + lens[1]));
             self.0.try_reserve_exact(missing).map_err(out_of_memory)?;
             self.0.resize(lines[0] + lines[1], Line([0; 64]));
         }
         let base = self.0.as_mut_ptr();
         // SAFETY: both ranges lie in the vector, which the run that owns it leaves alone until its steps have ended.
-        Ok(unsafe { [Buffer::of(base.cast(), lens[0], Basic::Byte), Buffer::of(base.add(lines[0]).cast(), lens[1], Basic::Byte)] })
+        Ok(unsafe {
+            [Buffer::of(base.cast(), lens[0], Basic::Byte), Buffer::of(base.add(lines[0]).cast(), lens[1], Basic::Byte)]
+        })
     }
 
     #[inline]

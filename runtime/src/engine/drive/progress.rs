@@ -92,7 +92,8 @@ impl State {
             peer.listed_as_expected = peer.expecting > 0;
             peer.listed_as_expected
         });
-        let poll = self.mesh.is_dialing() || self.expected.iter().map(|&from| self.reads_needed(from)).sum::<usize>() > READ_BLINDLY;
+        let poll = self.mesh.is_dialing()
+            || self.expected.iter().map(|&from| self.reads_needed(from)).sum::<usize>() > READ_BLINDLY;
         if poll {
             self.mesh.poll();
         }

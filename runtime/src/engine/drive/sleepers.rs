@@ -22,7 +22,8 @@ impl Bell {
 
     /// Sleeps until the bell rings, `also` is readable, a signal comes or the time is up.
     pub fn sleep(&self, also: Option<RawFd>, until: Option<Instant>) {
-        let mut files = [self.0.as_raw_fd(), also.unwrap_or(-1)].map(|fd| libc::pollfd { fd, events: libc::POLLIN, revents: 0 });
+        let mut files =
+            [self.0.as_raw_fd(), also.unwrap_or(-1)].map(|fd| libc::pollfd { fd, events: libc::POLLIN, revents: 0 });
         let milliseconds = |until: Instant| until.saturating_duration_since(Instant::now()).as_micros().div_ceil(1000);
         let timeout = until.map_or(-1, |until| milliseconds(until).min(i32::MAX as u128) as i32);
         // SAFETY: the array has the two entries that the call is told of.

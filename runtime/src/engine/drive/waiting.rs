@@ -176,7 +176,9 @@ impl Entered<'_> {
         }
         let bell = match self.sleepers.spare.pop().map_or_else(Bell::new, Ok) {
             Ok(bell) => bell,
-            Err(error) => return self.fail_all(Error::new(ErrorKind::System, format!("cannot wait: {error}; raise `ulimit -n`"))),
+            Err(error) => {
+                return self.fail_all(Error::new(ErrorKind::System, format!("cannot wait: {error}; raise `ulimit -n`")));
+            }
         };
         let (activity, descriptor) = (self.activity(), self.mesh.descriptor());
         let until = until.into_iter().chain(self.faults.next_deadline()).min();

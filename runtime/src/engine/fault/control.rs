@@ -53,7 +53,9 @@ impl State {
                 }
                 Ok(Some(Down::Abort { status })) => end_process(status, None),
                 Ok(Some(_)) => {}
-                Err(_) if self.faults.launched => end_process(1, Some(&format!("rank {} has lost its launcher", self.rank))),
+                Err(_) if self.faults.launched => {
+                    end_process(1, Some(&format!("rank {} has lost its launcher", self.rank)))
+                }
                 Err(_) => self.faults.channel = None,
             }
         }

@@ -73,7 +73,8 @@ impl Faults {
 
     /// The error with which a new communicator is born, if any.
     pub fn error_for_new(&mut self, id: u64, group: &Group) -> Option<Error> {
-        let lost = || self.lost.iter().find(|(peer, _)| group.rank_of(**peer).is_some()).map(|(_, error)| error.clone());
+        let lost =
+            || self.lost.iter().find(|(peer, _)| group.rank_of(**peer).is_some()).map(|(_, error)| error.clone());
         self.failed.clone().or_else(lost).or_else(|| self.early.remove(&id))
     }
 

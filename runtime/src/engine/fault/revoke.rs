@@ -51,8 +51,16 @@ impl State {
         let error = self.faults.lost.entry(peer).or_insert_with(|| Error::new(ErrorKind::PeerLost, why)).clone();
         self.faults.suspects.retain(|suspect| suspect.peer != peer);
         // Operations outlive their communicator's handle, and then nothing says who its members were.
-        let orphans = self.operations.iter().map(|(_, operation)| operation.key.context & !1).filter(|id| !self.context_slots.contains_key(id));
-        let shared = self.contexts.iter().filter(|(_, context)| context.group.rank_of(peer).is_some()).map(|(_, context)| context.id);
+        let orphans = self
+            .operations
+            .iter()
+            .map(|(_, operation)| operation.key.context & !1)
+            .filter(|id| !self.context_slots.contains_key(id));
+        let shared = self
+            .contexts
+            .iter()
+            .filter(|(_, context)| context.group.rank_of(peer).is_some())
+            .map(|(_, context)| context.id);
         let mut doomed: Vec<u64> = orphans.chain(shared).collect();
         doomed.sort_unstable();
         doomed.dedup();
@@ -62,8 +70,13 @@ impl State {
 
     fn fail_operations(&mut self, error: &Error, doomed: impl Fn(Key) -> bool) {
         self.changes += 1;
-        let pending = self.operations.iter().map(|(_, operation)| operation).filter(|operation| !operation.is_done() && doomed(operation.key));
-        let mut requests: Vec<(bool, Request)> = pending.map(|operation| (!matches!(operation.owner, Owner::Step { .. }), operation.request)).collect();
+        let pending = self
+            .operations
+            .iter()
+            .map(|(_, operation)| operation)
+            .filter(|operation| !operation.is_done() && doomed(operation.key));
+        let mut requests: Vec<(bool, Request)> =
+            pending.map(|operation| (!matches!(operation.owner, Owner::Step { .. }), operation.request)).collect();
         self.posted.remove_where(|key, _| doomed(key));
         for peer in 0..self.peers.len() {
             self.unlend(peer as u32, &doomed);

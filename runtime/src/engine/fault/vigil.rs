@@ -117,10 +117,14 @@ impl State {
     pub fn snapshot(&self, state: RankState) -> Report {
         let traffic = (0..).zip(&self.peers).filter(|(_, peer)| peer.sent + peer.received > 0);
         let healthy = self.contexts.iter().map(|(_, context)| context).filter(|context| context.error.is_none());
-        let histories = healthy.map(|context| (context.id, &context.history)).chain(self.faults.freed.iter().map(|freed| (freed.0, &freed.1)));
+        let histories = healthy
+            .map(|context| (context.id, &context.history))
+            .chain(self.faults.freed.iter().map(|freed| (freed.0, &freed.1)));
         Report {
             state,
-            traffic: traffic.map(|(rank, peer)| Traffic { peer: rank, sent: peer.sent, received: peer.received }).collect(),
+            traffic: traffic
+                .map(|(rank, peer)| Traffic { peer: rank, sent: peer.sent, received: peer.received })
+                .collect(),
             marks: histories.flat_map(|(id, history)| history.marks(id)).collect(),
         }
     }
@@ -146,7 +150,8 @@ impl State {
         // Whatever frees one step may start others, and those may free the ranks that are waited for.
         let steps = self.operations.iter().filter(|(_, operation)| matches!(operation.owner, Owner::Step { .. }));
         also.extend(steps.map(|(_, step)| step.key.peer).filter(|peer| !needs.contains(peer)));
-        let alone = self.faults.one_caller || thread_count().is_some_and(|threads| threads <= self.faults.waits.len() + 1);
+        let alone =
+            self.faults.one_caller || thread_count().is_some_and(|threads| threads <= self.faults.waits.len() + 1);
         RankState::Waiting(Wait {
             epoch: self.changes,
             call: oldest.call.name.into(),
@@ -161,13 +166,19 @@ impl State {
 
     /// The peers for which this rank still holds frames.
     pub fn owed_frames(&self) -> impl Iterator<Item = u32> {
-        (0..).zip(&self.peers).filter(|&(rank, peer)| !peer.outgoing.is_empty() || self.mesh.holds_frames_for(rank)).map(|(rank, _)| rank)
+        (0..)
+            .zip(&self.peers)
+            .filter(|&(rank, peer)| !peer.outgoing.is_empty() || self.mesh.holds_frames_for(rank))
+            .map(|(rank, _)| rank)
     }
 
     fn could_end(&self, operation: &Operation) -> Vec<u32> {
         match &operation.body {
             Body::Collective(own) => {
-                let steps = self.operations.iter().filter(|(_, step)| matches!(step.owner, Owner::Step { run, .. } if run == *own));
+                let steps = self
+                    .operations
+                    .iter()
+                    .filter(|(_, step)| matches!(step.owner, Owner::Step { run, .. } if run == *own));
                 steps.map(|(_, step)| step.key.peer).collect()
             }
             Body::Receive(inbound) => match (inbound.sender, &inbound.group) {
@@ -192,14 +203,18 @@ impl State {
     }
 
     fn detail(&self, waiting: &Waiting) -> String {
-        let tagged = |verb: &str, key: Key| if key.tag == ANY { format!("{verb}, any tag") } else { format!("{verb}, tag {}", key.tag) };
+        let tagged = |verb: &str, key: Key| {
+            if key.tag == ANY { format!("{verb}, any tag") } else { format!("{verb}, tag {}", key.tag) }
+        };
         let operation = waiting.requests.first().and_then(|request| self.operations.get(request.slot()));
         match (waiting.message, operation) {
             (Some(key), _) => tagged("probe", key),
             (_, Some(_)) if waiting.requests.len() > 1 => format!("any of {} requests", waiting.requests.len()),
             (_, Some(Operation { body: Body::Collective(run), .. })) => self.executor.describe(*run),
             (_, Some(Operation { body: Body::Receive(_), key, .. })) => tagged("receive", *key),
-            (_, Some(Operation { body: Body::Send(outbound), key, .. })) => tagged(&format!("send of {}", outbound.from.describe()), *key),
+            (_, Some(Operation { body: Body::Send(outbound), key, .. })) => {
+                tagged(&format!("send of {}", outbound.from.describe()), *key)
+            }
             _ => String::new(),
         }
     }

@@ -50,7 +50,8 @@ impl State {
     /// Files a message that no receive wants yet.
     pub(super) fn hold(&mut self, key: Key, signature: Signature, len: usize, offer: Option<u64>) -> usize {
         let room = if offer.is_some() { 0 } else { len };
-        let mut bytes = if room >= WORTH_KEEPING { self.arrivals.spares.pop().unwrap_or_default() } else { Bytes::new() };
+        let mut bytes =
+            if room >= WORTH_KEEPING { self.arrivals.spares.pop().unwrap_or_default() } else { Bytes::new() };
         bytes.reserve_exact(room);
         let slot = self.arrivals.all.insert(Arrival { key, signature, len, offer, bytes });
         self.arrivals.unmatched.push(key, slot);

@@ -47,7 +47,9 @@ impl State {
             let peer = &mut self.peers[from as usize];
             let mut incoming = match peer.incoming.take() {
                 Some(incoming) => incoming,
-                None if peer.expecting == 0 && (patient || (self.finished != finished && self.wildcards == 0)) => return,
+                None if peer.expecting == 0 && (patient || (self.finished != finished && self.wildcards == 0)) => {
+                    return;
+                }
                 None => {
                     let Some(header) = self.mesh.peek(from) else { return };
                     match self.route(from, &header) {
@@ -62,7 +64,9 @@ impl State {
                     Some(mut landing) => self.mesh.read(from, len, &mut landing),
                     None => unreachable!("a receive ended in the middle of a frame"),
                 },
-                Destination::Arrival(slot) => self.mesh.read(from, len, &mut Append(&mut self.arrivals.all[*slot].bytes)),
+                Destination::Arrival(slot) => {
+                    self.mesh.read(from, len, &mut Append(&mut self.arrivals.all[*slot].bytes))
+                }
                 Destination::Note(bytes) => self.mesh.read(from, len, bytes),
                 Destination::Nowhere => self.mesh.read(from, len, &mut Discard),
             };
@@ -103,7 +107,9 @@ impl State {
                 Ok(destination)
             }
             kind::DATA => match self.operation(Request(header.arguments[0])).map(|operation| &operation.body) {
-                Some(Body::Receive(inbound)) if inbound.sender == Some(from) && len <= inbound.status.sent - inbound.received => {
+                Some(Body::Receive(inbound))
+                    if inbound.sender == Some(from) && len <= inbound.status.sent - inbound.received =>
+                {
                     Ok(Destination::Receive(Request(header.arguments[0])))
                 }
                 Some(Body::Receive(_)) => Err("data that nobody asked for"),
@@ -117,11 +123,18 @@ impl State {
 
     /// Finds the receive for a message of `len` bytes, or files the message.
     #[inline]
-    fn match_message(&mut self, from: u32, header: &Header, len: usize, offer: Option<u64>) -> Result<Destination, &'static str> {
+    fn match_message(
+        &mut self,
+        from: u32,
+        header: &Header,
+        len: usize,
+        offer: Option<u64>,
+    ) -> Result<Destination, &'static str> {
         if header.tag > i32::MAX as u32 {
             return Err("a negative tag");
         }
-        let (key, signature) = (Key { context: header.context, peer: from, tag: header.tag }, Signature(header.arguments));
+        let (key, signature) =
+            (Key { context: header.context, peer: from, tag: header.tag }, Signature(header.arguments));
         Ok(match self.posted.find(key, true) {
             Some(request) if self.bind(request, key, signature, len) => Destination::Receive(request),
             None if self.check_early(key, signature) => Destination::Arrival(self.hold(key, signature, len, offer)),
@@ -133,7 +146,8 @@ impl State {
         let [first, second] = header.arguments;
         match header.kind() {
             kind::OFFER => {
-                let [len, offer] = bytemuck::try_pod_read_unaligned::<[u64; 2]>(bytes).map_err(|_| "a malformed offer")?;
+                let [len, offer] =
+                    bytemuck::try_pod_read_unaligned::<[u64; 2]>(bytes).map_err(|_| "a malformed offer")?;
                 if let Destination::Receive(request) = self.match_message(from, header, len as usize, Some(offer))? {
                     self.signal(from, kind::ACCEPT, [offer, request.0]);
                 }
@@ -151,7 +165,9 @@ impl State {
             }
             kind::WITHDRAW => {
                 let all = &self.arrivals.all;
-                for slot in self.arrivals.unmatched.remove_where(|key, slot| key.peer == from && all[slot].offer == Some(first)) {
+                for slot in
+                    self.arrivals.unmatched.remove_where(|key, slot| key.peer == from && all[slot].offer == Some(first))
+                {
                     self.release(slot, Destination::Nowhere);
                     self.signal(from, kind::WITHDRAWN, [first, 0]);
                 }

@@ -84,7 +84,8 @@ impl<T: Copy, const PATTERNS: bool> Queue<T, PATTERNS> {
 
     /// Removes the entries that `unwanted` picks. This walks the whole queue.
     pub fn remove_where(&mut self, mut unwanted: impl FnMut(Key, T) -> bool) -> Vec<T> {
-        let ages: Vec<u64> = self.filed.iter().filter(|(_, entry)| unwanted(entry.0, entry.1)).map(|(&age, _)| age).collect();
+        let ages: Vec<u64> =
+            self.filed.iter().filter(|(_, entry)| unwanted(entry.0, entry.1)).map(|(&age, _)| age).collect();
         let mut removed: Vec<T> = ages.into_iter().filter_map(|age| self.unfile(age)).collect();
         self.recent.retain(|&(key, value)| {
             let remove = unwanted(key, value);
@@ -151,8 +152,12 @@ mod tests {
                 list.retain(|entry| entry.0 != stored);
             } else {
                 let take = verb > 12;
-                let place = list.iter().position(|&(key, _)| if PATTERNS { key.admits(sought) } else { sought.admits(key) });
-                assert_eq!(queue.find(sought, take), place.map(|place| if take { list.remove(place).1 } else { list[place].1 }));
+                let place =
+                    list.iter().position(|&(key, _)| if PATTERNS { key.admits(sought) } else { sought.admits(key) });
+                assert_eq!(
+                    queue.find(sought, take),
+                    place.map(|place| if take { list.remove(place).1 } else { list[place].1 })
+                );
             }
         }
     }

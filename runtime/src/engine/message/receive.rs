@@ -67,7 +67,8 @@ impl State {
         }
         if let Body::Receive(inbound) = &mut self.operations[request.slot()].body {
             let source = inbound.group.as_ref().and_then(|group| group.rank_of(message.peer));
-            inbound.status = Status::of_message(source.unwrap_or(inbound.status.source), message.tag, len, inbound.into.len());
+            inbound.status =
+                Status::of_message(source.unwrap_or(inbound.status.source), message.tag, len, inbound.into.len());
             inbound.sender = Some(message.peer);
         }
         true
@@ -89,7 +90,12 @@ impl State {
     #[inline(always)]
     pub fn ready_at_once(&mut self, key: Key, linger: bool) -> Option<Header> {
         let peer = self.peers.get(key.peer as usize)?;
-        if peer.expecting != 0 || peer.unexpected != 0 || self.wildcards != 0 || peer.incoming.is_some() || !self.mesh.is_shared(key.peer) {
+        if peer.expecting != 0
+            || peer.unexpected != 0
+            || self.wildcards != 0
+            || peer.incoming.is_some()
+            || !self.mesh.is_shared(key.peer)
+        {
             return None;
         }
         let mut glances = if linger && self.pending == 0 && self.backlog.is_empty() { GLANCES } else { 0 };
@@ -104,7 +110,8 @@ impl State {
             std::hint::spin_loop();
         };
         let tagged = header.tag == key.tag || key.tag == ANY;
-        (header.kind() == kind::EAGER && header.context == key.context && tagged && header.payload_len() <= AT_ONCE).then_some(header)
+        (header.kind() == kind::EAGER && header.context == key.context && tagged && header.payload_len() <= AT_ONCE)
+            .then_some(header)
     }
 
     #[inline(always)]

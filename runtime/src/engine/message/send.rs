@@ -41,7 +41,10 @@ pub(crate) struct Outgoing {
 enum Content {
     Owned(Vec<u8>),
     /// Part of a pending send's buffer.
-    Lent { request: Request, offset: usize },
+    Lent {
+        request: Request,
+        offset: usize,
+    },
 }
 
 fn payload(from: &Buffer, offset: usize, len: usize, shared_as: u64) -> Payload<'_> {
@@ -54,7 +57,9 @@ impl State {
     pub fn send(&mut self, envelope: Envelope, from: &Buffer, manner: Manner) -> Request {
         let (key, len) = (envelope.key, from.len());
         let cost = len + ENVELOPE_COST;
-        if len >= manner.offer_from || (self.peers[key.peer as usize].credit < cost && !self.look_for_credit(key.peer, cost)) {
+        if len >= manner.offer_from
+            || (self.peers[key.peer as usize].credit < cost && !self.look_for_credit(key.peer, cost))
+        {
             return self.offer(envelope, from, manner);
         }
         let peer = &mut self.peers[key.peer as usize];
@@ -66,7 +71,9 @@ impl State {
             peer.burst > UNDELAYED
         };
         let header = Header::new(kind::EAGER, len, key.context, key.tag, envelope.signature.0);
-        if peer.outgoing.is_empty() && self.mesh.write(key.peer, &header, &payload(from, 0, len, manner.shared_as), more) {
+        if peer.outgoing.is_empty()
+            && self.mesh.write(key.peer, &header, &payload(from, 0, len, manner.shared_as), more)
+        {
             return Request::COMPLETE;
         }
         self.send_later(key, header, from, manner)
@@ -129,7 +136,11 @@ impl State {
 
     /// The pending offer to `peer` that `request` names, if there is one.
     pub(super) fn offered(&mut self, peer: u32, request: Request) -> Option<&mut Outbound> {
-        match self.operation(request).filter(|operation| operation.key.peer == peer).map(|operation| &mut operation.body) {
+        match self
+            .operation(request)
+            .filter(|operation| operation.key.peer == peer)
+            .map(|operation| &mut operation.body)
+        {
             Some(Body::Send(outbound)) if outbound.offered && !outbound.accepted => Some(outbound),
             _ => None,
         }
@@ -170,8 +181,13 @@ impl State {
             let (bytes, lent) = match *content {
                 Content::Owned(ref bytes) => (Payload { bytes: View::of(bytes), shared_as: None }, None),
                 Content::Lent { request, offset } => {
-                    let Body::Send(outbound) = &self.operations[request.slot()].body else { unreachable!("a send ended with its buffer lent") };
-                    (payload(&outbound.from, offset, len, outbound.shared_as), Some((request, offset + len, outbound.from.len())))
+                    let Body::Send(outbound) = &self.operations[request.slot()].body else {
+                        unreachable!("a send ended with its buffer lent")
+                    };
+                    (
+                        payload(&outbound.from, offset, len, outbound.shared_as),
+                        Some((request, offset + len, outbound.from.len())),
+                    )
                 }
             };
             // The pass that calls this flushes next.
