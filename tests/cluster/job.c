@@ -1,0 +1,206 @@
+/* The MPI program of the cluster checks: job MODE [ARGUMENT]. A wrong result aborts it. */
+#define _GNU_SOURCE
+#include <errno.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <mpi.h>
+#include <stddef.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define WORLD MPI_COMM_WORLD
+#define EXPECT(condition) expect(condition, #condition, __LINE__)
+
+static int world_rank;
+
+static void expect(int holds, const char *condition, int line) {
+    if (holds) return;
+    fprintf(stderr, "rank %d, line %d: not %s\n", world_rank, line, condition);
+    MPI_Abort(WORLD, 1);
+}
+
+/* Element i of what a rank contributes. */
+static int value(int rank, int i) { return (rank + 1) * 1009 + i % 997; }
+
+/* The sum of element i over the first so many ranks. */
+static int sum(int ranks, int i) { return ranks * (ranks + 1) / 2 * 1009 + ranks * (i % 997); }
+
+static int *contribution(int rank, int count) {
+    int *values = malloc(count * sizeof *values);
+    for (int i = 0; i < count; i++) values[i] = value(rank, i);
+    return values;
+}
+
+static void reductions(MPI_Comm comm, int rank, int size, int count, const int *in, int *out) {
+    MPI_Allreduce(in, out, count, MPI_INT, MPI_SUM, comm);
+    for (int i = 0; i < count; i++) EXPECT(out[i] == sum(size, i));
+
+    MPI_Request request;
+    memcpy(out, in, count * sizeof *in);
+    MPI_Iallreduce(MPI_IN_PLACE, out, count, MPI_INT, MPI_MAX, comm, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    for (int i = 0; i < count; i++) EXPECT(out[i] == value(size - 1, i));
+
+    MPI_Reduce(in, out, count, MPI_INT, MPI_SUM, size / 2, comm);
+    for (int i = 0; rank == size / 2 && i < count; i++) EXPECT(out[i] == sum(size, i));
+    MPI_Reduce_scatter_block(in, out, count, MPI_INT, MPI_SUM, comm);
+    for (int i = 0; i < count; i++) EXPECT(out[i] == sum(size, rank * count + i));
+    MPI_Scan(in, out, count, MPI_INT, MPI_SUM, comm);
+    for (int i = 0; i < count; i++) EXPECT(out[i] == sum(rank + 1, i));
+    MPI_Exscan(in, out, count, MPI_INT, MPI_SUM, comm);
+    for (int i = 0; rank > 0 && i < count; i++) EXPECT(out[i] == sum(rank, i));
+}
+
+static void movements(MPI_Comm comm, int rank, int size, int count, const int *in, int *out) {
+    int root = size - 1, all = size * count;
+    memcpy(out, in, count * sizeof *in);
+    MPI_Bcast(out, count, MPI_INT, root, comm);
+    for (int i = 0; i < count; i++) EXPECT(out[i] == value(root, i));
+    MPI_Gather(in, count, MPI_INT, out, count, MPI_INT, root, comm);
+    for (int i = 0; rank == root && i < all; i++) EXPECT(out[i] == value(i / count, i % count));
+    MPI_Scatter(in, count, MPI_INT, out, count, MPI_INT, root, comm);
+    for (int i = 0; i < count; i++) EXPECT(out[i] == value(root, rank * count + i));
+    MPI_Alltoall(in, count, MPI_INT, out, count, MPI_INT, comm);
+    for (int i = 0; i < all; i++) EXPECT(out[i] == value(i / count, rank * count + i % count));
+    MPI_Allgather(in, count, MPI_INT, out, count, MPI_INT, comm);
+    for (int i = 0; i < all; i++) EXPECT(out[i] == value(i / count, i % count));
+    MPI_Barrier(comm);
+}
+
+/* Rank r has a block of r + 1 elements. */
+static void uneven_blocks(MPI_Comm comm, int rank, int size) {
+    int counts[size], starts[size], own[size], places[size];
+    for (int r = 0; r < size; r++)
+        counts[r] = r + 1, starts[r] = r * (r + 1) / 2, own[r] = rank + 1, places[r] = r * (rank + 1);
+    int *in = contribution(rank, size * size), *out = calloc(size * size, sizeof *out);
+
+    MPI_Gatherv(in, rank + 1, MPI_INT, out, counts, starts, MPI_INT, 0, comm);
+    for (int r = 0; rank == 0 && r < size; r++) EXPECT(out[starts[r] + r] == value(r, r));
+    MPI_Scatterv(in, counts, starts, MPI_INT, out, rank + 1, MPI_INT, 0, comm);
+    EXPECT(out[rank] == value(0, starts[rank] + rank));
+    MPI_Reduce_scatter(in, out, counts, MPI_INT, MPI_SUM, comm);
+    EXPECT(out[rank] == sum(size, starts[rank] + rank));
+    MPI_Alltoallv(in, counts, starts, MPI_INT, out, own, places, MPI_INT, comm);
+    for (int r = 0; r < size; r++) EXPECT(out[places[r] + rank] == value(r, starts[rank] + rank));
+    MPI_Allgatherv(in, rank + 1, MPI_INT, out, counts, starts, MPI_INT, comm);
+    for (int r = 0; r < size; r++) EXPECT(out[starts[r] + r] == value(r, r));
+    free(in), free(out);
+}
+
+/* Every third int goes round the ring into every second one, and padded structs are broadcast. */
+static void derived_types(MPI_Comm comm, int rank, int size, int count) {
+    int *in = contribution(rank, 3 * count), *out = calloc(2 * count, sizeof *out), left = (rank + size - 1) % size;
+    MPI_Datatype thirds, seconds, item;
+    MPI_Type_vector(count, 1, 3, MPI_INT, &thirds);
+    MPI_Type_create_resized(MPI_INT, 0, 2 * sizeof(int), &seconds);
+    MPI_Type_commit(&thirds), MPI_Type_commit(&seconds);
+    MPI_Sendrecv(in, 1, thirds, (rank + 1) % size, 0, out, count, seconds, left, 0, comm, MPI_STATUS_IGNORE);
+    for (int i = 0; i < count; i++) EXPECT(out[2 * i] == value(left, 3 * i) && out[2 * i + 1] == 0);
+
+    struct item { double weight; int local; char mark; } *items = malloc(count * sizeof *items);
+    MPI_Aint offsets[] = {offsetof(struct item, weight), offsetof(struct item, mark)};
+    MPI_Type_create_struct(2, (int[]){1, 1}, offsets, (MPI_Datatype[]){MPI_DOUBLE, MPI_CHAR}, &item);
+    MPI_Type_commit(&item);
+    for (int i = 0; i < count; i++) items[i] = (struct item){value(rank, i), rank, 'a' + rank % 26};
+    MPI_Bcast(items, count, item, 0, comm);
+    for (int i = 0; i < count; i++) EXPECT(items[i].weight == value(0, i) && items[i].local == rank && items[i].mark == 'a');
+    MPI_Type_free(&thirds), MPI_Type_free(&seconds), MPI_Type_free(&item);
+    free(in), free(out), free(items);
+}
+
+static void everything(MPI_Comm comm) {
+    int rank, size, counts[] = {1, 1000, 100003};
+    MPI_Comm_rank(comm, &rank);
+    MPI_Comm_size(comm, &size);
+    for (int k = 0; k < 3; k++) {
+        int *in = contribution(rank, size * counts[k]), *out = calloc(size * counts[k], sizeof *out);
+        reductions(comm, rank, size, counts[k], in, out);
+        movements(comm, rank, size, counts[k], in, out);
+        derived_types(comm, rank, size, counts[k]);
+        free(in), free(out);
+    }
+    uneven_blocks(comm, rank, size);
+}
+
+static void allreduce(int size, int count) {
+    int *values = contribution(world_rank, count);
+    MPI_Allreduce(MPI_IN_PLACE, values, count, MPI_INT, MPI_SUM, WORLD);
+    for (int i = 0; i < count; i++) EXPECT(values[i] == sum(size, i));
+    free(values);
+}
+
+/* Reduces until the file exists. With errors returned, a failed call ends the loop instead of the job. */
+static void loop(int size, const char *stop_file) {
+    allreduce(size, 1000);
+    printf("ready %d %d\n", world_rank, getpid());
+    for (int stop = 0; !stop; usleep(2000)) {
+        stop = access(stop_file, F_OK) == 0;
+        if (MPI_Allreduce(MPI_IN_PLACE, &stop, 1, MPI_INT, MPI_MAX, WORLD) != MPI_SUCCESS) {
+            printf("survived\n");
+            exit(0);
+        }
+    }
+    allreduce(size, 1000);
+}
+
+/* The last rank stays away from an allreduce until the file exists. */
+static void straggle(int size, const char *stop_file) {
+    MPI_Barrier(WORLD);
+    printf("ready %d %d\n", world_rank, getpid());
+    while (world_rank == size - 1 && access(stop_file, F_OK) != 0) usleep(10000);
+    allreduce(size, 1000);
+}
+
+/* As the default profiles of container runtimes do. */
+static void forbid_reading_other_processes(void) {
+    struct sock_filter rules[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_readv, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+    if (prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, rules})) abort();
+}
+
+int main(int argc, char **argv) {
+    const char *mode = argc > 1 ? argv[1] : "", *argument = argc > 2 ? argv[2] : "1";
+    int size;
+    if (!strcmp(mode, "sandboxed")) forbid_reading_other_processes();
+    MPI_Init(&argc, &argv);
+    MPI_Comm_rank(WORLD, &world_rank);
+    MPI_Comm_size(WORLD, &size);
+
+    if (!strcmp(mode, "everything")) {
+        MPI_Comm half;
+        everything(WORLD);
+        MPI_Comm_split(WORLD, world_rank % 2, -world_rank, &half);
+        everything(half);
+        MPI_Comm_free(&half);
+    } else if (!strcmp(mode, "allreduce")) {
+        allreduce(size, atoi(argument));
+    } else if (!strcmp(mode, "sandboxed")) {
+        int count = atoi(argument), *values = contribution(world_rank, count);
+        if (world_rank == 0) MPI_Send(values, count, MPI_INT, 1, 0, WORLD);
+        if (world_rank == 1) MPI_Recv(values, count, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE);
+        for (int i = 0; world_rank < 2 && i < count; i++) EXPECT(values[i] == value(0, i));
+    } else if (!strcmp(mode, "loop") || !strcmp(mode, "survive")) {
+        if (!strcmp(mode, "survive")) MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+        loop(size, argument);
+    } else if (!strcmp(mode, "straggle")) {
+        straggle(size, argument);
+    } else {
+        EXPECT(!strcmp(mode, "exit"));
+        _exit(atoi(argument));
+    }
+
+    struct rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+    MPI_Finalize();
+    printf("ok %d of %d, %ld KiB\n", world_rank, size, usage.ru_maxrss);
+}
