@@ -5,6 +5,7 @@
 mod agent;
 mod cli;
 mod compiler;
+mod doctor;
 mod error;
 pub mod hosts;
 mod job;

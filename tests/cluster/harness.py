@@ -55,7 +55,9 @@ class Running:
 
     def __init__(self, line: str) -> None:
         pipe = subprocess.PIPE
-        self.process = subprocess.Popen(shlex.split(line), stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, bufsize=0)
+        self.process = subprocess.Popen(
+            shlex.split(line), stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, bufsize=0
+        )
 
     def ready(self, ranks: int) -> dict[int, int]:
         """Waits for the first words of `job loop` and its like, and returns each rank's process id."""

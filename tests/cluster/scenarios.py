@@ -10,7 +10,16 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from harness import ALONE, SLURM, SSH, Running, nothing_left_within, run, scenario, shell
+from harness import (
+    ALONE,
+    SLURM,
+    SSH,
+    Running,
+    nothing_left_within,
+    run,
+    scenario,
+    shell,
+)
 
 HOSTS = ["host1", "host2", "host3"]
 UNEQUAL = "ringmesh run --host host1:1,host2:3,host3:2"
@@ -103,10 +112,14 @@ def the_secret_is_never_shown() -> None:
 @scenario(SSH)
 def doctor() -> None:
     healthy = run("ringmesh doctor --host host1,host2,host3")
-    assert healthy.status == 0 and len(re.findall(r"(10\.77\.0\.|fd77::)[23]\b.* µs.* [GM]B/s", healthy.stdout)) == 2, healthy
+    assert healthy.status == 0 and len(re.findall(r"(10\.77\.0\.|fd77::)[23]\b.* µs.* MB/s", healthy.stdout)) == 2, (
+        healthy
+    )
     sick = run("ringmesh doctor --host host1,nowhere,stranger@host2,host3")
     sick.failed(1, "2 of 4 hosts")
-    assert all(words in sick.stdout for words in ["Could not resolve", "~/.ssh/config", "ssh-copy-id stranger@host2"]), sick
+    assert all(
+        words in sick.stdout for words in ["Could not resolve", "~/.ssh/config", "ssh-copy-id stranger@host2"]
+    ), sick
 
 
 # ---- Networks ----
@@ -206,7 +219,9 @@ def survivors_keep_going() -> None:
         job = Running(f"{EACH} --keep-going --host-timeout 3 job survive never")
         shell(fault.format(pid=job.ready(3)[2]))
         outcome = job.finish()
-        assert outcome.status != 0 and outcome.stdout.split() == ["survived"] * 2 and "rank 2 on host3" in outcome.stderr, outcome
+        assert (
+            outcome.status != 0 and outcome.stdout.split() == ["survived"] * 2 and "rank 2 on host3" in outcome.stderr
+        ), outcome
         nothing_left_within(3)
 
 

@@ -16,7 +16,7 @@ pub use options::{HostOptions, JobOptions, Variable};
 use crate::compiler::{self, Language};
 use crate::error::Context;
 use crate::job::{Job, Program};
-use crate::{Error, Result, agent, ps};
+use crate::{Error, Result, agent, doctor, ps};
 
 #[derive(Parser)]
 #[command(name = "ringmesh", version, about = "Starts, watches and measures message-passing jobs", long_about = None)]
@@ -26,6 +26,8 @@ enum Command {
     Run(Box<RunOptions>),
     /// Show what each rank of your running jobs is doing
     Ps(ps::Options),
+    /// Check whether some hosts can run a job, and say what to do if not
+    Doctor(doctor::Options),
     /// Print the script that completes this command's words in a shell
     Completions {
         /// The shell that will read it
@@ -60,6 +62,7 @@ fn run_as_ringmesh(words: Vec<OsString>) -> Result<()> {
     match parse(command, words)? {
         Command::Run(options) => run(*options),
         Command::Ps(options) => ps::show(&options),
+        Command::Doctor(options) => doctor::examine(&options),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Command::command(), "ringmesh", &mut script);

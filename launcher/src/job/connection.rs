@@ -187,6 +187,10 @@ impl Connection {
                 self.complained.clear();
             } else if line == format!("{GREETING}\r") {
                 return Err(Error::new("its remote shell uses a terminal; give ssh the flag -T"));
+            } else {
+                // A login that is refused may say why on either stream.
+                self.complained.extend(format!("{line}\n").bytes());
+                self.complained.drain(..self.complained.len().saturating_sub(COMPLAINT_BYTES));
             }
         }
         let mut all = Vec::new();

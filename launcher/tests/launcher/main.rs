@@ -5,6 +5,7 @@ mod compiler;
 mod endings;
 mod harness;
 mod host_lists;
+mod inspection;
 mod launching;
 mod output;
 mod remote;
