@@ -61,6 +61,37 @@ pub trait Source {
     fn shared_as(&self) -> Option<(u64, usize)> {
         None
     }
+
+    /// Where the payload lies, if it is contiguous and stays there until the write is done or [`crate::Mesh::recall`].
+    fn lendable(&self) -> Option<Lendable> {
+        None
+    }
+}
+
+/// A payload that the receiver could fetch by itself.
+#[derive(Clone, Copy)]
+pub struct Lendable {
+    /// Its first byte.
+    pub address: usize,
+    /// The sender has other work, so it is better spared its share of the copying.
+    pub sender_is_busy: bool,
+}
+
+/// The step in which payload passes from the kernel to a sink that has no room of its own. It fits a second-level cache.
+const BOUNCE: usize = 128 << 10;
+
+/// Memory for that.
+#[derive(Default)]
+pub(crate) struct Bounce(Vec<u8>);
+
+impl Bounce {
+    pub fn up_to(&mut self, len: usize) -> &mut [u8] {
+        let len = len.min(BOUNCE);
+        if self.0.len() < len {
+            self.0.resize(len, 0);
+        }
+        &mut self.0[..len]
+    }
 }
 
 /// Where a frame's payload goes. It arrives in order, cut anywhere.

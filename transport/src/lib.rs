@@ -5,12 +5,13 @@
 
 mod connect;
 mod frame;
+mod huge_pages;
 mod mesh;
 mod shm;
 mod tcp;
 
 pub use connect::Listeners;
-pub use frame::{Header, MAX_PAYLOAD, Runs, Sink, Source};
+pub use frame::{Header, Lendable, MAX_PAYLOAD, Runs, Sink, Source};
 pub use mesh::{Event, Mesh, Options};
-pub use shm::Segment;
+pub use shm::{Segment, admit_fetches_under};
 pub use tcp::Inbox;

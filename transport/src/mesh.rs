@@ -10,12 +10,15 @@ use mio::{Events, Interest, Poll, Token};
 use ringmesh_bootstrap::{Card, Secret};
 
 use crate::connect::{Connector, Listeners, Site};
-use crate::frame::{Header, Sink, Source};
+use crate::frame::{Bounce, Header, Sink, Source};
+use crate::huge_pages::HugePages;
 use crate::shm::{Pool, ShmLink, sleep_flag};
 use crate::tcp::TcpLink;
 
-/// The step in which TCP payload passes to a sink that has no room of its own. It fits a second-level cache.
-const BOUNCE: usize = 128 << 10;
+/// Below this, the system call that fetches a loan costs more than the copy that it saves.
+const LEND_FROM: usize = 12 << 10;
+/// Above this, two cores that copy through the pool beat one that must pin small pages first.
+const LEND_SMALL_PAGES_UP_TO: usize = 128 << 10;
 
 /// Who this rank is, and how it should behave.
 pub struct Options {
@@ -105,7 +108,8 @@ pub struct Mesh {
     poll: Poll,
     readiness: Events,
     events: Vec<Event>,
-    bounce: Vec<u8>,
+    bounce: Bounce,
+    huge_pages: HugePages,
 }
 
 /// Borrows the parts of a mesh that the connector works on.
@@ -137,7 +141,8 @@ impl Mesh {
             poll,
             readiness: Events::with_capacity(64),
             events: Vec::new(),
-            bounce: Vec::new(),
+            bounce: Bounce::default(),
+            huge_pages: HugePages::default(),
         })
     }
 
@@ -151,7 +156,7 @@ impl Mesh {
     #[inline]
     pub fn write(&mut self, peer: u32, header: &Header, source: &(impl Source + ?Sized), more: bool) -> bool {
         match &mut self.links[peer as usize] {
-            Link::Shm(link) if !ShmLink::needs_pool(header.payload_len()) => link.write_inline(header, source),
+            Link::Shm(link) if ShmLink::is_inline(header.payload_len()) => link.write_inline(header, source),
             _ => self.write_long(peer, header, source, more),
         }
     }
@@ -167,7 +172,21 @@ impl Mesh {
             }
         }
         match &mut self.links[peer as usize] {
-            Link::Shm(link) => link.write(header, source, &mut self.pool, &mut self.moved),
+            Link::Shm(link) => {
+                let len = header.payload_len();
+                if len >= LEND_FROM
+                    && !self.connector.options.crowded
+                    && link.could_lend()
+                    && let Some(payload) = source.lendable()
+                    && (self.huge_pages.note(payload.address, len)
+                        || payload.sender_is_busy
+                        || len <= LEND_SMALL_PAGES_UP_TO)
+                {
+                    link.lend(header, payload.address);
+                    return false;
+                }
+                link.write(header, source, &mut self.pool, &mut self.moved)
+            }
             Link::Tcp(link) => {
                 let done = link.write(header, source, more, &mut self.moved);
                 if link.has_unsent() && !std::mem::replace(&mut link.listed, true) {
@@ -177,6 +196,20 @@ impl Mesh {
             }
             Link::Absent => self.connect(peer) && self.write(peer, header, source, more),
             Link::Closed => false,
+        }
+    }
+
+    /// Makes sure that `peer` will not use the memory of a frame that is partly written. The next write copies it.
+    pub fn recall(&mut self, peer: u32) {
+        if let Link::Shm(link) = &self.links[peer as usize] {
+            link.call_off_loan(true);
+        }
+    }
+
+    /// Stops waiting for `peer` to begin fetching a frame. The next write copies it, which needs no peer.
+    pub fn stop_waiting_for(&mut self, peer: u32) {
+        if let Link::Shm(link) = &self.links[peer as usize] {
+            self.moved += u64::from(link.call_off_loan(false));
         }
     }
 
@@ -230,19 +263,15 @@ impl Mesh {
     #[inline]
     pub fn read(&mut self, peer: u32, len: usize, sink: &mut impl Sink) -> bool {
         let (done, ended) = match &mut self.links[peer as usize] {
+            Link::Shm(link) if ShmLink::is_inline(len) => return link.read_inline(len, sink),
             Link::Shm(link) => {
-                let done = link.read(len, sink, &mut self.moved).unwrap_or_else(|why| {
+                let done = link.read(len, sink, &mut self.bounce, &mut self.moved).unwrap_or_else(|why| {
                     link.ended = Some(why.into());
                     false
                 });
                 (done, link.ended.is_some())
             }
-            Link::Tcp(link) => {
-                if self.bounce.len() < len.min(BOUNCE) {
-                    self.bounce.resize(len.min(BOUNCE), 0);
-                }
-                (link.read(sink, &mut self.bounce, &mut self.moved), link.ended.is_some())
-            }
+            Link::Tcp(link) => (link.read(sink, &mut self.bounce, &mut self.moved), link.ended.is_some()),
             _ => return false,
         };
         if ended && !done {
@@ -265,9 +294,8 @@ impl Mesh {
     /// Ends the link to `peer` for good. That rank stays in [`Mesh::linked`].
     pub fn close(&mut self, peer: u32) {
         self.connector.forget(peer);
-        if let Link::Shm(link) = std::mem::replace(&mut self.links[peer as usize], Link::Closed) {
-            link.close(&mut self.pool);
-        }
+        // Chunks that the peer has not released stay out of use: it may be alive, and read them yet.
+        self.links[peer as usize] = Link::Closed;
     }
 
     /// Ends all links and stops listening.

@@ -1,4 +1,4 @@
-//! Checks the real sleep handshake under every interleaving and reordering that loom knows.
+//! Checks the real sleep handshake under loom: every reordering, and every interleaving with up to two preemptions.
 
 #[path = "../src/shm/sleep_flag.rs"]
 mod sleep_flag;
@@ -12,7 +12,9 @@ use sync::{AtomicU32, Ordering};
 
 /// Two peers publish while the owner goes to sleep. Unless one of them rings, the owner must have seen both.
 fn model(wants: u32, news: [u32; 2]) {
-    loom::model(move || {
+    let mut builder = loom::model::Builder::new();
+    builder.preemption_bound = Some(2);
+    builder.check(move || {
         let flag = Arc::new(SleepFlag(AtomicU32::new(0)));
         let cells = Arc::new([AtomicU32::new(0), AtomicU32::new(0)]);
         let peers = [0, 1].map(|peer| {

@@ -10,7 +10,7 @@ use super::data::Landing;
 use super::drive::Entered;
 use super::fault::Awaited;
 use super::handle::WORLD_SLOT;
-use super::message::{ANY, Envelope, Key, Manner};
+use super::message::{ANY, Envelope, Hints, Key, Manner};
 use super::operation::{Inbound, Owner};
 use super::state::State;
 use super::{Buffer, Call, Collective, Engine, Error, ErrorKind, Request, Result, Status};
@@ -186,7 +186,8 @@ impl Comm {
     #[inline(always)]
     fn begin_send(state: &mut State, key: Key, from: &Buffer, mode: SendMode, nonblocking: bool) -> Request {
         let offer_from = if mode == SendMode::Standard { state.limits.eager } else { 0 };
-        let manner = Manner { offer_from, nonblocking, shared_as: 0, owner: Owner::Caller };
+        let hints = Hints { shared_as: 0, busy: state.peers[key.peer as usize].expecting > 0 && nonblocking };
+        let manner = Manner { offer_from, nonblocking, hints, owner: Owner::Caller };
         state.send(Envelope { key, signature: Signature::default() }, from, manner)
     }
 

@@ -62,6 +62,9 @@ impl Engine {
         let options = Options { rank, secret, crowded, host_timeout: settings.host_timeout };
         let mesh = Mesh::new(options, cards.clone(), listeners).map_err(refused)?;
         channel.iter().try_for_each(|channel| mesh.watch(channel.as_fd())).map_err(refused)?;
+        if let (true, Some(channel)) = (launched && !settings.tcp_only, &channel) {
+            ringmesh_transport::admit_fetches_under(channel.as_fd());
+        }
         let mut state =
             State::new(rank, cards.clone(), mesh, forced, Faults::new(channel.clone(), launched, settings.timeout));
         state.open_context(WORLD, Group::new(Vec::from_iter(0..cards.len() as u32)), rank);

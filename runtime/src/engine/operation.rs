@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::context::Group;
-use super::message::{ANY, Key};
+use super::message::{ANY, Hints, Key};
 use super::state::State;
 use super::{Buffer, Result};
 
@@ -64,8 +64,7 @@ pub(crate) enum Body {
 
 pub(crate) struct Outbound {
     pub from: Buffer,
-    /// Names the bytes if other peers get them too; else 0.
-    pub shared_as: u64,
+    pub hints: Hints,
     /// It was offered rather than sent, and so needs an answer.
     pub offered: bool,
     pub accepted: bool,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
 use super::Segment;
+use super::loan::LoanWord;
 use crate::frame::Header;
 
 pub const CELLS: u64 = 256;
@@ -29,6 +30,7 @@ struct Ring {
     cells: [Cell; CELLS as usize],
     /// How many cells the reader has given back.
     released: AtomicU64,
+    loan: LoanWord,
 }
 
 const LAP_BIT: u32 = 1 << 31;
@@ -83,6 +85,10 @@ impl Writer {
         self.end.position
     }
 
+    pub fn loan(&self) -> &LoanWord {
+        &self.end.ring().loan
+    }
+
     /// How many cells the reader is done with. This fetches a line from the other core.
     pub fn released(&mut self) -> u64 {
         // Pairs with the store in `Reader::release`.
@@ -121,6 +127,15 @@ pub struct Reader {
 impl Reader {
     pub fn new(segment: Arc<Segment>, index: bool) -> Self {
         Self { end: End::new(segment, index), released: 0 }
+    }
+
+    /// How many cells have been popped.
+    pub fn position(&self) -> u64 {
+        self.end.position
+    }
+
+    pub fn loan(&self) -> &LoanWord {
+        &self.end.ring().loan
     }
 
     /// The oldest cell that has not been popped.

@@ -7,7 +7,7 @@ use std::io::{self, ErrorKind, IoSlice};
 
 use socket2::Socket;
 
-use crate::frame::{Header, Runs, Sink, Source};
+use crate::frame::{Bounce, Header, Runs, Sink, Source};
 pub use inbox::Inbox;
 
 /// Payloads up to this size are copied behind their header: cheaper than a vectored write, and they can coalesce.
@@ -147,7 +147,7 @@ impl TcpLink {
     }
 
     /// Hands on what has arrived of the current frame; true at its end. `bounce` serves sinks that offer no room.
-    pub fn read(&mut self, sink: &mut impl Sink, bounce: &mut [u8], moved: &mut u64) -> bool {
+    pub fn read(&mut self, sink: &mut impl Sink, bounce: &mut Bounce, moved: &mut u64) -> bool {
         let mut missing = self.inbox.drain(sink);
         while missing > 0 && self.readable {
             if missing <= SMALL {
@@ -159,8 +159,8 @@ impl TcpLink {
                 sink.filled(len);
                 missing = self.inbox.bypassed(len);
             } else {
-                let asked = missing.min(bounce.len());
-                let result = sys::receive(&self.socket, &mut bounce[..asked]);
+                let bounce = bounce.up_to(missing);
+                let (asked, result) = (bounce.len(), sys::receive(&self.socket, bounce));
                 let len = self.received(result, asked, moved).unwrap_or(0);
                 sink.put(&bounce[..len]);
                 missing = self.inbox.bypassed(len);

@@ -8,7 +8,7 @@ use ringmesh_collectives::Algorithm;
 use super::program::{Act, Part, Program};
 use super::signature::Signature;
 use crate::engine::data::{self, Fold, Landing, Scratch, View};
-use crate::engine::message::{AT_ONCE, Envelope, Key, Manner};
+use crate::engine::message::{AT_ONCE, Envelope, Hints, Key, Manner};
 use crate::engine::operation::{Body, Inbound, Owner};
 use crate::engine::state::State;
 use crate::engine::{Buffer, Reducer, Request, Result, Status};
@@ -293,10 +293,11 @@ impl State {
                 Act::Send { to, from, same_as } => {
                     let envelope = Envelope { key: run.key(to), signature: run.signature_of(from) };
                     let shared_as = same_as.map_or(0, |first| run.first_name + u64::from(first));
+                    let hints = Hints { shared_as, busy: run.program.is_two_way };
                     let manner = Manner {
                         offer_from: self.limits.eager_in_collective,
                         nonblocking: urgency == Urgency::Later,
-                        shared_as,
+                        hints,
                         owner,
                     };
                     let from = run.buffer(from);

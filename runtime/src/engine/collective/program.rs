@@ -70,6 +70,8 @@ pub(super) struct Program {
     pub instructions: Vec<Instruction>,
     /// The bytes that its third and fourth buffer need.
     pub scratch: [usize; 2],
+    /// Whether it both sends and receives.
+    pub is_two_way: bool,
 }
 
 impl Program {
@@ -176,7 +178,9 @@ impl Program {
             }
             holds_up_nothing |= instruction.after as usize >= index;
         }
-        Self { instructions, scratch }
+        let has = |kind: fn(&Act) -> bool| instructions.iter().any(|instruction| kind(&instruction.act));
+        let is_two_way = has(|act| matches!(act, Act::Send { .. })) && has(|act| matches!(act, Act::Receive { .. }));
+        Self { instructions, scratch, is_two_way }
     }
 }
 

@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 use std::{ptr, slice};
 
 use ringmesh_datatypes::{Basic, Datatype, Signature};
-use ringmesh_transport::{Runs, Source};
+use ringmesh_transport::{Lendable, Runs, Source};
 
 /// From this mean length on, the kernel walks a list of runs faster than we can pack them.
 const VECTORED_RUN: usize = 2048;
@@ -217,6 +217,8 @@ pub(crate) struct Payload<'a> {
     pub bytes: View<'a>,
     /// Set where several peers get these bytes: a name for the message, and this frame's offset in it.
     pub shared_as: Option<(u64, usize)>,
+    /// Set if the receiver may fetch the bytes itself: whether this rank has other work meanwhile.
+    pub lendable: Option<bool>,
 }
 
 impl Source for Payload<'_> {
@@ -241,5 +243,9 @@ impl Source for Payload<'_> {
 
     fn shared_as(&self) -> Option<(u64, usize)> {
         self.shared_as
+    }
+
+    fn lendable(&self) -> Option<Lendable> {
+        Some(Lendable { address: self.bytes.contiguous()? as usize, sender_is_busy: self.lendable? })
     }
 }

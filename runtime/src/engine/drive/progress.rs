@@ -129,6 +129,7 @@ impl State {
     /// The last look before sleeping. True if nothing happened, and any news from now on will wake the mesh's descriptor.
     pub fn settle(&mut self) -> bool {
         let before = self.activity();
+        self.stop_lending();
         self.mesh.announce_sleep(!self.backlog.is_empty());
         self.progress(Look::Thorough);
         let settled = self.activity() == before;

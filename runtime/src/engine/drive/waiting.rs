@@ -139,6 +139,7 @@ impl Entered<'_> {
             match pace.next(self.shared.crowded) {
                 Pause::Spin => std::hint::spin_loop(),
                 Pause::Yield => {
+                    self.stop_lending();
                     look = if patient || (self.shared.crowded && pace.passes < 8) { look } else { Look::All };
                     self.step_aside();
                 }
@@ -177,7 +178,8 @@ impl Entered<'_> {
         let bell = match self.sleepers.spare.pop().map_or_else(Bell::new, Ok) {
             Ok(bell) => bell,
             Err(error) => {
-                return self.fail_all(Error::new(ErrorKind::System, format!("cannot wait: {error}; raise `ulimit -n`")));
+                return self
+                    .fail_all(Error::new(ErrorKind::System, format!("cannot wait: {error}; raise `ulimit -n`")));
             }
         };
         let (activity, descriptor) = (self.activity(), self.mesh.descriptor());

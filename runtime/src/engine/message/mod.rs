@@ -16,7 +16,7 @@ pub(crate) use arrivals::Arrivals;
 pub(crate) use dispatch::{Destination, Incoming, LONGEST_NOTE};
 pub(crate) use queue::{ANY, Key};
 pub(crate) use receive::AT_ONCE;
-pub(crate) use send::{Envelope, Manner, Outgoing};
+pub(crate) use send::{Envelope, Hints, Manner, Outgoing};
 
 use super::Request;
 

@@ -11,6 +11,8 @@ use crate::engine::{Buffer, Request, Status};
 
 /// An accepted message goes in frames of this size, so that answers to the peer's own offers can pass between them.
 const DATA_FRAME: usize = 1 << 20;
+/// A longer message does not fit a core's cache, and then two cores copy it faster than the receiver alone.
+const LEND_ONE_WAY_UP_TO: usize = 1536 << 10;
 /// This many nonblocking sends in a row leave at once. Later ones are coalesced until the caller next waits or tests.
 const UNDELAYED: u32 = 2;
 
@@ -27,8 +29,7 @@ pub(crate) struct Manner {
     /// Messages of this length or more are only offered.
     pub offer_from: usize,
     pub nonblocking: bool,
-    /// Names the bytes if other peers get them too; else 0.
-    pub shared_as: u64,
+    pub hints: Hints,
     pub owner: Owner,
 }
 
@@ -47,8 +48,22 @@ enum Content {
     },
 }
 
-fn payload(from: &Buffer, offset: usize, len: usize, shared_as: u64) -> Payload<'_> {
-    Payload { bytes: from.view().slice(offset, len), shared_as: (shared_as != 0).then_some((shared_as, offset)) }
+/// What the transport should know about a message, to choose how it copies it.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Hints {
+    /// Names the bytes if other peers get them too; else 0.
+    pub shared_as: u64,
+    /// This rank receives as much as it sends meanwhile.
+    pub busy: bool,
+}
+
+impl Hints {
+    #[inline]
+    fn payload(self, from: &Buffer, offset: usize, len: usize) -> Payload<'_> {
+        let shared_as = (self.shared_as != 0).then_some((self.shared_as, offset));
+        let lendable = (self.busy || from.len() <= LEND_ONE_WAY_UP_TO).then_some(self.busy);
+        Payload { bytes: from.view().slice(offset, len), shared_as, lendable }
+    }
 }
 
 impl State {
@@ -71,9 +86,7 @@ impl State {
             peer.burst > UNDELAYED
         };
         let header = Header::new(kind::EAGER, len, key.context, key.tag, envelope.signature.0);
-        if peer.outgoing.is_empty()
-            && self.mesh.write(key.peer, &header, &payload(from, 0, len, manner.shared_as), more)
-        {
+        if peer.outgoing.is_empty() && self.mesh.write(key.peer, &header, &manner.hints.payload(from, 0, len), more) {
             return Request::COMPLETE;
         }
         self.send_later(key, header, from, manner)
@@ -83,7 +96,7 @@ impl State {
         if self.peers[key.peer as usize].gone {
             return Request::COMPLETE;
         }
-        let outbound = Outbound { from: from.clone(), shared_as: manner.shared_as, offered: false, accepted: false };
+        let outbound = Outbound { from: from.clone(), hints: manner.hints, offered: false, accepted: false };
         let request = self.begin(key, manner.owner, Body::Send(outbound));
         self.enqueue(key.peer, header, Content::Lent { request, offset: 0 });
         request
@@ -98,7 +111,7 @@ impl State {
 
     fn offer(&mut self, envelope: Envelope, from: &Buffer, manner: Manner) -> Request {
         let key = envelope.key;
-        let outbound = Outbound { from: from.clone(), shared_as: manner.shared_as, offered: true, accepted: false };
+        let outbound = Outbound { from: from.clone(), hints: manner.hints, offered: true, accepted: false };
         let request = self.begin(key, manner.owner, Body::Send(outbound));
         let words = [from.len() as u64, request.0];
         let header = Header::new(kind::OFFER, size_of_val(&words), key.context, key.tag, envelope.signature.0);
@@ -174,18 +187,25 @@ impl State {
         }
     }
 
+    /// Copies the frames that were lent to peers which are slow to fetch them.
+    pub fn stop_lending(&mut self) {
+        self.backlog.iter().for_each(|&to| self.mesh.stop_waiting_for(to));
+    }
+
     /// True if nothing is left in the queue for `to`.
     fn push(&mut self, to: u32) -> bool {
         while let Some(Outgoing { header, content }) = self.peers[to as usize].outgoing.front() {
             let (header, len) = (*header, header.payload_len());
             let (bytes, lent) = match *content {
-                Content::Owned(ref bytes) => (Payload { bytes: View::of(bytes), shared_as: None }, None),
+                Content::Owned(ref bytes) => {
+                    (Payload { bytes: View::of(bytes), shared_as: None, lendable: None }, None)
+                }
                 Content::Lent { request, offset } => {
                     let Body::Send(outbound) = &self.operations[request.slot()].body else {
                         unreachable!("a send ended with its buffer lent")
                     };
                     (
-                        payload(&outbound.from, offset, len, outbound.shared_as),
+                        outbound.hints.payload(&outbound.from, offset, len),
                         Some((request, offset + len, outbound.from.len())),
                     )
                 }
@@ -211,6 +231,7 @@ impl State {
 
     /// Makes the queue for `to` independent of the sends that `doomed` picks. A frame may be half written, so it stays.
     pub fn unlend(&mut self, to: u32, doomed: impl Fn(Key) -> bool) {
+        self.mesh.recall(to);
         for frame in &mut self.peers[to as usize].outgoing {
             if let Content::Lent { request, offset } = frame.content
                 && let operation = &self.operations[request.slot()]

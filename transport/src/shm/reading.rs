@@ -1,0 +1,118 @@
+//! The receiving half of a shared-memory link.
+
+use super::loan::{self, Stage};
+use super::pool::CHUNK;
+use super::ring::{CELLS, Reader};
+use super::{LENT, LINE, ShmLink, sleep_flag};
+use crate::frame::{Bounce, Header, Sink};
+
+pub(super) struct Reading {
+    ring: Reader,
+    /// How much of the current frame's payload has come through the ring or the pool.
+    position: usize,
+    /// How much of it the sink already has from a loan that was then called off.
+    fetched: usize,
+    /// Bytes of the peer's pool that were read since the last release.
+    unreleased: usize,
+}
+
+impl Reading {
+    pub fn new(ring: Reader) -> Self {
+        Self { ring, position: 0, fetched: 0, unreleased: 0 }
+    }
+}
+
+impl ShmLink {
+    #[inline]
+    pub fn peek(&self) -> Option<Header> {
+        self.reading.ring.front().map(|(header, _)| header)
+    }
+
+    /// Hands on the payload of a frame that fits its cell.
+    #[inline]
+    pub fn read_inline(&mut self, len: usize, sink: &mut impl Sink) -> bool {
+        let Some((_, body)) = self.reading.ring.front() else { return false };
+        sink.put(&body[..len]);
+        self.pop();
+        true
+    }
+
+    /// Hands on what has arrived of a longer payload of `len` bytes; true at its end.
+    pub fn read(
+        &mut self,
+        len: usize,
+        sink: &mut impl Sink,
+        bounce: &mut Bounce,
+        moved: &mut u64,
+    ) -> Result<bool, &'static str> {
+        while let Some((_, body)) = self.reading.ring.front() {
+            let [place, size, form, _] = bytemuck::cast::<_, [u64; 4]>(*body);
+            let (place, size) = (place as usize, size as usize);
+            *moved += 1;
+            if form == LENT {
+                if self.reading.position + self.reading.fetched > 0 {
+                    return Err("it lent a frame that it had begun to send");
+                }
+                let whole = self.fetch(place, len, sink, bounce);
+                self.reading.position = if whole { len } else { 0 };
+                // The writer waits for the outcome.
+                self.reading.unreleased = CHUNK;
+            } else {
+                let piece = self.peer.pool.piece(place, size).filter(|_| size <= len - self.reading.position);
+                let known = self.reading.fetched.saturating_sub(self.reading.position).min(size);
+                sink.put(&piece.ok_or("it pointed outside its shared memory")?[known..]);
+                self.reading.position += size;
+                self.reading.unreleased += size + LINE;
+            }
+            self.pop();
+            if self.reading.position == len {
+                (self.reading.position, self.reading.fetched) = (0, 0);
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Takes up the loan in the front cell. False if it was called off, perhaps half way.
+    fn fetch(&mut self, address: usize, len: usize, sink: &mut impl Sink, bounce: &mut Bounce) -> bool {
+        let Reading { ring, fetched, .. } = &mut self.reading;
+        let advance = |from, to| ring.loan().advance(ring.position(), from, to);
+        let Some(pid) = self.peer.pid else {
+            advance(Stage::Offered, Stage::Forbidden);
+            return false;
+        };
+        let mut stands = advance(Stage::Offered, Stage::Fetching);
+        while stands && *fetched < len {
+            let (from, missing) = (address.wrapping_add(*fetched), len - *fetched);
+            let mut confirm = |size, outcome: std::io::Result<()>| {
+                let next = if size == missing { Stage::Fetched } else { Stage::Fetching };
+                stands =
+                    advance(Stage::Fetching, if outcome.is_ok() { next } else { Stage::Forbidden }) && outcome.is_ok();
+                *fetched += if stands { size } else { 0 };
+                stands
+            };
+            if let Some(room) = sink.room(missing) {
+                let size = room.len();
+                if confirm(size, loan::fetch(pid, from, room)) {
+                    sink.filled(size);
+                }
+            } else {
+                let bounce = bounce.up_to(missing);
+                if confirm(bounce.len(), loan::fetch(pid, from, loan::as_room(bounce))) {
+                    sink.put(bounce);
+                }
+            }
+        }
+        stands
+    }
+
+    #[inline]
+    fn pop(&mut self) {
+        // Releasing costs a fence, so small frames share one. The writer never waits for less than this.
+        if self.reading.ring.pop() >= CELLS / 4 || self.reading.unreleased >= CHUNK / 2 {
+            self.reading.unreleased = 0;
+            self.reading.ring.release();
+            self.peer.notify(sleep_flag::ROOM);
+        }
+    }
+}
