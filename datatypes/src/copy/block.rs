@@ -45,31 +45,6 @@ impl<const N: usize, const M: usize> Block for Ends<N, M> {
     }
 }
 
-/// A cache line or more, a line's worth at a time.
-#[derive(Clone, Copy)]
-pub struct Lines(pub usize);
-
-impl Block for Lines {
-    #[inline(always)]
-    unsafe fn transfer<const PACK: bool>(self, at: *mut u8, packed: *mut u8) {
-        let (mut offset, last) = (0, self.0 - LINE);
-        // SAFETY: all moves lie within the block.
-        unsafe {
-            while offset < last {
-                Exactly::<LINE>.transfer::<PACK>(at.add(offset), packed.add(offset));
-                offset += LINE;
-                keep_loop();
-            }
-            Exactly::<LINE>.transfer::<PACK>(at.add(last), packed.add(last));
-        }
-    }
-
-    #[inline(always)]
-    fn announce<const PACK: bool>(self, at: *const u8, packed: *const u8) {
-        Long(self.0).announce::<PACK>(at, packed);
-    }
-}
-
 /// Any length, by `memcpy`.
 #[derive(Clone, Copy)]
 pub struct Long(pub usize);

@@ -5,7 +5,6 @@ mod elements;
 mod examples;
 mod limits;
 mod naive;
-#[cfg(feature = "ndarray")]
 mod ndarray_views;
 mod properties;
 mod vectors;

@@ -3,15 +3,7 @@
 use std::arch::x86_64::*;
 
 use super::shuffle::{Groups, Registers, Window};
-use crate::copy::block::{Block, Lines};
-use crate::copy::loops::{Bodies, Loop};
-
-#[target_feature(enable = "avx2")]
-pub unsafe fn lines<const PACK: bool>(bodies: Bodies) {
-    let block = Lines(bodies.size);
-    // SAFETY: the caller's promise.
-    unsafe { bodies.run::<PACK>(block) }
-}
+use crate::copy::block::Block;
 
 /// `WIDTH` is that of the moves on the packed side.
 #[target_feature(enable = "avx2")]

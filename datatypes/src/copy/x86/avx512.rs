@@ -4,15 +4,8 @@ use std::arch::x86_64::*;
 
 use super::shuffle::{Groups, Registers, Window};
 use super::sieve::{Masks, WORD};
-use crate::copy::block::{Block, LINE, Lines, Long};
-use crate::copy::loops::{Bodies, LINES_AHEAD, Loop, Runs, prefetch};
-
-#[target_feature(enable = "avx512f")]
-pub unsafe fn lines<const PACK: bool>(bodies: Bodies) {
-    let block = Lines(bodies.size);
-    // SAFETY: the caller's promise.
-    unsafe { bodies.run::<PACK>(block) }
-}
+use crate::copy::block::{Block, LINE, Long};
+use crate::copy::loops::{LINES_AHEAD, Runs, prefetch};
 
 /// Runs of unlike lengths. A mask in place of branches on the length leaves little to mispredict.
 #[target_feature(enable = "avx512bw,bmi2")]

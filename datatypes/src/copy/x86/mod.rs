@@ -4,6 +4,7 @@
 
 mod avx2;
 mod avx512;
+mod lines;
 mod shuffle;
 mod sieve;
 
@@ -63,8 +64,8 @@ impl Cpu {
         // SAFETY: the caller's promise, and `self` proves the instructions.
         unsafe {
             match self {
-                Cpu::Avx512 if (LINE..=LONGEST_INLINE).contains(&bodies.size) => avx512::lines::<PACK>(bodies),
-                Cpu::Avx2 { .. } if (LINE..=LONGEST_INLINE).contains(&bodies.size) => avx2::lines::<PACK>(bodies),
+                Cpu::Avx512 if (LINE..=LONGEST_INLINE).contains(&bodies.size) => lines::by_avx512::<PACK>(bodies),
+                Cpu::Avx2 { .. } if (LINE..=LONGEST_INLINE).contains(&bodies.size) => lines::by_avx2::<PACK>(bodies),
                 _ => portable::move_blocks::<PACK>(bodies),
             }
         }
