@@ -6,6 +6,8 @@
 
 mod arrivals;
 mod dispatch;
+#[cfg(test)]
+mod hostile_tests;
 mod queue;
 mod receive;
 mod send;
