@@ -23,7 +23,7 @@ proptest! {
 
     #[test]
     fn any_frames_are_survived(frames in vec((0..14u8, 0..3u64, 0..3u32, [word(), word()], vec(word(), 0..9)), 1..12)) {
-        let engine = Engine::with_ticket(Ticket::alone().unwrap(), Settings::default()).unwrap();
+        let engine = Engine::with_ticket(Ticket::alone(), Settings::default()).unwrap();
         let (world, mut memory) = (engine.world(), [GUARD; 256]);
         let base = memory.as_mut_ptr();
         // SAFETY: `memory` is left alone until the communicator has been revoked.
