@@ -1,1 +1,27 @@
-//! The MPI standard ABI on ringmesh.
+//! The MPI-5.0 standard ABI on ringmesh: `libmpi_abi.so.1`.
+//!
+//! The exported functions are generated from `table/functions.txt`. Each wraps its raw pointers in the types of
+//! [`abi`] and calls the function of the same name in one of the modules below, which checks the arguments,
+//! translates the handles and calls the engine.
+
+// The standard fixes the parameter lists.
+#![allow(clippy::too_many_arguments)]
+
+#[cfg(not(all(target_os = "linux", target_pointer_width = "64")))]
+compile_error!("the MPI library needs 64-bit Linux");
+
+mod abi;
+mod attributes;
+mod collective;
+mod comm;
+mod datatype;
+mod environment;
+mod errors;
+mod group;
+mod info;
+mod objects;
+mod op;
+mod p2p;
+mod request;
+mod scratch;
+mod topology;

@@ -1,0 +1,100 @@
+//! Collectives: each function describes its buffers, and the engine chooses and runs the plan.
+//!
+//! The forms with one block per peer (`v`, `w`, neighbourhood, intercommunicator) are the engine's `Exchange`.
+
+pub mod all;
+mod blocks;
+pub mod internal;
+pub mod neighbor;
+pub mod reduce;
+pub mod rooted;
+mod staged;
+
+use ringmesh::engine::{Buffer, Collective};
+
+use self::blocks::Blocks;
+use self::staged::Staged;
+use crate::abi::*;
+use crate::comm::Communicator;
+use crate::errors::Result;
+use crate::objects::Ref;
+use crate::request::{Activity, Form, Mode};
+
+/// Runs, starts or prepares a collective.
+#[inline(always)]
+fn launch(comm: &Ref<Communicator>, collective: Collective, form: Form) -> Result<()> {
+    match form.mode {
+        Mode::Blocking(_) => Ok(comm.engine.run(form.call, &collective)?),
+        _ => launch_later(comm, collective, form),
+    }
+}
+
+#[inline(never)]
+fn launch_later(comm: &Ref<Communicator>, collective: Collective, form: Form) -> Result<()> {
+    match form.mode {
+        Mode::Persistent(_) => Staged::new(collective).launch(comm, form),
+        _ => form.follow(Activity::Transfer(comm.engine.start(form.call, &collective)?), comm.origin()),
+    }
+}
+
+/// Buffers with the engine's ranks of their peers.
+type Transfers = Vec<(u32, Buffer)>;
+
+fn exchange(sends: Transfers, receives: Transfers) -> Collective {
+    Collective::Exchange { sends, receives, reducer: None }
+}
+
+/// One block for each peer, in order.
+fn per_peer(comm: &Communicator, blocks: Blocks) -> Result<Transfers> {
+    Ok(comm.peers.ranks().zip(blocks.list(comm.peers.len as usize)?).collect())
+}
+
+/// The same buffer for every peer.
+fn for_all_peers(comm: &Communicator, buffer: &Buffer) -> Transfers {
+    comm.peers.ranks().map(|peer| (peer, buffer.clone())).collect()
+}
+
+/// Leaves out the block that is in place.
+fn without_own(comm: &Communicator, mut transfers: Transfers) -> Transfers {
+    transfers.retain(|(peer, _)| *peer != comm.rank);
+    transfers
+}
+
+/// Whether the call is in place. Between two groups it cannot be, and the address is then refused as a buffer.
+#[inline(always)]
+fn in_place(comm: &Communicator, address: Address) -> bool {
+    address.is_in_place() && !comm.is_inter()
+}
+
+/// The buffer, unless the call is in place.
+#[inline(always)]
+fn unless_in_place(
+    comm: &Communicator,
+    address: Address,
+    count: i64,
+    datatype: DatatypeHandle,
+) -> Result<Option<Buffer>> {
+    if in_place(comm, address) { Ok(None) } else { address.buffer(count, datatype).map(Some) }
+}
+
+/// This process's part in a collective with a root.
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    Root,
+    /// With the engine's rank of the root.
+    Leaf(u32),
+    /// In the root's group of an intercommunicator, but not the root.
+    Idle,
+}
+
+impl Role {
+    #[inline(always)]
+    fn new(comm: &Communicator, root: i32) -> Result<Role> {
+        Ok(match root {
+            ROOT if comm.is_inter() => Role::Root,
+            PROC_NULL if comm.is_inter() => Role::Idle,
+            _ if !comm.is_inter() && root == comm.rank as i32 => Role::Root,
+            _ => Role::Leaf(comm.peers.member(root, ERR_ROOT, "root")?),
+        })
+    }
+}

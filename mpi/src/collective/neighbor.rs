@@ -1,0 +1,107 @@
+//! Collectives among the neighbours of a topology.
+
+use ringmesh::engine::Buffer;
+
+use super::blocks::Blocks;
+use super::{Transfers, exchange, launch};
+use crate::abi::*;
+use crate::comm;
+use crate::errors::Result;
+use crate::request::Form;
+use crate::topology::{Neighbors, neighbors};
+
+/// The blocks of the neighbours that exist.
+fn assign(neighbors: &[(usize, Option<u32>)], blocks: &[Buffer]) -> Transfers {
+    neighbors.iter().filter_map(|&(block, peer)| Some((peer?, blocks[block].clone()))).collect()
+}
+
+/// `outgoing` is told how many blocks to make.
+fn with_neighbors(
+    comm: CommHandle,
+    outgoing: impl FnOnce(usize) -> Result<Vec<Buffer>>,
+    incoming: Blocks,
+    form: Form,
+) -> Result<()> {
+    let comm = comm::get(comm)?;
+    let Neighbors { sources, destinations } = neighbors(&comm)?;
+    let sends = assign(&destinations, &outgoing(destinations.len())?);
+    launch(&comm, exchange(sends, assign(&sources, &incoming.list(sources.len())?)), form)
+}
+
+/// The same block for all. A process without neighbours need not have one.
+fn repeated(address: Address, count: i64, datatype: DatatypeHandle) -> impl FnOnce(usize) -> Result<Vec<Buffer>> {
+    move |len| (0..len).map(|_| address.buffer(count, datatype)).collect()
+}
+
+pub fn neighbor_allgather(
+    send: Address,
+    send_count: i64,
+    send_type: DatatypeHandle,
+    receive: Address,
+    count: i64,
+    receive_type: DatatypeHandle,
+    comm: CommHandle,
+    form: Form,
+) -> Result<()> {
+    with_neighbors(comm, repeated(send, send_count, send_type), Blocks::Even(receive, count, receive_type), form)
+}
+
+pub fn neighbor_allgatherv(
+    send: Address,
+    send_count: i64,
+    send_type: DatatypeHandle,
+    receive: Address,
+    counts: Counts,
+    at: Counts,
+    receive_type: DatatypeHandle,
+    comm: CommHandle,
+    form: Form,
+) -> Result<()> {
+    with_neighbors(comm, repeated(send, send_count, send_type), Blocks::Varied(receive, counts, at, receive_type), form)
+}
+
+pub fn neighbor_alltoall(
+    send: Address,
+    send_count: i64,
+    send_type: DatatypeHandle,
+    receive: Address,
+    count: i64,
+    receive_type: DatatypeHandle,
+    comm: CommHandle,
+    form: Form,
+) -> Result<()> {
+    let outgoing = |len| Blocks::Even(send, send_count, send_type).list(len);
+    with_neighbors(comm, outgoing, Blocks::Even(receive, count, receive_type), form)
+}
+
+pub fn neighbor_alltoallv(
+    send: Address,
+    send_counts: Counts,
+    send_at: Counts,
+    send_type: DatatypeHandle,
+    receive: Address,
+    counts: Counts,
+    at: Counts,
+    receive_type: DatatypeHandle,
+    comm: CommHandle,
+    form: Form,
+) -> Result<()> {
+    let outgoing = |len| Blocks::Varied(send, send_counts, send_at, send_type).list(len);
+    with_neighbors(comm, outgoing, Blocks::Varied(receive, counts, at, receive_type), form)
+}
+
+pub fn neighbor_alltoallw(
+    send: Address,
+    send_counts: Counts,
+    send_at: Counts,
+    send_types: Array<DatatypeHandle>,
+    receive: Address,
+    counts: Counts,
+    at: Counts,
+    receive_types: Array<DatatypeHandle>,
+    comm: CommHandle,
+    form: Form,
+) -> Result<()> {
+    let outgoing = |len| Blocks::Typed(send, send_counts, send_at, send_types).list(len);
+    with_neighbors(comm, outgoing, Blocks::Typed(receive, counts, at, receive_types), form)
+}

@@ -1,0 +1,137 @@
+//! Broadcast, gather and scatter. Arguments that matter only at the root are not looked at elsewhere.
+
+use ringmesh::engine::{Buffer, Collective};
+
+use super::blocks::Blocks;
+use super::{Role, Transfers, exchange, for_all_peers, in_place, launch, per_peer, unless_in_place, without_own};
+use crate::abi::*;
+use crate::comm::{self, Communicator};
+use crate::errors::Result;
+use crate::request::Form;
+
+#[inline(always)]
+pub fn bcast(
+    address: Address,
+    count: i64,
+    datatype: DatatypeHandle,
+    root: i32,
+    comm: CommHandle,
+    form: Form,
+) -> Result<()> {
+    let comm = comm::get(comm)?;
+    let collective = match Role::new(&comm, root)? {
+        _ if !comm.is_inter() => Collective::Broadcast { buffer: address.buffer(count, datatype)?, root: root as u32 },
+        Role::Root => exchange(for_all_peers(&comm, &address.buffer(count, datatype)?), vec![]),
+        Role::Leaf(root) => exchange(vec![], vec![(root, address.buffer(count, datatype)?)]),
+        Role::Idle => exchange(vec![], vec![]),
+    };
+    launch(&comm, collective, form)
+}
+
+/// The two ends of a gather or a scatter: this process's one block with the root, and the root's with all.
+fn star(
+    comm: &Communicator,
+    root: i32,
+    (address, count, datatype): (Address, i64, DatatypeHandle),
+    at_root: Blocks,
+) -> Result<(Transfers, Transfers)> {
+    let with_all = || per_peer(comm, at_root);
+    Ok(match Role::new(comm, root)? {
+        Role::Root if comm.is_inter() => (vec![], with_all()?),
+        Role::Root if in_place(comm, address) => (vec![], without_own(comm, with_all()?)),
+        Role::Root => (vec![(comm.rank, address.buffer(count, datatype)?)], with_all()?),
+        Role::Leaf(root) => (vec![(root, address.buffer(count, datatype)?)], vec![]),
+        Role::Idle => (vec![], vec![]),
+    })
+}
+
+/// Within one group: this process's block, unless it is in place, and at the root all blocks as one buffer.
+fn even_star(
+    comm: &Communicator,
+    root: i32,
+    own: (Address, i64, DatatypeHandle),
+    all: (Address, i64, DatatypeHandle),
+) -> Result<(Option<Buffer>, Buffer)> {
+    Ok(match Role::new(comm, root)? {
+        Role::Root => (unless_in_place(comm, own.0, own.1, own.2)?, all.0.blocks(all.1, all.2, comm.peers.len)?),
+        _ => (Some(own.0.buffer(own.1, own.2)?), Buffer::EMPTY),
+    })
+}
+
+pub fn gather(
+    send: Address,
+    send_count: i64,
+    send_type: DatatypeHandle,
+    receive: Address,
+    receive_count: i64,
+    receive_type: DatatypeHandle,
+    root: i32,
+    comm: CommHandle,
+    form: Form,
+) -> Result<()> {
+    let (comm, own) = (comm::get(comm)?, (send, send_count, send_type));
+    let collective = if comm.is_inter() {
+        let (sends, receives) = star(&comm, root, own, Blocks::Even(receive, receive_count, receive_type))?;
+        exchange(sends, receives)
+    } else {
+        let (input, output) = even_star(&comm, root, own, (receive, receive_count, receive_type))?;
+        Collective::Gather { input, output, root: root as u32 }
+    };
+    launch(&comm, collective, form)
+}
+
+pub fn scatter(
+    send: Address,
+    send_count: i64,
+    send_type: DatatypeHandle,
+    receive: Address,
+    receive_count: i64,
+    receive_type: DatatypeHandle,
+    root: i32,
+    comm: CommHandle,
+    form: Form,
+) -> Result<()> {
+    let (comm, own) = (comm::get(comm)?, (receive, receive_count, receive_type));
+    let collective = if comm.is_inter() {
+        let (receives, sends) = star(&comm, root, own, Blocks::Even(send, send_count, send_type))?;
+        exchange(sends, receives)
+    } else {
+        let (output, input) = even_star(&comm, root, own, (send, send_count, send_type))?;
+        Collective::Scatter { input, output, root: root as u32 }
+    };
+    launch(&comm, collective, form)
+}
+
+pub fn gatherv(
+    send: Address,
+    send_count: i64,
+    send_type: DatatypeHandle,
+    receive: Address,
+    counts: Counts,
+    displacements: Counts,
+    receive_type: DatatypeHandle,
+    root: i32,
+    comm: CommHandle,
+    form: Form,
+) -> Result<()> {
+    let (comm, at_root) = (comm::get(comm)?, Blocks::Varied(receive, counts, displacements, receive_type));
+    let (sends, receives) = star(&comm, root, (send, send_count, send_type), at_root)?;
+    launch(&comm, exchange(sends, receives), form)
+}
+
+pub fn scatterv(
+    send: Address,
+    counts: Counts,
+    displacements: Counts,
+    send_type: DatatypeHandle,
+    receive: Address,
+    receive_count: i64,
+    receive_type: DatatypeHandle,
+    root: i32,
+    comm: CommHandle,
+    form: Form,
+) -> Result<()> {
+    let (comm, at_root) = (comm::get(comm)?, Blocks::Varied(send, counts, displacements, send_type));
+    let (receives, sends) = star(&comm, root, (receive, receive_count, receive_type), at_root)?;
+    launch(&comm, exchange(sends, receives), form)
+}

@@ -1,0 +1,150 @@
+//! Making communicators from another, or from a group. Only the splits exchange messages.
+
+use ringmesh::engine::Call;
+
+use super::{COMMUNICATORS, Communicator, get, hand_out, label};
+use crate::abi::*;
+use crate::environment::lifecycle::{engine, running_engine};
+use crate::errors::handler::Handler;
+use crate::errors::{Error, Result, ensure, natural};
+use crate::group;
+use crate::info::Info;
+use crate::objects::lock;
+use crate::request::{self, Activity};
+
+type New = Out<CommHandle>;
+
+const RESOURCE_KEY: &str = "mpi_hw_resource_type";
+const SHARED_MEMORY: &str = "mpi_shared_memory";
+
+pub fn comm_dup(comm: CommHandle, new: New) -> Result<()> {
+    comm_dup_with_info(comm, INFO_NULL, new)
+}
+
+pub fn comm_dup_with_info(comm: CommHandle, info: InfoHandle, new: New) -> Result<()> {
+    let comm = get(comm)?.share();
+    let duplicate = Communicator {
+        rank: comm.rank,
+        local: comm.local,
+        peers: comm.peers,
+        topology: comm.topology.clone(),
+        hints: Info::hints(info)?.into(),
+        ..Communicator::new(comm.engine.duplicate())
+    };
+    comm.hand_out_child(Some(duplicate), new)?;
+    let (handle, duplicate) = (new.get(), get(new.get())?.share());
+    comm.attributes.copy_to(comm.handle, &duplicate.attributes).inspect_err(|_| {
+        // The failure of the copy function is the one to report.
+        let _ = (duplicate.attributes.clear(handle), COMMUNICATORS.remove(handle));
+        new.set(COMM_NULL);
+    })
+}
+
+pub fn comm_idup(comm: CommHandle, new: New, request: Out<RequestHandle>) -> Result<()> {
+    comm_idup_with_info(comm, INFO_NULL, new, request)
+}
+
+pub fn comm_idup_with_info(comm: CommHandle, info: InfoHandle, new: New, request: Out<RequestHandle>) -> Result<()> {
+    comm_dup_with_info(comm, info, new)?;
+    request::hand_out(Activity::Done, get(comm)?.origin(), request)
+}
+
+/// The ranks that the members of a group have in the local group of `comm`.
+fn ranks_in(comm: &Communicator, group: GroupHandle) -> Result<Vec<u32>> {
+    let positions = group::positions(comm.members(comm.local));
+    let outside =
+        |member| Error::new(ERR_GROUP, format!("the group has world rank {member}, the communicator has not"));
+    group::get(group)?.iter().map(|member| positions.get(member).copied().ok_or_else(|| outside(*member))).collect()
+}
+
+pub fn comm_create(comm: CommHandle, group: GroupHandle, new: New, call: Call) -> Result<()> {
+    let comm = get(comm)?;
+    let ranks = ranks_in(&comm, group)?;
+    let child = if comm.is_inter() {
+        let position = ranks.iter().position(|&rank| rank == comm.rank);
+        split(&comm, position.map(|_| 0), position.unwrap_or(0) as i32, call)?
+    } else {
+        comm.engine.subset(&ranks).map(Communicator::new)
+    };
+    comm.hand_out_child(child, new)
+}
+
+/// A communicator that only its members make.
+fn of_members(members: &[u32], label: u64) -> Result<Option<Communicator>> {
+    let engine = running_engine()?;
+    Ok(members.contains(&engine.rank()).then(|| Communicator::new(engine.comm_of(members, label))))
+}
+
+pub fn comm_create_group(comm: CommHandle, group: GroupHandle, tag: i32, new: New) -> Result<()> {
+    let comm = get(comm)?;
+    comm.ensure_intra()?;
+    natural(tag, ERR_TAG, "tag")?;
+    ranks_in(&comm, group)?;
+    comm.hand_out_child(of_members(&group::get(group)?, label(("group", comm.engine.id(), tag)))?, new)
+}
+
+pub fn comm_create_from_group(
+    group: GroupHandle,
+    tag: Text,
+    info: InfoHandle,
+    errhandler: ErrhandlerHandle,
+    new: New,
+) -> Result<()> {
+    let comm = of_members(&group::get(group)?, label(("from group", tag.bytes()?)))?;
+    hand_out_rootless(comm, info, errhandler, new)
+}
+
+/// Hands out a communicator that has no parent to inherit from.
+pub(super) fn hand_out_rootless(
+    comm: Option<Communicator>,
+    info: InfoHandle,
+    errhandler: ErrhandlerHandle,
+    new: New,
+) -> Result<()> {
+    let handler =
+        if errhandler == ERRHANDLER_NULL { Handler::Fatal } else { Handler::for_kind::<CommKind>(errhandler)? };
+    if let Some(comm) = &comm {
+        *lock(&comm.hints) = Info::hints(info)?;
+    }
+    hand_out(comm, handler, new)
+}
+
+fn split(comm: &Communicator, color: Option<u32>, key: i32, call: Call) -> Result<Option<Communicator>> {
+    // The groups of an intercommunicator stay apart, and in their order.
+    let order = (i64::from(comm.local.first != 0) << 32) + i64::from(key);
+    let Some(child) = comm.engine.split(call, color, order)? else { return Ok(None) };
+    if !comm.is_inter() {
+        return Ok(Some(Communicator::new(child)));
+    }
+    let low = if comm.local.first == 0 { comm.local } else { comm.peers };
+    let boundary = group::select(child.world_ranks(), comm.members(low), true).len() as u32;
+    Ok((1..child.size()).contains(&boundary).then(|| Communicator::between(child, boundary)))
+}
+
+pub fn comm_split(comm: CommHandle, color: i32, key: i32, new: New, call: Call) -> Result<()> {
+    let comm = get(comm)?;
+    let color = (color != UNDEFINED).then(|| natural(color, ERR_ARG, "color")).transpose()?;
+    comm.hand_out_child(split(&comm, color.map(|color| color as u32), key, call)?, new)
+}
+
+/// The one resource that the library knows is shared memory. A rank that is held to TCP shares it with nobody.
+pub fn comm_split_type(comm: CommHandle, kind: i32, key: i32, info: InfoHandle, new: New, call: Call) -> Result<()> {
+    let (comm, hints) = (get(comm)?, Info::hints(info)?);
+    let members = comm.engine.world_ranks();
+    let guided = matches!(kind, COMM_TYPE_HW_GUIDED | COMM_TYPE_RESOURCE_GUIDED);
+    ensure(guided || matches!(kind, UNDEFINED | COMM_TYPE_SHARED | COMM_TYPE_HW_UNGUIDED), ERR_ARG, || {
+        format!("{kind} is not a split type")
+    })?;
+    let divides = kind == COMM_TYPE_HW_UNGUIDED && !members.iter().all(|&member| engine().shares_memory(member));
+    let by_memory = kind == COMM_TYPE_SHARED || divides || (guided && hints.text(RESOURCE_KEY) == Some(SHARED_MEMORY));
+    let first_here = members.iter().copied().find(|&member| engine().shares_memory(member));
+    let color = match hints.text("mpi_pset_name") {
+        Some("mpi://WORLD") if kind == COMM_TYPE_RESOURCE_GUIDED => Some(0),
+        Some("mpi://SELF") if kind == COMM_TYPE_RESOURCE_GUIDED => Some(engine().rank()),
+        _ => first_here.filter(|_| by_memory),
+    };
+    if divides {
+        Info::annotate(info, RESOURCE_KEY, SHARED_MEMORY);
+    }
+    comm.hand_out_child(split(&comm, color, key, call)?, new)
+}

@@ -1,0 +1,160 @@
+//! Communicators.
+//!
+//! An intercommunicator is one communicator of the engine's over both groups, one after the other. So a rank of the
+//! program's becomes one of the engine's by adding where its group starts.
+
+pub mod attributes;
+pub mod create;
+pub mod inter;
+pub mod manage;
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::ops::Range;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use ringmesh::engine::{Comm, Engine};
+
+use crate::abi::*;
+use crate::attributes::Attributes;
+use crate::environment::lifecycle::ensure_running;
+use crate::errors::handler::{Handler, HandlerSlot};
+use crate::errors::{Blame, Result, ensure, index};
+use crate::info::Info;
+use crate::objects::{Name, Objects, Ref};
+use crate::p2p::buffered::Attachment;
+use crate::p2p::partitioned::Loopback;
+use crate::topology::Topology;
+
+static COMMUNICATORS: Objects<CommKind, Communicator> = Objects::new();
+/// `MPI_COMM_WORLD` and `MPI_COMM_SELF`, whose handles are consecutive.
+static PREDEFINED: OnceLock<[Arc<Communicator>; 2]> = OnceLock::new();
+
+/// The ranks that one group has in the engine's communicator.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Side {
+    pub first: u32,
+    pub len: u32,
+}
+
+impl Side {
+    pub fn ranks(self) -> Range<u32> {
+        self.first..self.first + self.len
+    }
+
+    /// The engine's rank for an argument that names a member.
+    #[inline(always)]
+    pub fn member(self, rank: i32, class: i32, name: &str) -> Result<u32> {
+        Ok(self.first + index(rank, self.len as usize, class, name)? as u32)
+    }
+}
+
+/// What a communicator handle stands for.
+pub struct Communicator {
+    pub handle: CommHandle,
+    pub engine: Comm,
+    /// In the local group.
+    pub rank: u32,
+    pub local: Side,
+    /// Whom the ranks in messages name: the remote group if there is one, else the local.
+    pub peers: Side,
+    pub topology: Option<Arc<Topology>>,
+    pub errors: HandlerSlot,
+    pub attributes: Attributes,
+    pub send_buffer: Attachment,
+    pub loopback: Loopback,
+    name: Name,
+    /// The hints that the program has given.
+    hints: Mutex<Info>,
+}
+
+impl Communicator {
+    /// An intracommunicator with no handle yet.
+    pub fn new(engine: Comm) -> Communicator {
+        let all = Side { first: 0, len: engine.size() };
+        Communicator {
+            handle: COMM_NULL,
+            rank: engine.rank(),
+            engine,
+            local: all,
+            peers: all,
+            topology: None,
+            errors: HandlerSlot::new(),
+            attributes: Attributes::default(),
+            send_buffer: Attachment::new(),
+            loopback: Loopback::default(),
+            name: Name::default(),
+            hints: Mutex::default(),
+        }
+    }
+
+    /// An intercommunicator between the ranks below `boundary` and the rest.
+    fn between(engine: Comm, boundary: u32) -> Communicator {
+        let (low, high) = (Side { first: 0, len: boundary }, Side { first: boundary, len: engine.size() - boundary });
+        let (local, peers) = if engine.rank() < boundary { (low, high) } else { (high, low) };
+        Communicator { rank: engine.rank() - local.first, local, peers, ..Communicator::new(engine) }
+    }
+
+    #[inline(always)]
+    pub fn is_inter(&self) -> bool {
+        self.local.first != self.peers.first
+    }
+
+    pub fn ensure_intra(&self) -> Result<()> {
+        ensure(!self.is_inter(), ERR_COMM, || format!("{} is an intercommunicator", self.handle))
+    }
+
+    fn ensure_inter(&self) -> Result<()> {
+        ensure(self.is_inter(), ERR_COMM, || format!("{} is not an intercommunicator", self.handle))
+    }
+
+    /// The world ranks of one group.
+    pub fn members(&self, side: Side) -> &[u32] {
+        &self.engine.world_ranks()[side.first as usize..][..side.len as usize]
+    }
+
+    /// Where the errors of a request made now will go.
+    #[inline(always)]
+    pub fn origin(&self) -> Blame {
+        Blame::Origin(self.handle, self.errors.returns())
+    }
+
+    /// Gives the program a handle to a communicator made from this one, or `MPI_COMM_NULL` for none.
+    pub fn hand_out_child(&self, child: Option<Communicator>, new: Out<CommHandle>) -> Result<()> {
+        hand_out(child, self.errors.handler(), new)
+    }
+}
+
+fn hand_out(comm: Option<Communicator>, handler: Handler, new: Out<CommHandle>) -> Result<()> {
+    new.set(match comm {
+        Some(comm) => {
+            comm.errors.set(handler);
+            COMMUNICATORS.insert(|handle| Communicator { handle, ..comm })?
+        }
+        None => COMM_NULL,
+    });
+    Ok(())
+}
+
+/// Tells apart communicators that the same processes make for different purposes.
+pub fn label(purpose: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    purpose.hash(&mut hasher);
+    hasher.finish()
+}
+
+pub fn create_predefined(engine: &Engine) {
+    let own = engine.comm_of(&[engine.rank()], label("self"));
+    PREDEFINED.get_or_init(|| {
+        [(COMM_WORLD, engine.world()), (COMM_SELF, own)]
+            .map(|(handle, comm)| Arc::new(Communicator { handle, name: Name::new(handle), ..Communicator::new(comm) }))
+    });
+}
+
+#[inline(always)]
+pub fn get(handle: CommHandle) -> Result<Ref<Communicator>> {
+    ensure_running()?;
+    match PREDEFINED.get().and_then(|both| both.get(handle.value().wrapping_sub(COMM_WORLD.value()))) {
+        Some(comm) => Ok(Ref::predefined(comm)),
+        None => COMMUNICATORS.get(handle),
+    }
+}

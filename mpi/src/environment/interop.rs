@@ -1,0 +1,55 @@
+//! What bindings for other languages need: handles and statuses as integers, and the sizes of Fortran's types.
+
+use crate::abi::*;
+use crate::errors::{Error, Result, ensure};
+use crate::info::Info;
+
+pub fn handle_to_int<K: Kind>(handle: Handle<K>) -> i32 {
+    handle.value() as i32
+}
+
+pub fn handle_from_int<K: Kind>(value: i32) -> Handle<K> {
+    Handle::new(value as usize)
+}
+
+pub fn status_c2f(status: StatusOut, words: ArrayOut<i32>) -> Result<()> {
+    words.write(&status.required()?.to_words(), F_STATUS_SIZE as usize)
+}
+
+pub fn status_f2c(words: Array<i32>, status: StatusOut) -> Result<()> {
+    let words = words.slice(F_STATUS_SIZE as usize)?;
+    status.required()?.set_words(std::array::from_fn(|index| words[index]));
+    Ok(())
+}
+
+pub fn abi_get_fortran_info(info: Out<InfoHandle>) -> Result<()> {
+    let sizes = [("logical", 4), ("integer", 4), ("real", 4), ("double_precision", 8)]
+        .map(|(name, size)| (format!("mpi_{name}_size"), size.to_string()));
+    let reducible = "logical1 logical2 logical4 logical8 logical16 integer1 integer2 integer4 integer8 integer16 \
+                     real2 real4 real8 complex8 complex16 double_complex";
+    let support = [(reducible, true), ("real16 complex4 complex32", false)].into_iter().flat_map(|(names, flag)| {
+        names.split(' ').map(move |name| (format!("mpi_{name}_supported"), flag.to_string()))
+    });
+    sizes.into_iter().chain(support).collect::<Info>().hand_out(info)
+}
+
+fn already_known() -> Error {
+    Error::new(ERR_ABI, "the properties of Fortran's types are fixed in this library".to_owned())
+}
+
+pub fn abi_set_fortran_info(_info: InfoHandle) -> Result<()> {
+    Err(already_known())
+}
+
+pub fn abi_get_fortran_booleans(size: i32, truth: Address, falsehood: Address, is_set: Out<i32>) -> Result<()> {
+    ensure([1, 2, 4, 8, 16].contains(&size), ERR_ARG, || format!("no logical type has {size} bytes"))?;
+    for (address, value) in [(truth, 1_u128), (falsehood, 0)] {
+        address.bytes().write(&value.to_le_bytes(), size as usize)?;
+    }
+    is_set.set(1);
+    Ok(())
+}
+
+pub fn abi_set_fortran_booleans(_size: i32, _truth: Address, _falsehood: Address) -> Result<()> {
+    Err(already_known())
+}

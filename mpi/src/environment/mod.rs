@@ -1,0 +1,6 @@
+//! The process as a whole: starting and ending, and what needs no object.
+
+pub mod inquiry;
+pub mod interop;
+pub mod lifecycle;
+pub mod memory;

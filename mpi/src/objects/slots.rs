@@ -1,0 +1,118 @@
+//! Gives values handles that are checked by one look-up.
+//!
+//! A handle is 31 bits: the tag of its kind, a generation, and an index. The generation changes whenever a slot is
+//! reused, so a freed handle stays invalid until its slot has been used 16 more times.
+
+use std::marker::PhantomData;
+use std::ops::Range;
+
+use crate::abi::{ERR_NO_MEM, Handle, Kind};
+use crate::errors::{Error, Result};
+
+const INDEX_BITS: u32 = 23;
+const GENERATION_BITS: u32 = 4;
+const TAG_SHIFT: u32 = INDEX_BITS + GENERATION_BITS;
+const INDEX_MASK: u32 = (1 << INDEX_BITS) - 1;
+const GENERATION_MASK: u32 = ((1 << GENERATION_BITS) - 1) << INDEX_BITS;
+
+struct Slot<T> {
+    /// The handle of the present value, or of the next.
+    handle: u32,
+    value: Option<T>,
+}
+
+/// Values of one kind, by handle.
+pub struct Slots<K, T> {
+    slots: Vec<Slot<T>>,
+    vacant: Vec<u32>,
+    kind: PhantomData<K>,
+}
+
+impl<K: Kind, T> Slots<K, T> {
+    /// The values that handles of this kind may have.
+    pub const HANDLES: Range<i32> = (K::TAG << TAG_SHIFT) as i32..((K::TAG + 1) << TAG_SHIFT) as i32;
+
+    pub const fn new() -> Self {
+        Slots { slots: Vec::new(), vacant: Vec::new(), kind: PhantomData }
+    }
+
+    #[inline(always)]
+    pub fn insert(&mut self, make: impl FnOnce(Handle<K>) -> T) -> Result<Handle<K>> {
+        let index = match self.vacant.pop() {
+            Some(index) => index,
+            None => self.grow()?,
+        };
+        let slot = &mut self.slots[index as usize];
+        let handle = Handle::new(slot.handle as usize);
+        // The slot is vacant, so there is nothing to drop; saying so keeps that code off the fast path.
+        std::mem::forget(slot.value.replace(make(handle)));
+        Ok(handle)
+    }
+
+    #[cold]
+    fn grow(&mut self) -> Result<u32> {
+        let index = self.slots.len() as u32;
+        if index > INDEX_MASK {
+            return Err(Error::new(ERR_NO_MEM, format!("all {index} {} handles are in use", K::NOUN)));
+        }
+        self.slots.push(Slot { handle: K::TAG << TAG_SHIFT | index, value: None });
+        Ok(index)
+    }
+
+    #[inline(always)]
+    pub fn get(&self, handle: Handle<K>) -> Result<&T> {
+        let slot = self.slots.get(handle.value() & INDEX_MASK as usize);
+        slot.filter(|slot| slot.handle as usize == handle.value())
+            .and_then(|slot| slot.value.as_ref())
+            .ok_or_else(|| handle.invalid())
+    }
+
+    #[inline(always)]
+    fn slot_mut(&mut self, handle: Handle<K>) -> Option<&mut Slot<T>> {
+        self.slots.get_mut(handle.value() & INDEX_MASK as usize).filter(|slot| slot.handle as usize == handle.value())
+    }
+
+    #[inline(always)]
+    pub fn get_mut(&mut self, handle: Handle<K>) -> Result<&mut T> {
+        self.slot_mut(handle).and_then(|slot| slot.value.as_mut()).ok_or_else(|| handle.invalid())
+    }
+
+    #[inline(always)]
+    pub fn remove(&mut self, handle: Handle<K>) -> Result<T> {
+        let slot = self.slot_mut(handle).ok_or_else(|| handle.invalid())?;
+        let value = slot.value.take().ok_or_else(|| handle.invalid())?;
+        let old = slot.handle;
+        slot.handle = old & !GENERATION_MASK | (old + (1 << INDEX_BITS)) & GENERATION_MASK;
+        self.vacant.push(old & INDEX_MASK);
+        Ok(value)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::abi::{CommKind, GroupKind};
+
+    #[test]
+    fn a_freed_handle_stays_invalid_when_its_slot_is_reused() {
+        let mut slots = Slots::<CommKind, u32>::new();
+        let first = slots.insert(|_| 0).unwrap();
+        slots.remove(first).unwrap();
+        for value in 1..16 {
+            let handle = slots.insert(|_| value).unwrap();
+            assert!(slots.get(first).is_err() && slots.remove(first).is_err());
+            assert!(i32::try_from(handle.value()).is_ok());
+            assert_eq!(slots.remove(handle).unwrap(), value);
+        }
+    }
+
+    #[test]
+    fn foreign_values_are_refused() {
+        let (mut comms, mut groups) = (Slots::<CommKind, ()>::new(), Slots::<GroupKind, ()>::new());
+        let (comm, group) = (comms.insert(|_| ()).unwrap(), groups.insert(|_| ()).unwrap());
+        assert!(comms.get(comm).is_ok());
+        for value in [0, group.value(), comm.value() + 1, comm.value() | 1 << 40, usize::MAX] {
+            assert!(comms.get(Handle::new(value)).is_err());
+        }
+    }
+}

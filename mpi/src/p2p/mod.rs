@@ -1,0 +1,51 @@
+//! Point-to-point messages.
+
+pub mod buffered;
+pub mod partitioned;
+pub mod receive;
+pub mod send;
+pub mod sendrecv;
+
+use crate::abi::*;
+use crate::comm::Communicator;
+use crate::errors::{Result, natural};
+
+/// Where a message goes, in the engine's terms.
+#[derive(Clone, Copy)]
+pub struct Destination {
+    rank: u32,
+    tag: i32,
+}
+
+impl Destination {
+    /// `None` for `MPI_PROC_NULL`.
+    #[inline(always)]
+    fn new(comm: &Communicator, dest: i32, tag: i32) -> Result<Option<Destination>> {
+        if dest == PROC_NULL {
+            return Ok(None);
+        }
+        natural(tag, ERR_TAG, "tag")?;
+        Ok(Some(Destination { rank: comm.peers.member(dest, ERR_RANK, "dest")?, tag }))
+    }
+}
+
+/// Which messages a receive or a probe takes, in the engine's terms. `None` is a wildcard.
+#[derive(Clone, Copy)]
+struct Filter {
+    source: Option<u32>,
+    tag: Option<i32>,
+}
+
+impl Filter {
+    /// `None` for `MPI_PROC_NULL`.
+    #[inline(always)]
+    fn new(comm: &Communicator, source: i32, tag: i32) -> Result<Option<Filter>> {
+        let source = match source {
+            PROC_NULL => return Ok(None),
+            ANY_SOURCE => None,
+            _ => Some(comm.peers.member(source, ERR_RANK, "source")?),
+        };
+        let tag = if tag == ANY_TAG { None } else { Some(natural(tag, ERR_TAG, "tag")? as i32) };
+        Ok(Some(Filter { source, tag }))
+    }
+}

@@ -1,0 +1,105 @@
+//! A send and a receive in one call.
+
+use ringmesh::engine::{Buffer, Call, Request, SendMode};
+
+use super::{Destination, Filter};
+use crate::abi::*;
+use crate::comm::{self, Communicator};
+use crate::environment::lifecycle::engine;
+use crate::errors::Result;
+use crate::request::{Activity, Form, Mode, Operation};
+use crate::scratch::Scratch;
+
+struct Both {
+    send: Activity,
+    receive: Activity,
+    /// What is sent, where the receive overwrites the original.
+    _copy: Option<Scratch>,
+}
+
+impl Operation for Both {
+    fn blocker(&self) -> Option<Request> {
+        self.receive.blocker().or_else(|| self.send.blocker())
+    }
+
+    fn report(&self, status: StatusOut) -> Result<()> {
+        self.receive.report(status).and(self.send.report(StatusOut::IGNORED))
+    }
+
+    fn release(&self) -> Result<()> {
+        self.receive.clone().abandon().and(self.send.clone().abandon())
+    }
+
+    fn cancel(&self) -> Result<()> {
+        self.receive.cancel().and(self.send.cancel())
+    }
+}
+
+/// The receive comes first, so that the peer's message finds it.
+#[inline(always)]
+fn start(
+    comm: &Communicator,
+    (outgoing, to): (&Buffer, Option<Destination>),
+    (incoming, from): (&Buffer, Option<Filter>),
+    call: Call,
+) -> Result<(Activity, Activity)> {
+    let receive = from.map(|from| comm.engine.start_receive(call, incoming, from.source, from.tag)).transpose()?;
+    let send = to.map(|to| comm.engine.start_send(call, outgoing, to.rank, to.tag, SendMode::Standard)).transpose();
+    if let (Err(_), Some(receive)) = (&send, receive) {
+        // A failed call must let go of the buffer.
+        engine().cancel(receive);
+        let _ = engine().wait(call, receive);
+    }
+    Ok((
+        send?.map_or(Activity::Done, Activity::Transfer),
+        receive.map_or(Activity::FromNobody, |request| Activity::Receive { request, first_peer: comm.peers.first }),
+    ))
+}
+
+#[inline(always)]
+fn follow(comm: &Communicator, (send, receive): (Activity, Activity), copy: Option<Scratch>, form: Form) -> Result<()> {
+    match form.mode {
+        Mode::Blocking(status) => receive.wait(form.call, status).and(send.wait(form.call, StatusOut::IGNORED)),
+        _ => form.follow(Activity::other(Both { send, receive, _copy: copy }), comm.origin()),
+    }
+}
+
+#[inline(always)]
+pub fn sendrecv(
+    send: Address,
+    send_count: i64,
+    send_type: DatatypeHandle,
+    dest: i32,
+    send_tag: i32,
+    receive: Address,
+    receive_count: i64,
+    receive_type: DatatypeHandle,
+    source: i32,
+    receive_tag: i32,
+    comm: CommHandle,
+    form: Form,
+) -> Result<()> {
+    let comm = comm::get(comm)?;
+    let outgoing = (&send.buffer(send_count, send_type)?, Destination::new(&comm, dest, send_tag)?);
+    let incoming = (&receive.buffer(receive_count, receive_type)?, Filter::new(&comm, source, receive_tag)?);
+    follow(&comm, start(&comm, outgoing, incoming, form.call)?, None, form)
+}
+
+pub fn sendrecv_replace(
+    address: Address,
+    count: i64,
+    datatype: DatatypeHandle,
+    dest: i32,
+    send_tag: i32,
+    source: i32,
+    receive_tag: i32,
+    comm: CommHandle,
+    form: Form,
+) -> Result<()> {
+    let (comm, buffer) = (comm::get(comm)?, address.buffer(count, datatype)?);
+    let (to, from) = (Destination::new(&comm, dest, send_tag)?, Filter::new(&comm, source, receive_tag)?);
+    let copy = Scratch::copy_of(&buffer)?;
+    // SAFETY: `follow` keeps the copy until the send has ended.
+    let outgoing = unsafe { copy.buffer() };
+    follow(&comm, start(&comm, (&outgoing, to), (&buffer, from), form.call)?, Some(copy), form)
+}

@@ -1,0 +1,75 @@
+//! Requests for operations that the program carries out itself.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+
+use ringmesh::engine::{Call, Request};
+
+use super::{Activity, Operation, Signal, hand_out, inspect, release_abandoned};
+use crate::abi::callback::{CancelRequest, FreeRequest, QueryRequest};
+use crate::abi::*;
+use crate::errors::{Blame, Error, Result, ensure};
+use crate::objects::lock;
+
+/// Those that the program has yet to complete, which it may do through a handle that it has freed.
+static OPEN: Mutex<Vec<(RequestHandle, Arc<Generalized>)>> = Mutex::new(Vec::new());
+
+pub(super) struct Generalized {
+    query: Callback<QueryRequest>,
+    free: Callback<FreeRequest>,
+    cancel: Callback<CancelRequest>,
+    state: usize,
+    completed: AtomicBool,
+    end: Signal,
+}
+
+impl Operation for Generalized {
+    fn blocker(&self) -> Option<Request> {
+        self.end.blocker()
+    }
+
+    fn report(&self, status: StatusOut) -> Result<()> {
+        // The function gets a status even if the caller wants none.
+        let answer = Status::default();
+        answer.source.set(ANY_SOURCE);
+        answer.tag.set(ANY_TAG);
+        let outcome = self.query.call(self.state, &answer);
+        status.fill(answer.source.get(), answer.tag.get(), answer.bytes(), answer.cancelled.get() != 0);
+        outcome
+    }
+
+    fn release(&self) -> Result<()> {
+        self.free.call(self.state)
+    }
+
+    fn cancel(&self) -> Result<()> {
+        self.cancel.call(self.state, self.completed.load(Ordering::Acquire))
+    }
+}
+
+pub fn grequest_start(
+    query: Callback<QueryRequest>,
+    free: Callback<FreeRequest>,
+    cancel: Callback<CancelRequest>,
+    state: Address,
+    request: Out<RequestHandle>,
+    call: Call,
+) -> Result<()> {
+    let (state, end) = (state.value(), Signal::new(call)?);
+    let operation = Arc::new(Generalized { query, free, cancel, state, completed: false.into(), end });
+    hand_out(Activity::Other(operation.clone()), Blame::Nothing, request)?;
+    lock(&OPEN).push((request.get(), operation));
+    Ok(())
+}
+
+pub fn grequest_complete(request: RequestHandle) -> Result<()> {
+    let found = lock(&OPEN).extract_if(.., |(handle, _)| *handle == request).next();
+    let Some((_, operation)) = found else {
+        let is_generalized = inspect(request)?.0.downcast::<Generalized>().is_some();
+        ensure(is_generalized, ERR_REQUEST, || format!("{request} is not a generalized request"))?;
+        return Err(Error::new(ERR_REQUEST, format!("request {request} has been completed before")));
+    };
+    operation.completed.store(true, Ordering::Release);
+    operation.end.raise()?;
+    release_abandoned()
+}

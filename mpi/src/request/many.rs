@@ -1,0 +1,244 @@
+//! Calls on an array of requests: all, any or some of them, by waiting, testing or only looking.
+
+use std::cell::Cell;
+
+use ringmesh::engine::{Call, Request};
+
+use super::single::report;
+use super::{REQUESTS, complete, inspect};
+use crate::abi::*;
+use crate::environment::lifecycle::{engine, running_engine};
+use crate::errors::{Result, natural};
+
+/// The requests of a call, and what is done with one that has ended.
+#[derive(Clone, Copy)]
+enum Batch {
+    Complete(&'static [Cell<RequestHandle>], Call),
+    Report(&'static [RequestHandle]),
+}
+
+/// The active requests of a batch.
+#[derive(Default)]
+struct Survey {
+    /// The indices of those that have ended.
+    ended: Vec<usize>,
+    /// What the others wait for.
+    blockers: Vec<Request>,
+}
+
+impl Survey {
+    fn is_undecided(&self) -> bool {
+        self.ended.is_empty() && !self.blockers.is_empty()
+    }
+}
+
+impl Batch {
+    #[inline]
+    fn completing(count: i32, requests: ArrayOut<RequestHandle>, call: Call) -> Result<Batch> {
+        Ok(Batch::Complete(requests.cells(natural(count, ERR_COUNT, "count")?)?, call))
+    }
+
+    fn reporting(count: i32, requests: Array<RequestHandle>) -> Result<Batch> {
+        Ok(Batch::Report(requests.slice(natural(count, ERR_COUNT, "count")?)?))
+    }
+
+    #[inline]
+    fn handles(self) -> impl ExactSizeIterator<Item = RequestHandle> {
+        let len = match self {
+            Batch::Complete(requests, _) => requests.len(),
+            Batch::Report(requests) => requests.len(),
+        };
+        (0..len).map(move |index| match self {
+            Batch::Complete(requests, _) => requests[index].get(),
+            Batch::Report(requests) => requests[index],
+        })
+    }
+
+    #[inline(always)]
+    fn finish(self, index: usize, status: StatusOut) -> Result<()> {
+        match self {
+            Batch::Complete(requests, call) => complete(&requests[index], call, status),
+            Batch::Report(requests) => report(requests[index], status),
+        }
+    }
+
+    /// Finishes several. The error fields of the statuses are set only if one fails, as the standard demands.
+    #[inline(always)]
+    fn finish_each(self, indices: impl Iterator<Item = usize>, statuses: StatusOut) -> Result<()> {
+        let mut first_failure = None;
+        for (position, index) in indices.enumerate() {
+            match self.finish(index, statuses.at(position)) {
+                Ok(()) if first_failure.is_none() => {}
+                Ok(()) => statuses.at(position).set_error(SUCCESS),
+                Err(error) => {
+                    statuses.at(position).set_error(error.code());
+                    first_failure.get_or_insert_with(|| {
+                        (0..position).for_each(|earlier| statuses.at(earlier).set_error(SUCCESS));
+                        error.in_status(index)
+                    });
+                }
+            }
+        }
+        first_failure.map_or(Ok(()), Err)
+    }
+
+    /// Looks at the requests in order until `enough`.
+    fn survey(self, enough: fn(&Survey) -> bool) -> Result<Survey> {
+        let mut survey = Survey::default();
+        for (index, handle) in self.handles().enumerate() {
+            let (activity, _) = inspect(handle)?;
+            match activity.blocker() {
+                Some(request) => survey.blockers.push(request),
+                None if activity.is_active() => survey.ended.push(index),
+                None => continue,
+            }
+            if enough(&survey) {
+                break;
+            }
+        }
+        Ok(survey)
+    }
+
+    /// Surveys after one turn of the engine.
+    fn test(self, enough: fn(&Survey) -> bool) -> Result<Survey> {
+        running_engine()?.progress();
+        self.survey(enough)
+    }
+
+    /// Surveys until one has ended or none is active.
+    fn wait(self, call: Call, enough: fn(&Survey) -> bool) -> Result<Survey> {
+        loop {
+            let survey = self.survey(enough)?;
+            if !survey.is_undecided() {
+                return Ok(survey);
+            }
+            engine().wait_any(call, &survey.blockers)?;
+        }
+    }
+
+    fn test_all(self, flag: Out<i32>, statuses: StatusOut) -> Result<()> {
+        self.check()?;
+        flag.set(self.test(|survey| !survey.blockers.is_empty())?.blockers.is_empty().into());
+        if flag.get() != 0 { self.finish_each(0..self.handles().len(), statuses) } else { Ok(()) }
+    }
+
+    fn test_any(self, index: Out<i32>, flag: Out<i32>, status: StatusOut) -> Result<()> {
+        let survey = self.test(one_ended)?;
+        flag.set((!survey.is_undecided()).into());
+        self.finish_any(&survey, index, status)
+    }
+
+    fn finish_any(self, survey: &Survey, index: Out<i32>, status: StatusOut) -> Result<()> {
+        index.set(survey.ended.first().map_or(UNDEFINED, |&ended| ended as i32));
+        match survey.ended.first() {
+            Some(&ended) => return self.finish(ended, status),
+            None if survey.blockers.is_empty() => status.fill_empty(),
+            None => {}
+        }
+        Ok(())
+    }
+
+    fn finish_some(self, survey: &Survey, count: Out<i32>, indices: ArrayOut<i32>, statuses: StatusOut) -> Result<()> {
+        let Survey { ended, blockers } = survey;
+        count.set(if ended.is_empty() && blockers.is_empty() { UNDEFINED } else { ended.len() as i32 });
+        indices.cells(ended.len())?.iter().zip(ended).for_each(|(cell, &index)| cell.set(index as i32));
+        self.finish_each(ended.iter().copied(), statuses)
+    }
+
+    /// An invalid handle fails the whole call, before anything is waited for.
+    #[inline]
+    fn check(self) -> Result<()> {
+        let mut handles = self.handles().filter(|&handle| handle != REQUEST_NULL);
+        REQUESTS.read(|slots| handles.try_for_each(|handle| slots.get(handle).map(drop)))
+    }
+}
+
+fn one_ended(survey: &Survey) -> bool {
+    !survey.ended.is_empty()
+}
+
+fn never(_: &Survey) -> bool {
+    false
+}
+
+type Requests = ArrayOut<RequestHandle>;
+
+pub fn waitall(count: i32, requests: Requests, statuses: StatusOut, call: Call) -> Result<()> {
+    let batch = Batch::completing(count, requests, call)?;
+    batch.check()?;
+    batch.finish_each(0..count as usize, statuses)
+}
+
+pub fn testall(count: i32, requests: Requests, flag: Out<i32>, statuses: StatusOut, call: Call) -> Result<()> {
+    Batch::completing(count, requests, call)?.test_all(flag, statuses)
+}
+
+pub fn request_get_status_all(
+    count: i32,
+    requests: Array<RequestHandle>,
+    flag: Out<i32>,
+    statuses: StatusOut,
+) -> Result<()> {
+    Batch::reporting(count, requests)?.test_all(flag, statuses)
+}
+
+pub fn waitany(count: i32, requests: Requests, index: Out<i32>, status: StatusOut, call: Call) -> Result<()> {
+    let batch = Batch::completing(count, requests, call)?;
+    batch.finish_any(&batch.wait(call, one_ended)?, index, status)
+}
+
+pub fn testany(
+    count: i32,
+    requests: Requests,
+    index: Out<i32>,
+    flag: Out<i32>,
+    status: StatusOut,
+    call: Call,
+) -> Result<()> {
+    Batch::completing(count, requests, call)?.test_any(index, flag, status)
+}
+
+pub fn request_get_status_any(
+    count: i32,
+    requests: Array<RequestHandle>,
+    index: Out<i32>,
+    flag: Out<i32>,
+    status: StatusOut,
+) -> Result<()> {
+    Batch::reporting(count, requests)?.test_any(index, flag, status)
+}
+
+pub fn waitsome(
+    count: i32,
+    requests: Requests,
+    ended: Out<i32>,
+    indices: ArrayOut<i32>,
+    statuses: StatusOut,
+    call: Call,
+) -> Result<()> {
+    let batch = Batch::completing(count, requests, call)?;
+    batch.finish_some(&batch.wait(call, never)?, ended, indices, statuses)
+}
+
+pub fn testsome(
+    count: i32,
+    requests: Requests,
+    ended: Out<i32>,
+    indices: ArrayOut<i32>,
+    statuses: StatusOut,
+    call: Call,
+) -> Result<()> {
+    let batch = Batch::completing(count, requests, call)?;
+    batch.finish_some(&batch.test(never)?, ended, indices, statuses)
+}
+
+pub fn request_get_status_some(
+    count: i32,
+    requests: Array<RequestHandle>,
+    ended: Out<i32>,
+    indices: ArrayOut<i32>,
+    statuses: StatusOut,
+) -> Result<()> {
+    let batch = Batch::reporting(count, requests)?;
+    batch.finish_some(&batch.test(never)?, ended, indices, statuses)
+}

@@ -1,0 +1,120 @@
+//! Requests: their table, and the three forms in which an operation can be called.
+
+mod activity;
+pub mod generalized;
+pub mod many;
+mod signal;
+pub mod single;
+pub mod status;
+
+use std::sync::{Arc, Mutex};
+
+use ringmesh::engine::Call;
+
+pub use self::activity::{Activity, Held, Operation, report_receive};
+pub use self::signal::Signal;
+use crate::abi::*;
+use crate::comm::Communicator;
+use crate::errors::{Blame, Result};
+use crate::objects::{Ref, Table, lock};
+
+static REQUESTS: Table<RequestKind, Entry> = Table::new();
+/// Operations whose requests were freed before they ended. They may own memory that is still in use.
+static ABANDONED: Mutex<Vec<Arc<dyn Operation>>> = Mutex::new(Vec::new());
+
+/// Starts one round of a persistent request.
+type Restart = Arc<dyn Fn(Call) -> Result<Activity> + Send + Sync>;
+
+struct Entry {
+    activity: Activity,
+    blame: Blame,
+    restart: Option<Restart>,
+}
+
+/// Which of the functions that share an implementation was called.
+#[derive(Clone, Copy)]
+pub struct Form {
+    pub call: Call,
+    pub mode: Mode,
+}
+
+#[derive(Clone, Copy)]
+pub enum Mode {
+    Blocking(StatusOut),
+    Immediate(Out<RequestHandle>),
+    Persistent(Out<RequestHandle>),
+}
+
+impl Form {
+    /// Starts an operation and waits for it, or hands out a request for it, or keeps it to be started later.
+    #[inline(always)]
+    pub fn issue(
+        self,
+        comm: &Ref<Communicator>,
+        start: impl Fn(&Communicator, Call) -> Result<Activity> + Send + Sync + 'static,
+    ) -> Result<()> {
+        match self.mode {
+            Mode::Persistent(request) => {
+                let (blame, comm) = (comm.origin(), comm.share());
+                let restart: Restart = Arc::new(move |call| start(&comm, call));
+                insert(Entry { activity: Activity::Inactive, blame, restart: Some(restart) }, request)
+            }
+            _ => self.follow(start(comm, self.call)?, comm.origin()),
+        }
+    }
+
+    /// Waits for an operation that has started, or hands out a request for it.
+    #[inline(always)]
+    pub fn follow(self, activity: Activity, blame: Blame) -> Result<()> {
+        match self.mode {
+            Mode::Blocking(status) => activity.wait(self.call, status).map_err(|error| error.blaming(blame)),
+            Mode::Immediate(request) | Mode::Persistent(request) => hand_out(activity, blame, request),
+        }
+    }
+}
+
+#[inline(always)]
+fn insert(entry: Entry, request: Out<RequestHandle>) -> Result<()> {
+    request.set(REQUESTS.write(|slots| slots.insert(|_| entry))?);
+    Ok(())
+}
+
+/// Gives the program a request for an operation that has started.
+#[inline(always)]
+pub fn hand_out(activity: Activity, blame: Blame, request: Out<RequestHandle>) -> Result<()> {
+    insert(Entry { activity, blame, restart: None }, request)
+}
+
+/// What a request is doing, and where its errors go. A null request is inactive.
+#[inline(always)]
+pub fn inspect(request: RequestHandle) -> Result<(Activity, Blame)> {
+    if request == REQUEST_NULL {
+        return Ok((Activity::Inactive, Blame::Nothing));
+    }
+    REQUESTS.read(|slots| slots.get(request).map(|entry| (entry.activity.clone(), entry.blame)))
+}
+
+/// Waits for a request, and then frees it or, if it is persistent, makes it inactive.
+#[inline(always)]
+fn complete(request: Out<RequestHandle>, call: Call, status: StatusOut) -> Result<()> {
+    let handle = request.get();
+    let (activity, blame) = inspect(handle)?;
+    let outcome = activity.wait(call, status);
+    if handle != REQUEST_NULL {
+        // `activity` is dropped after the table is let go, so no destructor runs inside it.
+        REQUESTS.write(|slots| match slots.get_mut(handle)? {
+            Entry { activity, restart: Some(_), .. } => {
+                *activity = Activity::Inactive;
+                Ok(())
+            }
+            _ => slots.remove(handle).map(|_| request.set(REQUEST_NULL)),
+        })?;
+    }
+    outcome.map_err(|error| error.blaming(blame))
+}
+
+/// Releases the abandoned operations that have ended.
+pub fn release_abandoned() -> Result<()> {
+    let ended: Vec<_> = lock(&ABANDONED).extract_if(.., |operation| operation.blocker().is_none()).collect();
+    ended.iter().map(|operation| operation.release()).fold(Ok(()), Result::and)
+}

@@ -1,0 +1,17 @@
+/* Jobs that must end with a message: fatal SCENARIO. */
+#include "check.h"
+
+int main(int argc, char **argv) {
+    CHECK(argc == 2);
+    if (!strcmp(argv[1], "before_init")) MPI_Comm_rank(WORLD, &rank);
+    start(MPI_THREAD_SINGLE);
+    if (rank == 1) {
+        printf("last words\n");
+        if (!strcmp(argv[1], "bad_rank")) MPI_Send(&rank, 1, MPI_INT, 42, 0, WORLD);
+        if (!strcmp(argv[1], "missing")) MPI_Comm_join(0, &(MPI_Comm){0});
+        if (!strcmp(argv[1], "abort")) MPI_Abort(WORLD, 7);
+    }
+    MPI_Barrier(WORLD);
+    MPI_Finalize();
+    return MPI_Barrier(WORLD);
+}
