@@ -1,4 +1,46 @@
 //! Message passing between processes: typed messages, collectives and remote atomics.
+//!
+//! ```
+//! fn main() -> ringmesh::Result<()> {
+//!     let world = ringmesh::init()?;
+//!     let mut sum = world.rank();
+//!     world.allreduce_in_place(&mut sum, ringmesh::Op::Sum)?;
+//!     println!("rank {} of {}: the ranks add up to {sum}", world.rank(), world.size());
+//!     Ok(())
+//! }
+//! ```
+//!
+//! `ringmesh run -n 4 PROGRAM` starts four ranks of it. Started by itself, it is rank 0 of 1.
+//!
+//! | To | See |
+//! |---|---|
+//! | send, receive and do collectives | [`Communicator`] |
+//! | send structs, or parts of a slice | [`Sendable`], [`Receivable`], [`Selection`], [`Datatype`] |
+//! | compute while data moves | [`Scope`], [`Request`] |
+//! | reduce | [`Op`], [`CustomOp`] |
+//! | start a job with no launcher | [`UniqueId`] |
+//! | run several ranks in a `#[test]` | [`testing`] |
 
 #[doc(hidden)]
 pub mod engine;
+
+mod buffers;
+mod communicator;
+mod membership;
+mod nonblocking;
+mod reduction;
+mod status;
+pub mod testing;
+mod unique_id;
+
+pub use communicator::{ANY_SOURCE, ANY_TAG, Communicator, init};
+pub use engine::{Error, ErrorKind, Result};
+pub use half::{bf16, f16};
+pub use nonblocking::{Pending, Request, Scope};
+pub use reduction::{CustomOp, Op, Reduction};
+pub use ringmesh_datatypes::{
+    Basic, Datatype, Distribution, Error as DatatypeError, Order, Receivable, Selection, Sendable, Sink, Source, View,
+    ViewMut, pack, unpack,
+};
+pub use status::Status;
+pub use unique_id::UniqueId;

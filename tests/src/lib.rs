@@ -1,1 +1,9 @@
-//! Whole ringmesh jobs over loopback.
+//! Runs Rust functions and C programs as the ranks of real jobs, under a debug install of this checkout.
+
+mod prefix;
+mod process;
+mod program;
+
+pub use prefix::{prefix, repository, scratch, tool};
+pub use process::{Finish, Outcome};
+pub use program::{Job, Program, TRANSPORTS};

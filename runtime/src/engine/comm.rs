@@ -147,6 +147,11 @@ impl Comm {
         self.engine().shared.enter_quietly().revoke(self.id(), error, true);
     }
 
+    /// Like [`Comm::revoke`], but tells no other rank, so that none fails before this one has said why it did.
+    pub fn abandon(&self, error: Error) {
+        self.engine().shared.enter_quietly().revoke(self.id(), error, false);
+    }
+
     /// Why the communicator has failed, if it has.
     pub fn error(&self) -> Option<Error> {
         self.engine().shared.enter_quietly().contexts[self.0.slot].error.clone()

@@ -284,6 +284,11 @@ impl Engine {
             .map_err(|error| error.in_call(call, self.rank()))
     }
 
+    /// Fails every communicator of this rank, and tells no other rank.
+    pub fn fail(&self, error: Error) {
+        self.shared.enter_quietly().fail_all(error);
+    }
+
     /// Ends every rank of the job with `status`. It takes no lock, so it works from inside a custom reduction.
     pub fn abort_job(&self, status: i32, message: &str) -> ! {
         self.shared.record(None);

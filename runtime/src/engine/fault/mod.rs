@@ -4,6 +4,7 @@
 
 mod control;
 mod revoke;
+mod survivors;
 mod vigil;
 
 use std::collections::VecDeque;

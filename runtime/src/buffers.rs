@@ -1,0 +1,46 @@
+//! Turns what safe Rust sends and receives into the engine's buffers.
+
+use ringmesh_datatypes::{Items, Region};
+
+use crate::engine::Buffer;
+use crate::{Result, Sendable, Sink, Source};
+
+/// The data of `source`.
+///
+/// # Safety
+/// No operation may store into the buffer, and `source` must stay borrowed and in its place until all that were given
+/// the buffer have ended.
+#[inline(always)]
+pub(crate) unsafe fn readable(source: &(impl Source + ?Sized)) -> Result<Buffer> {
+    // SAFETY: `Source` vouches for the region for as long as the caller promises.
+    Ok(unsafe { of_region(&source.region()?) })
+}
+
+/// The data of `sink`.
+///
+/// # Safety
+/// `sink` must stay mutably borrowed and in its place until all operations that were given the buffer have ended.
+#[inline(always)]
+pub(crate) unsafe fn writable(sink: &mut (impl Sink + ?Sized)) -> Result<Buffer> {
+    // SAFETY: `Sink` vouches for the region for as long as the caller promises.
+    Ok(unsafe { of_region(&sink.region_mut()?) })
+}
+
+/// # Safety
+/// As for [`Buffer::typed`].
+#[inline(always)]
+pub(crate) unsafe fn of_region(region: &Region) -> Buffer {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match &region.items {
+            Items::Basic(basic) => Buffer::of(region.base, region.count, *basic),
+            Items::Typed(datatype) => Buffer::typed(region.base, region.count, datatype),
+        }
+    }
+}
+
+/// The bytes that one `T` takes in a message.
+#[inline]
+pub(crate) fn packed_size<T: Sendable>() -> usize {
+    if T::BASIC.is_some() { size_of::<T>() } else { T::datatype().size() }
+}

@@ -1,0 +1,142 @@
+//! The collectives that move data unchanged.
+
+use crate::buffers::{readable, writable};
+use crate::engine::{Buffer, Call, Collective};
+use crate::{Communicator, Result, Sink, Source};
+
+/// Collectives that move data.
+///
+/// A buffer of one block for each rank holds them in the order of the ranks, all of one length. A buffer that only the
+/// root uses may be empty on the other ranks. Each buffer may have a layout of its own.
+impl Communicator {
+    /// Returns once all ranks have called it.
+    #[track_caller]
+    #[inline]
+    pub fn barrier(&self) -> Result<()> {
+        self.comm.run(Call::here("barrier"), &Collective::Barrier)
+    }
+
+    /// Copies the root's `data` into that of the other ranks.
+    #[track_caller]
+    #[inline]
+    pub fn broadcast(&self, data: &mut (impl Sink + ?Sized), root: usize) -> Result<()> {
+        let call = Call::here("broadcast");
+        let root = self.peer(call, "root", root)?;
+        // SAFETY: the collective has ended when the call returns.
+        self.comm.run(call, &Collective::Broadcast { buffer: unsafe { writable(data) }?, root })
+    }
+
+    /// Collects each rank's `input` as a block of the root's `output`.
+    #[track_caller]
+    pub fn gather<I: Source + ?Sized>(
+        &self,
+        input: &I,
+        output: &mut (impl Sink<Element = I::Element> + ?Sized),
+        root: usize,
+    ) -> Result<()> {
+        let call = Call::here("gather");
+        let root = self.peer(call, "root", root)?;
+        self.copy(call, input, output, |input, output| Collective::Gather { input: Some(input), output, root })
+    }
+
+    /// As [`gather`](Self::gather), where the root's block is in its `data` already. The others' `data` is one block.
+    #[track_caller]
+    pub fn gather_in_place(&self, data: &mut (impl Sink + ?Sized), root: usize) -> Result<()> {
+        let call = Call::here("gather");
+        let root = self.peer(call, "root", root)?;
+        self.in_place(call, data, |data| match root == self.comm.rank() {
+            true => Collective::Gather { input: None, output: data, root },
+            false => Collective::Gather { input: Some(data), output: Buffer::EMPTY, root },
+        })
+    }
+
+    /// Hands each rank its block of the root's `input`.
+    #[track_caller]
+    pub fn scatter<I: Source + ?Sized>(
+        &self,
+        input: &I,
+        output: &mut (impl Sink<Element = I::Element> + ?Sized),
+        root: usize,
+    ) -> Result<()> {
+        let call = Call::here("scatter");
+        let root = self.peer(call, "root", root)?;
+        self.copy(call, input, output, |input, output| Collective::Scatter { input, output: Some(output), root })
+    }
+
+    /// As [`scatter`](Self::scatter), where the root's block stays in its `data`. The others' `data` is one block.
+    #[track_caller]
+    pub fn scatter_in_place(&self, data: &mut (impl Sink + ?Sized), root: usize) -> Result<()> {
+        let call = Call::here("scatter");
+        let root = self.peer(call, "root", root)?;
+        self.in_place(call, data, |data| match root == self.comm.rank() {
+            true => Collective::Scatter { input: data, output: None, root },
+            false => Collective::Scatter { input: Buffer::EMPTY, output: Some(data), root },
+        })
+    }
+
+    /// Collects each rank's `input` as a block of every rank's `output`.
+    #[track_caller]
+    #[inline]
+    pub fn allgather<I: Source + ?Sized>(
+        &self,
+        input: &I,
+        output: &mut (impl Sink<Element = I::Element> + ?Sized),
+    ) -> Result<()> {
+        let collective = |input, output| Collective::Allgather { input: Some(input), output };
+        self.copy(Call::here("allgather"), input, output, collective)
+    }
+
+    /// As [`allgather`](Self::allgather), where each rank's own block is in `data` already.
+    #[track_caller]
+    #[inline]
+    pub fn allgather_in_place(&self, data: &mut (impl Sink + ?Sized)) -> Result<()> {
+        self.allgather_as(Call::here("allgather"), data)
+    }
+
+    #[inline(always)]
+    pub(super) fn allgather_as(&self, call: Call, data: &mut (impl Sink + ?Sized)) -> Result<()> {
+        self.in_place(call, data, |output| Collective::Allgather { input: None, output })
+    }
+
+    /// Block `j` of rank `i`'s `input` becomes block `i` of rank `j`'s `output`.
+    #[track_caller]
+    #[inline]
+    pub fn alltoall<I: Source + ?Sized>(
+        &self,
+        input: &I,
+        output: &mut (impl Sink<Element = I::Element> + ?Sized),
+    ) -> Result<()> {
+        let collective = |input, output| Collective::AllToAll { input: Some(input), output };
+        self.copy(Call::here("alltoall"), input, output, collective)
+    }
+
+    /// As [`alltoall`](Self::alltoall), with `data` as both input and output.
+    #[track_caller]
+    pub fn alltoall_in_place(&self, data: &mut (impl Sink + ?Sized)) -> Result<()> {
+        self.in_place(Call::here("alltoall"), data, |output| Collective::AllToAll { input: None, output })
+    }
+
+    /// `collective` must use its first buffer as an input only.
+    #[inline(always)]
+    pub(super) fn copy(
+        &self,
+        call: Call,
+        input: &(impl Source + ?Sized),
+        output: &mut (impl Sink + ?Sized),
+        collective: impl FnOnce(Buffer, Buffer) -> Collective,
+    ) -> Result<()> {
+        // SAFETY: the collective has ended when the call returns.
+        self.comm.run(call, &unsafe { collective(readable(input)?, writable(output)?) })
+    }
+
+    #[inline(always)]
+    pub(super) fn in_place(
+        &self,
+        call: Call,
+        data: &mut (impl Sink + ?Sized),
+        collective: impl FnOnce(Buffer) -> Collective,
+    ) -> Result<()> {
+        // SAFETY: the collective has ended when the call returns.
+        self.comm.run(call, &collective(unsafe { writable(data) }?))
+    }
+}

@@ -1,0 +1,204 @@
+//! Communicators: joining a job, making new ones, and ending.
+
+mod collectives;
+mod messages;
+mod reductions;
+mod varying;
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use crate::engine::{Call, Comm, Engine, Reducer, Settings};
+use crate::membership::{Membership, finalize_at_exit};
+use crate::{Error, ErrorKind, Reduction, Result, Source, UniqueId};
+
+pub use messages::{ANY_SOURCE, ANY_TAG};
+
+/// Joins the job that this process was started in, and returns the communicator of all its ranks.
+///
+/// With no launcher the job has one rank. The rank leaves the job when the process exits, so nothing needs to be called
+/// at the end. A second call is an error; tests use [`testing`](crate::testing) instead.
+#[track_caller]
+pub fn init() -> Result<Communicator> {
+    static CALLED: AtomicBool = AtomicBool::new(false);
+    if CALLED.swap(true, Ordering::Relaxed) {
+        let text = "ringmesh::init was called twice: clone its communicator, or use ringmesh::testing in tests";
+        return Err(Error::new(ErrorKind::InvalidUsage, text));
+    }
+    let membership = Membership::new(Engine::from_environment()?, None);
+    finalize_at_exit(membership.clone())?;
+    Ok(Communicator::world(membership))
+}
+
+/// An ordered set of ranks whose messages never meet those of another communicator.
+///
+/// A clone is the same communicator, and any thread may use it. All its ranks must make the same collective calls in
+/// the same order; if they do not, the calls fail and say how they differ.
+///
+/// A buffer is any [`Source`] or [`Sink`](crate::Sink): a value, an array, a slice, a `Vec` or a view of a slice.
+/// A refused argument or a truncated message fails only that call. After any other error the communicator stays
+/// failed, and its calls have let go of their buffers.
+#[derive(Clone)]
+pub struct Communicator {
+    comm: Comm,
+    /// Shared by a communicator and those of its survivors, since ranks may get to one of them by different steps.
+    lineage: u64,
+    membership: Arc<Membership>,
+}
+
+impl Communicator {
+    pub(crate) fn world(membership: Arc<Membership>) -> Self {
+        let comm = membership.engine.world();
+        Self { lineage: comm.id(), comm, membership }
+    }
+
+    /// Another communicator of the same rank.
+    pub(crate) fn child(&self, comm: Comm) -> Self {
+        Self { lineage: comm.id(), comm, membership: self.membership.clone() }
+    }
+
+    /// The engine's communicator behind this one. It is internal, and may change in any release.
+    #[doc(hidden)]
+    #[inline]
+    pub fn comm(&self) -> &Comm {
+        &self.comm
+    }
+
+    pub(crate) fn membership(&self) -> &Membership {
+        &self.membership
+    }
+
+    /// Becomes `rank` of the `size` ranks that share `id`, and returns when all of them have.
+    ///
+    /// The rank leaves that job when its last communicator is dropped. If that happens in a panic, nothing is waited
+    /// for, and the others see it as lost.
+    pub fn join(id: &UniqueId, rank: usize, size: usize) -> Result<Self> {
+        let (Ok(rank), Ok(size)) = (rank.try_into(), size.try_into()) else {
+            return Err(Error::new(ErrorKind::InvalidArgument, format!("rank {rank} of {size} is out of range")));
+        };
+        Ok(Self::world(Membership::new(Engine::join(&id.0, rank, size, Settings::from_environment()?)?, None)))
+    }
+
+    /// This rank's number, from 0.
+    #[inline]
+    pub fn rank(&self) -> usize {
+        self.comm.rank() as usize
+    }
+
+    /// How many ranks there are.
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.comm.size() as usize
+    }
+
+    /// The number that `rank` has in the whole job, or `None` if there is no such rank.
+    pub fn world_rank(&self, rank: usize) -> Option<usize> {
+        self.comm.world_ranks().get(rank).map(|&rank| rank as usize)
+    }
+
+    /// The name of the host that `rank` runs on, or `None` if there is no such rank.
+    pub fn host(&self, rank: usize) -> Option<&str> {
+        self.comm.world_ranks().get(rank).map(|&rank| self.comm.engine().host_of(rank))
+    }
+
+    /// A new communicator of the same ranks, such as for a library's own traffic. All ranks call it; none waits.
+    pub fn duplicate(&self) -> Self {
+        self.child(self.comm.duplicate())
+    }
+
+    /// A communicator of the ranks that give the same `color`, ordered by `key` and then by their rank here.
+    /// A collective. Ranks that are to be in no communicator give a colour of their own and drop the result.
+    #[track_caller]
+    pub fn split(&self, color: usize, key: usize) -> Result<Self> {
+        let mut wishes = vec![[color, key]; self.size()];
+        self.allgather_as(Call::here("split"), &mut wishes)?;
+        let mut ranks: Vec<u32> = (0..self.comm.size()).filter(|&rank| wishes[rank as usize][0] == color).collect();
+        ranks.sort_by_key(|&rank| wishes[rank as usize][1]);
+        Ok(self.subset(&ranks))
+    }
+
+    /// A communicator of the ranks on this rank's host. All ranks call it; none waits.
+    pub fn split_by_host(&self) -> Self {
+        let is_here = |&rank: &u32| self.comm.engine().shares_host(self.comm.world_ranks()[rank as usize]);
+        self.subset(&Vec::from_iter((0..self.comm.size()).filter(is_here)))
+    }
+
+    fn subset(&self, ranks: &[u32]) -> Self {
+        self.child(self.comm.subset(ranks).expect("a rank is in its own part"))
+    }
+
+    /// A communicator of the ranks that are still in the job, in their old order. All of those call it.
+    ///
+    /// This is how a job goes on after [`ErrorKind::PeerLost`], under `ringmesh run --keep-going` or with no launcher.
+    /// The collective that failed here may have succeeded on other ranks, so first agree on where to resume.
+    #[track_caller]
+    pub fn survivors(&self) -> Result<Self> {
+        let comm = self.comm.survivors(Call::here("survivors"), self.lineage)?;
+        Ok(Self { lineage: self.lineage, ..self.child(comm) })
+    }
+
+    /// Fails this communicator on all its ranks, with [`ErrorKind::Aborted`]. Calls that wait on it return, also on
+    /// other threads. It needs no other rank and never waits.
+    pub fn abort(&self, reason: &str) {
+        let text = format!("rank {} aborted the communicator: {reason}", self.comm.engine().rank());
+        self.comm.revoke(Error::new(ErrorKind::Aborted, text));
+    }
+
+    /// Why this communicator has failed, if it has.
+    pub fn error(&self) -> Option<Error> {
+        self.comm.error()
+    }
+
+    /// Ends every process of the job at once, with this exit status and reason. No destructor runs.
+    /// In [`testing`](crate::testing) it panics instead, which fails the test.
+    #[track_caller]
+    pub fn abort_job(&self, status: u8, reason: &str) -> ! {
+        assert!(self.membership.referee.is_none(), "the job was aborted with status {status}: {reason}");
+        let _ = std::io::Write::flush(&mut std::io::stdout());
+        self.comm.engine().abort_job(status.into(), reason)
+    }
+
+    /// Leaves the job now, once all that this rank has sent is on its way. Its other communicators fail from then on.
+    ///
+    /// This otherwise happens by itself, and an error is then printed.
+    #[track_caller]
+    pub fn finalize(self) -> Result<()> {
+        self.membership.finalize(Call::here("finalize"))
+    }
+
+    /// The engine's form of `op`, for the data of `data`.
+    #[inline(always)]
+    pub(crate) fn reducer<S: Source + ?Sized>(
+        &self,
+        call: Call,
+        op: impl Reduction<S::Element>,
+        data: &S,
+    ) -> Result<Reducer> {
+        op.reducer(self, &data.region()?).map_err(|error| self.blame(call, error))
+    }
+
+    /// The engine's form of a rank.
+    #[inline(always)]
+    pub(crate) fn peer(&self, call: Call, role: &str, rank: usize) -> Result<u32> {
+        if rank < self.size() { Ok(rank as u32) } else { Err(self.no_such_rank(call, role, rank)) }
+    }
+
+    #[cold]
+    fn no_such_rank(&self, call: Call, role: &str, rank: usize) -> Error {
+        let text = format!("{role} {rank} is out of range: the communicator has ranks 0 to {}", self.size() - 1);
+        self.blame(call, Error::new(ErrorKind::InvalidRank, text))
+    }
+
+    /// The error, saying who met it and where.
+    #[cold]
+    pub(crate) fn blame(&self, call: Call, error: Error) -> Error {
+        error.in_call(call, self.comm.engine().rank())
+    }
+}
+
+impl fmt::Debug for Communicator {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("Communicator").field("rank", &self.rank()).field("size", &self.size()).finish()
+    }
+}
