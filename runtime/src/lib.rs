@@ -44,3 +44,7 @@ pub use ringmesh_datatypes::{
 };
 pub use status::Status;
 pub use unique_id::UniqueId;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/datatypes.md")]
+struct DatatypesManual;
