@@ -121,7 +121,9 @@ impl Loop for Strided {
         let transfer = |at: *mut u8, packed: *mut u8, index: usize| unsafe {
             block.transfer::<PACK>(at.wrapping_offset(stride.wrapping_mul(index as isize)), packed.add(size * index));
         };
-        for _ in 0..count / 4 {
+        // Longer blocks go one by one: the announcements of four would come in too large a burst.
+        let fours = if size > 2 * LINE { 0 } else { count / 4 };
+        for _ in 0..fours {
             // Where blocks share lines the hardware keeps up, and announcing them measured slower.
             if stride.unsigned_abs() > LINE / 2 || size > LINE / 8 {
                 for index in 0..4 {
@@ -136,8 +138,10 @@ impl Loop for Strided {
             (at, packed) = (at.wrapping_offset(stride.wrapping_mul(4)), packed.wrapping_add(4 * size));
             keep_loop();
         }
-        for index in 0..count % 4 {
-            transfer(at, packed, index);
+        for _ in 4 * fours..count {
+            block.announce::<PACK>(at.wrapping_offset(ahead), packed);
+            transfer(at, packed, 0);
+            (at, packed) = (at.wrapping_offset(stride), packed.wrapping_add(size));
             keep_loop();
         }
     }
