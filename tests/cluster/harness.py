@@ -1,4 +1,4 @@
-"""What the scenarios of `check` are made of. All of it runs inside a test cluster."""
+"""What the scenarios of check.py are made of. All of it runs inside a test cluster."""
 
 import os
 import re

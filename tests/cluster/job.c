@@ -9,7 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -168,6 +167,15 @@ static void forbid_reading_other_processes(void) {
     if (prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, rules})) abort();
 }
 
+static long peak_kib(void) {
+    char line[256];
+    long peak = 0;
+    FILE *status = fopen("/proc/self/status", "r");
+    while (fgets(line, sizeof line, status)) sscanf(line, "VmHWM: %ld", &peak);
+    fclose(status);
+    return peak;
+}
+
 int main(int argc, char **argv) {
     const char *mode = argc > 1 ? argv[1] : "", *argument = argc > 2 ? argv[2] : "1";
     int size;
@@ -199,8 +207,6 @@ int main(int argc, char **argv) {
         _exit(atoi(argument));
     }
 
-    struct rusage usage;
-    getrusage(RUSAGE_SELF, &usage);
     MPI_Finalize();
-    printf("ok %d of %d, %ld KiB\n", world_rank, size, usage.ru_maxrss);
+    printf("ok %d of %d, %ld KiB\n", world_rank, size, peak_kib());
 }

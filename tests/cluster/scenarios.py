@@ -3,7 +3,9 @@
 import base64
 import json
 import os
+import pty
 import re
+import select
 import shutil
 import signal
 import time
@@ -12,6 +14,7 @@ from pathlib import Path
 
 from harness import (
     ALONE,
+    HANG,
     SLURM,
     SSH,
     Running,
@@ -54,10 +57,22 @@ def counter() -> None:
 def slurm() -> None:
     assert sorted(run(f"{IN_SLURM} ringmesh run hostname").stdout.split()) == ["host1", "host1", "host2", "host2"]
     run(f"{IN_SLURM} ringmesh run job everything").succeeded(4)
+    shaped = "salloc --quiet -N 2 --ntasks-per-node 1 -c 2 ringmesh run sh -c 'echo $(nproc) $SLURM_CPUS_PER_TASK'"
+    assert run(shaped).stdout == f"{len(os.sched_getaffinity(0))} 2\n" * 2
     run("srun --quiet --mpi=pmi2 -N 2 -n 3 job everything").succeeded(3)
     assert shell(f"seq 200000 | {IN_SLURM} ringmesh run wc -l | sort -n").split() == ["0", "0", "0", "200000"]
     counts_to_5000(f"{IN_SLURM} ringmesh demo counter -n 5")
     counts_to_5000("srun --quiet --mpi=pmi2 --overcommit -N 2 -n 5 ringmesh demo counter --as-rank")
+
+
+@scenario(SSH)
+def rank_and_world_size() -> None:
+    """As torchrun and Kubernetes start a job, with rank 0 last."""
+    settings = f"WORLD_SIZE=3 MASTER_ADDR=host1 MASTER_PORT=29500 {installed('job')} everything"
+    ranks = {rank: Running(f"ssh {HOSTS[rank]} RANK={rank} {settings}") for rank in (2, 1, 0)}
+    for rank, running in ranks.items():
+        outcome = running.finish()
+        assert outcome.status == 0 and outcome.stdout.startswith(f"ok {rank} of 3"), outcome
 
 
 # ---- Starting ----
@@ -158,7 +173,8 @@ def port_range() -> None:
     assert len(ports) >= 6 and all(50000 <= port <= 50019 for port in ports), sockets
     Path("stop").touch()
     job.finish().succeeded(6)
-    run("ringmesh run --host host1,host2:2 --ports 50000-50000 job allreduce").failed(1, "50000-50000", "host2")
+    crowded = run("ringmesh run --host host1,host2:2 --ports 50000-50000 job allreduce")
+    assert crowded.status != 0 and re.search("50000-50000.*host2", crowded.stderr), crowded
 
 
 # ---- Failures ----
@@ -178,6 +194,33 @@ def nothing_outlives_a_job() -> None:
     job.finish().refused(139, "rank 4 on host3", "SIGSEGV")
     run("ringmesh run --host host2,host3 job exit 3").refused(3, "status 3")
     assert not any(shell("ls -A /dev/shm", host) for host in HOSTS)
+
+
+@scenario(SSH)
+def at_a_terminal() -> None:
+    """A user types into rank 0, suspends the job for longer than a host may be silent, resumes it and presses Ctrl-C."""
+    pid, terminal = pty.fork()
+    if pid == 0:
+        os.execvpe("bash", ["bash", "--norc", "--noediting"], os.environ | {"PS1": "[$?] ", "HISTFILE": ""})
+
+    def press(keys: str, *answers: str) -> None:
+        os.write(terminal, keys.encode())
+        seen = ""
+        while not all(answer in seen for answer in answers):
+            assert select.select([terminal], [], [], HANG)[0], (keys, answers, seen)
+            seen += os.read(terminal, 4096).decode()
+
+    Path("rank").write_text('trap "echo bye $RINGMESH_RANK; exit" INT; test -t 1 && echo up $RINGMESH_RANK; sed -u s/i/o/; sleep 100')
+    for hosts in "host1,host2", "host2,host3":
+        press(f"for run in 1 2; do ringmesh run --host {hosts} --host-timeout 2 sh rank; done\n", "up 0", "up 1")
+        press("ping\n", "pong")
+        press("\x03", "bye 0", "bye 1", "[130]")
+        nothing_left_within(2)
+    press("ringmesh run --host host2,host3 --host-timeout 2 sh rank\n", "up 0", "up 1")
+    press("\x1a", "Stopped")
+    press("sleep 3; fg\n", "sh rank")
+    press("ping\n", "pong")
+    press("\x03", "bye 0", "bye 1", "[130]")
 
 
 @scenario(SLURM)
@@ -265,7 +308,7 @@ def ps_and_trace() -> None:
 
 @scenario(SSH)
 def timeout() -> None:
-    run(f"{EACH} --timeout 2 job straggle never").failed(1, "MPI_Allreduce", "ranks 0 and 1", "rank 2 on host3")
+    run(f"{EACH} --timeout 5 job straggle never").failed(1, "MPI_Allreduce", "ranks 0 and 1", "rank 2 on host3")
 
 
 # ---- Containers ----

@@ -15,7 +15,7 @@ use super::rank::Rank;
 use super::spawn::{Spawner, Store};
 use crate::Result;
 use crate::error::Context;
-use crate::link::{Assignment, Link, News, Stream};
+use crate::link::{Assignment, Link, News, Stream, Wanted};
 use crate::system::{Change, Watch, accept_own_user, listen_abstract, next_child_change};
 
 /// How long starting ranks may keep the agent from its other duties.
@@ -67,13 +67,13 @@ impl Crew {
         &self.spawner.assignment.host
     }
 
-    pub(super) fn watch<'a, Event: Copy + From<Source>>(&'a self, watch: &mut Watch<'a, Event>, reads_output: bool) {
+    pub(super) fn watch<'a, Event: Copy + From<Source>>(&'a self, watch: &mut Watch<'a, Event>, wanted: &Wanted) {
         self.listener.iter().for_each(|listener| watch.readable(listener, Source::Listener.into()));
         self.newcomers.iter().for_each(|channel| channel.watch(watch, Source::Newcomer.into()));
         self.feed.watch(watch, Source::Input.into());
         for (position, rank) in self.ranks.iter().enumerate() {
             rank.channel.iter().for_each(|channel| channel.watch(watch, Source::Control(position).into()));
-            for stream in Stream::BOTH.into_iter().filter(|_| reads_output) {
+            for stream in Stream::BOTH.into_iter().filter(|_| wanted.includes(rank.number)) {
                 let event = Source::Output(position, stream).into();
                 rank.captures[stream as usize].iter().for_each(|capture| capture.watch(watch, event));
             }
@@ -95,9 +95,9 @@ impl Crew {
     }
 
     /// Does what time alone has made due. Lines are overdue only if the pipes were watched in this turn.
-    pub(super) fn advance(&mut self, now: Instant, read_output: bool, link: &mut Link) -> Result<()> {
-        if read_output {
-            self.ranks.iter_mut().for_each(|rank| rank.relay_overdue(now, link));
+    pub(super) fn advance(&mut self, now: Instant, watched: &Wanted, link: &mut Link) -> Result<()> {
+        for rank in self.ranks.iter_mut().filter(|rank| watched.includes(rank.number)) {
+            rank.relay_overdue(now, link);
         }
         if self.kill_at.take_if(|kill_at| *kill_at <= now).is_some() {
             self.signal(Signal::SIGKILL);

@@ -24,7 +24,7 @@ use spawn::Store;
 pub(crate) use spawn::locate;
 
 use crate::error::Context;
-use crate::link::{GREETING, IDENTITY, Link, News, Order, Pulse};
+use crate::link::{GREETING, IDENTITY, Link, News, Order, Pulse, Wanted};
 use crate::system::{Signals, Watch};
 use crate::{Error, Result};
 
@@ -59,7 +59,7 @@ fn serve(mut link: Link) -> Result<()> {
         pulse: None,
         store: Store::default(),
         crew: None,
-        holds_output: false,
+        wanted: Wanted::All,
         finished: false,
         abandoned: false,
     };
@@ -89,7 +89,7 @@ struct Agent {
     store: Store,
     /// From `Order::Start` until all ranks have ended.
     crew: Option<Crew>,
-    holds_output: bool,
+    wanted: Wanted,
     finished: bool,
     /// The launcher is gone.
     abandoned: bool,
@@ -102,10 +102,10 @@ impl Agent {
             if self.abandoned || self.finished && self.link.backlog() == 0 {
                 return Ok(());
             }
-            let reads_output = !self.holds_output && self.link.backlog() < MOST_UNSENT;
+            let wanted = if self.link.backlog() < MOST_UNSENT { self.wanted.clone() } else { Wanted::Only(Vec::new()) };
             let mut watch = Watch::new();
             self.link.watch(&mut watch, Event::Orders, Event::Writable);
-            self.crew.iter().for_each(|crew| crew.watch(&mut watch, reads_output));
+            self.crew.iter().for_each(|crew| crew.watch(&mut watch, &wanted));
             watch.readable(&self.signals, Event::Signals);
             watch.until(self.pulse.as_ref().and_then(Pulse::deadline));
             let events = watch.wait()?;
@@ -114,7 +114,7 @@ impl Agent {
             for event in events {
                 self.handle(event, now).unwrap_or_else(|error| self.fail(error, SIGKILL));
             }
-            self.advance(now, reads_output).unwrap_or_else(|error| self.fail(error, SIGKILL));
+            self.advance(now, &wanted).unwrap_or_else(|error| self.fail(error, SIGKILL));
         }
     }
 
@@ -146,7 +146,7 @@ impl Agent {
             (Order::Start(assignment), _) => {
                 self.crew = Some(Crew::new(*assignment, std::mem::take(&mut self.store))?);
             }
-            (Order::HoldOutput(holds), _) => self.holds_output = holds,
+            (Order::Output(wanted), _) => self.wanted = wanted,
             (Order::Suspended, _) => self.pulse.iter_mut().for_each(Pulse::excuse_silence),
             (Order::Heartbeat, _) => self.pulse.iter_mut().for_each(|pulse| pulse.hear(now)),
             (_, None) => {}
@@ -179,7 +179,7 @@ impl Agent {
         }
     }
 
-    fn advance(&mut self, now: Instant, read_output: bool) -> Result<()> {
+    fn advance(&mut self, now: Instant, watched: &Wanted) -> Result<()> {
         if let Some(pulse) = &mut self.pulse {
             if pulse.beats(now) && !self.finished {
                 self.link.send(&News::Heartbeat, &[]);
@@ -191,7 +191,7 @@ impl Agent {
             }
         }
         let Some(crew) = &mut self.crew else { return Ok(()) };
-        crew.advance(now, read_output, &mut self.link)?;
+        crew.advance(now, watched, &mut self.link)?;
         if crew.is_done(now) {
             self.finish();
         }

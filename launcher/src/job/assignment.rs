@@ -11,6 +11,7 @@ use ringmesh_bootstrap::control::Welcome;
 
 use super::Job;
 use super::plan::{Access, Plan, Site};
+use super::starter::SLURM_STEP_SHAPES;
 use crate::cli::Variable;
 use crate::error::Context;
 use crate::link::{Assignment, Capturing, Executable, Invocation, Order, frame};
@@ -61,9 +62,14 @@ impl<'a> Briefing<'a> {
     /// The frames that start one host's ranks.
     pub(super) fn orders(&self, site: &Site, relays_input: bool) -> Result<Vec<Rc<Vec<u8>>>> {
         let is_remote = site.access != Access::Local;
-        // The local agent inherits our environment, and `srun` carries it.
-        let mut environment: Vec<_> = env::vars_os().filter(|_| site.access == Access::RemoteShell).collect();
-        environment.retain(|(name, _)| !is_of_the_login(name));
+        let mut environment: Vec<_> = match site.access {
+            // The local agent inherits our environment, and `srun` carries nearly all of it.
+            Access::Local => Vec::new(),
+            Access::Slurm => {
+                SLURM_STEP_SHAPES.iter().filter_map(|name| Some((name.into(), env::var_os(name)?))).collect()
+            }
+            Access::RemoteShell => env::vars_os().filter(|(name, _)| !is_of_the_login(name)).collect(),
+        };
         environment.extend(self.job.options.settings().map(|(name, value)| (name.into(), value)));
         environment.extend(self.job.options.variables.iter().filter_map(Variable::resolve));
         let programs = (0..self.job.programs.len()).map(|index| self.invocation(index, is_remote));

@@ -21,7 +21,7 @@ pub(super) enum Notice {
     /// The host never got an agent, for this reason.
     Unreachable(usize, String),
     Lost(usize, String),
-    Slow(Vec<usize>),
+    SlowStart,
 }
 
 pub(super) struct Fleet<'a> {
@@ -62,8 +62,12 @@ impl<'a> Fleet<'a> {
         Ok(())
     }
 
+    pub(super) fn sites_in(&self, phase: Phase) -> impl Iterator<Item = usize> {
+        (0..self.connections.len()).filter(move |&site| self.connections[site].phase() == phase)
+    }
+
     pub(super) fn count_in(&self, phase: Phase) -> usize {
-        self.connections.iter().filter(|connection| connection.phase() == phase).count()
+        self.sites_in(phase).count()
     }
 
     pub(super) fn is_closed(&self) -> bool {
@@ -123,7 +127,6 @@ impl<'a> Fleet<'a> {
 
     /// Does what time has made due, and returns all that has happened since the last call.
     pub(super) fn advance(&mut self, now: Instant) -> Vec<Notice> {
-        let mut waiting = Vec::new();
         for site in 0..self.connections.len() {
             let connection = &mut self.connections[site];
             if let Some(why) = connection.advance(now) {
@@ -132,12 +135,10 @@ impl<'a> Fleet<'a> {
                 let silence = format!("no answer in {} s (--join-timeout)", self.join_timeout.as_secs_f64());
                 let why = connection.with_complaints(&silence);
                 self.give_up(site, why, now);
-            } else if connection.phase() == Phase::Connecting {
-                waiting.push(site);
             }
         }
-        if !waiting.is_empty() && self.began + SLOW_START <= now && !std::mem::replace(&mut self.noted_slow, true) {
-            self.notices.push(Notice::Slow(waiting));
+        if self.began + SLOW_START <= now && !std::mem::replace(&mut self.noted_slow, true) {
+            self.notices.push(Notice::SlowStart);
         }
         std::mem::take(&mut self.notices)
     }

@@ -21,14 +21,18 @@ use crate::{Error, HostOptions, Result};
 /// What the remote script prints, before the host's system and processor, when it finds no fitting agent.
 pub(super) const AGENT_WANTED: &str = "@ringmesh-agent-wanted";
 
-/// What `srun` would apply to our one task, were they left in its environment.
-const SLURM_STEP_SHAPES: [&str; 7] = [
+/// What `srun` would apply to our one task, were they left in its environment. The ranks still get them.
+pub(super) const SLURM_STEP_SHAPES: [&str; 11] = [
     "SLURM_NTASKS_PER_NODE",
     "SLURM_NTASKS_PER_CORE",
     "SLURM_NTASKS_PER_SOCKET",
     "SLURM_DISTRIBUTION",
     "SLURM_LABELIO",
     "SLURM_EXACT",
+    "SLURM_CPUS_PER_TASK",
+    "SLURM_GPUS_PER_TASK",
+    "SLURM_NTASKS_PER_GPU",
+    "SLURM_TRES_PER_TASK",
     "SRUN_CPUS_PER_TASK",
 ];
 

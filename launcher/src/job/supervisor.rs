@@ -16,7 +16,7 @@ use super::starter::Starter;
 use super::trace::Trace;
 use super::{Job, Program};
 use crate::error::Context;
-use crate::link::{News, Order};
+use crate::link::{News, Order, Wanted};
 use crate::output::Output;
 use crate::system::{OpenFiles, Signals, Watch, die_of};
 use crate::{Error, Result};
@@ -45,7 +45,8 @@ struct Supervisor<'a> {
     fleet: Fleet<'a>,
     coordinator: Coordinator,
     output: Output,
-    holds_output: bool,
+    /// What the agents were last told.
+    wanted: Wanted,
     input: Option<Input>,
     trace: Option<Trace>,
     onlookers: Onlookers,
@@ -70,7 +71,7 @@ pub(super) fn supervise(job: &Job, plan: &Plan, settings: &Settings) -> Result<(
         plan,
         began: Instant::now(),
         output: Output::open(options, &rank_hosts)?,
-        holds_output: false,
+        wanted: Wanted::All,
         trace: options.trace.as_ref().map(|path| Trace::create(path, &rank_hosts)).transpose()?,
         signals: Signals::take(&[SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGTSTP, SIGCONT])?,
         fleet: Fleet::new(plan, starter, settings),
@@ -117,6 +118,7 @@ impl Supervisor<'_> {
         events.into_iter().for_each(|event| self.handle(event, now));
         self.fleet.advance(now).into_iter().for_each(|notice| self.on_notice(notice, now));
         if self.give_up_at.take_if(|give_up_at| *give_up_at <= now).is_some() {
+            self.note_hosts_in(Phase::Running, "no word that the ranks have ended from");
             self.fleet.abandon(Phase::Running);
         }
         if !self.stopping {
@@ -126,9 +128,9 @@ impl Supervisor<'_> {
             self.onlookers.answer(&self.snapshot(now));
         }
         self.flush_output();
-        if self.holds_output != self.output.is_congested() {
-            self.holds_output = !self.holds_output;
-            self.fleet.broadcast(&Order::HoldOutput(self.holds_output));
+        if self.wanted != self.output.wanted() {
+            self.wanted = self.output.wanted();
+            self.fleet.broadcast(&Order::Output(self.wanted.clone()));
         }
         self.fleet.flush();
         Ok(())
@@ -196,11 +198,16 @@ impl Supervisor<'_> {
                     self.coordinator.handle(now, rank, coordinator::Event::Vanished { why: why.clone() });
                 }
             }
-            Notice::Slow(sites) => {
-                let names: Vec<&str> = sites.iter().take(8).map(|&site| name(site)).collect();
-                let more = if sites.len() > names.len() { " and more" } else { "" };
-                self.output.note(&format!("still waiting for an answer from {}{more}", names.join(", ")));
-            }
+            Notice::SlowStart => self.note_hosts_in(Phase::Connecting, "still waiting for an answer from"),
+        }
+    }
+
+    fn note_hosts_in(&mut self, phase: Phase, words: &str) {
+        let mut names = self.fleet.sites_in(phase).map(|site| self.plan.sites[site].host.name.as_str());
+        let shown: Vec<&str> = names.by_ref().take(8).collect();
+        let more = if names.next().is_some() { " and more" } else { "" };
+        if !shown.is_empty() {
+            self.output.note(&format!("{words} {}{more}", shown.join(", ")));
         }
     }
 

@@ -34,8 +34,8 @@ pub(crate) enum Order {
         signal: i32,
         grace: Duration,
     },
-    /// Whether to leave the ranks' output unread.
-    HoldOutput(bool),
+    /// Leave all other output unread.
+    Output(Wanted),
     /// The user has suspended the launcher, so its silence means nothing until it speaks again.
     Suspended,
     /// Look which ranks are stopped, then answer with `News::Inspected`.
@@ -68,6 +68,22 @@ pub(crate) enum News {
     Heartbeat,
     /// No process of the job is left on the host.
     Finished,
+}
+
+/// The ranks whose output is to be read.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Wanted {
+    All,
+    Only(Vec<u32>),
+}
+
+impl Wanted {
+    pub(crate) fn includes(&self, rank: u32) -> bool {
+        match self {
+            Wanted::All => true,
+            Wanted::Only(ranks) => ranks.contains(&rank),
+        }
+    }
 }
 
 /// One host's part of a job.

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 /// How long others wait for the end of a line that is already partly shown.
 const PATIENCE: Duration = Duration::from_secs(1);
-/// How much they may pile up meanwhile.
-const MOST_WAITING: usize = 16 << 20;
+/// How much they may pile up meanwhile, before they are held back.
+const MOST_WAITING: usize = 4 << 20;
 
 /// A rank, or the launcher itself.
 type Author = Option<u32>;
@@ -53,6 +53,11 @@ impl Lines {
         self.due
     }
 
+    /// The rank for whose line too much is waiting.
+    pub(super) fn bottleneck(&self) -> Option<u32> {
+        self.open.filter(|_| self.waiting_bytes > MOST_WAITING)
+    }
+
     /// Starts the wait again, because the open line's author was not being listened to.
     pub(super) fn postpone(&mut self, now: Instant) {
         self.due = self.due.map(|_| now + PATIENCE);
@@ -65,7 +70,7 @@ impl Lines {
             let mut next = candidates.position(|(author, _)| self.open.is_none() || *author == self.open);
             if next.is_none() {
                 let due = *self.due.get_or_insert(now + PATIENCE);
-                next = (self.overwritable || due <= now || self.waiting_bytes > MOST_WAITING).then_some(0);
+                next = (self.overwritable || due <= now).then_some(0);
             }
             let Some((author, text)) = next.and_then(|at| self.waiting.remove(at)) else { return };
             self.show(author, text);

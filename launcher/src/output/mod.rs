@@ -16,7 +16,7 @@ use lines::Lines;
 use writer::{LOW_WATER, Writer};
 
 use crate::error::{Context, explain};
-use crate::link::{Capturing, Stream, Terminal};
+use crate::link::{Capturing, Stream, Terminal, Wanted};
 use crate::system::{Watch, set_nonblocking, terminal_size};
 use crate::{Error, JobOptions, Result};
 
@@ -123,9 +123,13 @@ impl Output {
         self.failure.clone().or_else(|| self.destinations.iter().find_map(Destination::failure)).map_or(Ok(()), Err)
     }
 
-    /// Whether the ranks should be made to wait.
-    pub(crate) fn is_congested(&self) -> bool {
-        self.congested
+    /// Whose output we have room for. The others are made to wait.
+    pub(crate) fn wanted(&self) -> Wanted {
+        match self.destinations.iter().filter_map(|it| it.lines.bottleneck()).collect::<Vec<_>>() {
+            _ if self.congested => Wanted::Only(Vec::new()),
+            ranks if ranks.is_empty() => Wanted::All,
+            ranks => Wanted::Only(ranks),
+        }
     }
 
     /// The most that a stream has yet to write.

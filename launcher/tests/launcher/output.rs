@@ -70,6 +70,15 @@ fn long_lines_never_mix_even_with_a_slow_reader() {
 }
 
 #[test]
+fn a_flood_from_another_rank_does_not_break_a_line_that_pauses() {
+    let program = "if [ $RINGMESH_RANK = 0 ]; then printf start; : >shown; sleep 0.3; echo end
+        else until [ -e shown ]; do sleep 0.01; done; sleep 0.15; yes $(printf %0999d 1) | head -n 30000; fi";
+    let folder = tempfile::tempdir().unwrap();
+    let lines = script(Place::Local, 2, &[], program).current_dir(&folder).finish().sorted_lines();
+    assert_eq!((lines.len(), lines[30_000].as_str()), (30_001, "startend"));
+}
+
+#[test]
 fn the_streams_stay_apart_or_keep_their_order_when_joined() {
     let program = "echo 1; echo 2 >&2; echo 3; echo 4 >&2";
     for place in PLACES {

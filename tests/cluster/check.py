@@ -32,7 +32,7 @@ def holds(name: str, scratch: Path) -> bool:
         str(3 * HANG),
         *cluster,
         sys.executable,
-        str(HERE / "check"),
+        str(HERE / "check.py"),
         "--inside",
         name,
     ]
