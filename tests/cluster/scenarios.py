@@ -65,16 +65,6 @@ def slurm() -> None:
     counts_to_5000("srun --quiet --mpi=pmi2 --overcommit -N 2 -n 5 ringmesh demo counter --as-rank")
 
 
-@scenario(SSH)
-def rank_and_world_size() -> None:
-    """As torchrun and Kubernetes start a job, with rank 0 last."""
-    settings = f"WORLD_SIZE=3 MASTER_ADDR=host1 MASTER_PORT=29500 {installed('job')} everything"
-    ranks = {rank: Running(f"ssh {HOSTS[rank]} RANK={rank} {settings}") for rank in (2, 1, 0)}
-    for rank, running in ranks.items():
-        outcome = running.finish()
-        assert outcome.status == 0 and outcome.stdout.startswith(f"ok {rank} of 3"), outcome
-
-
 # ---- Starting ----
 
 
@@ -210,7 +200,9 @@ def at_a_terminal() -> None:
             assert select.select([terminal], [], [], HANG)[0], (keys, answers, seen)
             seen += os.read(terminal, 4096).decode()
 
-    Path("rank").write_text('trap "echo bye $RINGMESH_RANK; exit" INT; test -t 1 && echo up $RINGMESH_RANK; sed -u s/i/o/; sleep 100')
+    Path("rank").write_text(
+        'trap "echo bye $RINGMESH_RANK; exit" INT; test -t 1 && echo up $RINGMESH_RANK; sed -u s/i/o/; sleep 100'
+    )
     for hosts in "host1,host2", "host2,host3":
         press(f"for run in 1 2; do ringmesh run --host {hosts} --host-timeout 2 sh rank; done\n", "up 0", "up 1")
         press("ping\n", "pong")

@@ -7,7 +7,6 @@ use std::{env, fs};
 
 use nix::sys::resource::{Resource, getrlimit};
 use nix::sys::socket::{SockaddrStorage, getpeername};
-use ringmesh::engine::{Buffer, Call, Comm, Engine, SendMode};
 use serde::{Deserialize, Serialize};
 
 use crate::error::Context;
@@ -78,15 +77,17 @@ fn describe() -> Result<Description> {
 }
 
 /// Rank 1 answers each message with a byte, until an empty one comes.
-fn measure() -> std::result::Result<Option<Speed>, ringmesh::engine::Error> {
-    let engine = Engine::from_environment()?;
-    let world = engine.world();
-    let mut bytes = vec![1; LARGEST_MESSAGE];
+fn measure() -> ringmesh::Result<Option<Speed>> {
+    let world = ringmesh::init()?;
+    let mut bytes = vec![1u8; LARGEST_MESSAGE];
     let mut speed = None;
     if world.rank() == 0 {
         let mut round_trip = |length: usize| {
             let began = Instant::now();
-            send(&world, &bytes[..length]).and_then(|()| receive(&world, &mut bytes[..1])).map(|_| began.elapsed())
+            world
+                .send(&bytes[..length], 1, 0)
+                .and_then(|()| world.receive(&mut bytes[..1], 1, 0))
+                .map(|_| began.elapsed())
         };
         // The first one connects.
         round_trip(1)?;
@@ -102,25 +103,13 @@ fn measure() -> std::result::Result<Option<Speed>, ringmesh::engine::Error> {
         }
         let latency_seconds = times[times.len() / 2].as_secs_f64() / 2.0;
         speed = Some(Speed { address: tcp_peer(), latency_seconds, bytes_per_second });
-        send(&world, &[])?;
+        world.send(&bytes[..0], 1, 0)?;
     } else {
-        while receive(&world, &mut bytes)? > 0 {
-            send(&world, &[1])?;
+        while world.receive(&mut bytes[..], 0, 0)?.count::<u8>() > 0 {
+            world.send(&bytes[..1], 0, 0)?;
         }
     }
-    engine.finalize(Call::named("finalize")).map(|()| speed)
-}
-
-fn send(world: &Comm, bytes: &[u8]) -> std::result::Result<(), ringmesh::engine::Error> {
-    // SAFETY: the call blocks until it has done with the buffer, and only reads it.
-    let buffer = unsafe { Buffer::of(bytes.as_ptr(), bytes.len(), ringmesh_datatypes::Basic::U8) };
-    world.send(Call::named("send"), &buffer, 1 - world.rank(), 0, SendMode::Standard)
-}
-
-fn receive(world: &Comm, bytes: &mut [u8]) -> std::result::Result<usize, ringmesh::engine::Error> {
-    // SAFETY: the call blocks until it has done with the buffer, which is ours alone.
-    let buffer = unsafe { Buffer::of(bytes.as_mut_ptr(), bytes.len(), ringmesh_datatypes::Basic::U8) };
-    world.receive(Call::named("receive"), &buffer, Some(1 - world.rank()), None).map(|status| status.bytes)
+    world.finalize().map(|()| speed)
 }
 
 /// A rank of a two-rank job has at most one TCP connection.

@@ -11,8 +11,14 @@ fn a_moved_prefix_builds_programs_that_find_their_library() {
     let folder = tempfile::tempdir().unwrap();
     let folder = folder.path().canonicalize().unwrap();
     install(RINGMESH, &folder.join("first/bin/ringmesh"));
-    let shell =
-        |line: &str| Command::new("sh").args(["-ec", line]).current_dir(&folder).env_remove("RINGMESH_CC").finish();
+    let shell = |line: &str| {
+        Command::new("sh")
+            .args(["-ec", line])
+            .current_dir(&folder)
+            .env_clear()
+            .env("PATH", std::env::var_os("PATH").unwrap())
+            .finish()
+    };
     symlink("ringmesh", folder.join("first/bin/mpicc")).unwrap();
     shell("first/bin/mpicc -show").fails(1, &["no mpi.h", "xtask install"]);
     fs::write(folder.join("main.c"), "#include <mpi.h>\nint main(void) { return answer() - 42; }\n").unwrap();
