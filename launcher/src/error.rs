@@ -53,6 +53,12 @@ impl From<ringmesh_bootstrap::Error> for Error {
     }
 }
 
+impl From<ringmesh::Error> for Error {
+    fn from(error: ringmesh::Error) -> Error {
+        Error::new(error)
+    }
+}
+
 /// The system's words for an error, with the cure where a limit is the cause.
 pub(crate) fn explain(error: &io::Error) -> String {
     let Some(code) = error.raw_os_error() else { return error.to_string() };

@@ -3,8 +3,10 @@
 //! It is a library so that its parsers can be fuzzed, and makes no promise of stability as one.
 
 mod agent;
+mod bench;
 mod cli;
 mod compiler;
+mod demo;
 mod doctor;
 mod error;
 pub mod hosts;

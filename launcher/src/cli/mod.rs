@@ -16,7 +16,7 @@ pub use options::{HostOptions, JobOptions, Variable};
 use crate::compiler::{self, Language};
 use crate::error::Context;
 use crate::job::{Job, Program};
-use crate::{Error, Result, agent, doctor, ps};
+use crate::{Error, Result, agent, bench, demo, doctor, ps};
 
 #[derive(Parser)]
 #[command(name = "ringmesh", version, about = "Starts, watches and measures message-passing jobs", long_about = None)]
@@ -24,6 +24,10 @@ use crate::{Error, Result, agent, doctor, ps};
 enum Command {
     /// Run a program as the ranks of a job, here or on many hosts
     Run(Box<RunOptions>),
+    /// Measure a collective at many sizes, and check its results
+    Bench(Box<bench::Options>),
+    /// Watch a small job that needs no program of yours
+    Demo(Box<demo::Options>),
     /// Show what each rank of your running jobs is doing
     Ps(ps::Options),
     /// Check whether some hosts can run a job, and say what to do if not
@@ -61,6 +65,8 @@ fn run_as_ringmesh(words: Vec<OsString>) -> Result<()> {
     let command = Command::command().bin_name("ringmesh").no_binary_name(true).mut_subcommands(skip_empty_variables);
     match parse(command, words)? {
         Command::Run(options) => run(*options),
+        Command::Bench(options) => bench::run(&options),
+        Command::Demo(options) => demo::run(&options),
         Command::Ps(options) => ps::show(&options),
         Command::Doctor(options) => doctor::examine(&options),
         Command::Completions { shell } => {
@@ -111,7 +117,12 @@ fn parse<T: FromArgMatches>(command: clap::Command, words: Vec<OsString>) -> Res
 
 /// Like `println!`, with an error in place of a panic.
 pub(crate) fn print(text: &str) -> Result<()> {
-    match writeln!(io::stdout(), "{}", text.trim_end()) {
+    printed(writeln!(io::stdout(), "{}", text.trim_end()))
+}
+
+/// What the outcome of a write to standard output means for the command.
+pub(crate) fn printed(outcome: io::Result<()>) -> Result<()> {
+    match outcome {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {
             Err(Error::with_status(128 + libc::SIGPIPE as u8, ""))
         }

@@ -294,6 +294,11 @@ impl Comm {
         }
     }
 
+    /// The algorithm of the latest collective that had one count for all ranks.
+    pub fn latest_algorithm(&self) -> Option<ringmesh_collectives::Algorithm> {
+        self.engine().shared.enter_quietly().contexts[self.0.slot].plans.latest_algorithm()
+    }
+
     /// Starts a collective.
     pub fn start(&self, call: Call, collective: &Collective) -> Result<Request> {
         let mut state = self.enter(call)?;

@@ -70,6 +70,8 @@ pub(super) struct Program {
     pub instructions: Vec<Instruction>,
     /// The bytes that its third and fourth buffer need.
     pub scratch: [usize; 2],
+    /// `None` for an exchange.
+    pub algorithm: Option<Algorithm>,
     /// Whether it both sends and receives.
     pub is_two_way: bool,
 }
@@ -114,7 +116,8 @@ impl Program {
             };
             Instruction { act, after: step.after }
         });
-        Self::annotated(instructions.collect(), [plan.scratch * element_size, plan.wide * WIDE])
+        let scratch = [plan.scratch * element_size, plan.wide * WIDE];
+        Self { algorithm: Some(plan.algorithm), ..Self::annotated(instructions.collect(), scratch) }
     }
 
     /// The program of an exchange, whose buffers are those of `sends` and then those of `receives`.
@@ -180,7 +183,7 @@ impl Program {
         }
         let has = |kind: fn(&Act) -> bool| instructions.iter().any(|instruction| kind(&instruction.act));
         let is_two_way = has(|act| matches!(act, Act::Send { .. })) && has(|act| matches!(act, Act::Receive { .. }));
-        Self { instructions, scratch, is_two_way }
+        Self { instructions, scratch, algorithm: None, is_two_way }
     }
 }
 
@@ -207,6 +210,10 @@ impl Plans {
             self.bring_to_front(shape, setting);
         }
         &self.recent[0].1
+    }
+
+    pub fn latest_algorithm(&self) -> Option<Algorithm> {
+        self.recent.first()?.1.algorithm
     }
 
     fn bring_to_front(&mut self, shape: &Shape, setting: Setting) {
