@@ -56,7 +56,7 @@ pub(crate) fn wrap(language: Language, mut arguments: Vec<OsString>) -> Result<S
     let answer = match query {
         None => {
             let error = Command::new(&command[0]).args(&command[1..]).exec();
-            return Err(Error::cannot_run(format!("the compiler {}", compiler[0]), &error));
+            return Err(Error::cannot_run(&compiler[0], " as the compiler", error));
         }
         Some("showme:compile") => compile,
         Some("showme:link") => link,

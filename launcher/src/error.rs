@@ -1,7 +1,8 @@
 //! The one error type of the launcher: a sentence for the user and an exit status.
 
 use std::fmt::Display;
-use std::io;
+use std::path::Path;
+use std::{env, io};
 
 use serde::{Deserialize, Serialize};
 
@@ -33,14 +34,20 @@ impl Error {
         Error { message: message.to_string(), status }
     }
 
-    /// A program that could not be started, with the status that a shell would give.
-    pub(crate) fn cannot_run(what: impl Display, cause: &io::Error) -> Error {
+    /// A program that could not be started, with the status that a shell would give. `aside` follows its name.
+    pub(crate) fn cannot_run(program: impl AsRef<Path>, aside: impl Display, cause: io::Error) -> Error {
+        let program = program.as_ref();
+        // A search of PATH also says "permission denied" when the program is nowhere, and some folder is closed to us.
+        let was_searched_for = program.parent() == Some(Path::new("")) && cause.raw_os_error() == Some(libc::EACCES);
+        let is_in_path = |path| env::split_paths(&path).any(|folder| folder.join(program).exists());
+        let is_absent = was_searched_for && !env::var_os("PATH").is_some_and(is_in_path);
+        let cause = if is_absent { io::Error::from_raw_os_error(libc::ENOENT) } else { cause };
         let status = match cause.raw_os_error() {
             Some(libc::ENOENT | libc::ENOTDIR) => 127,
             Some(libc::EACCES | libc::ENOEXEC | libc::EISDIR) => 126,
             _ => 1,
         };
-        Error::with_status(status, format!("cannot run {what}: {}", explain(cause)))
+        Error::with_status(status, format!("cannot run {}{aside}: {}", program.display(), explain(&cause)))
     }
 }
 

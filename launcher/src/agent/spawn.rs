@@ -104,7 +104,7 @@ impl Spawner {
         };
         match setup.spawn(&mut command) {
             Ok(child) => Ok((Pid::from_raw(child.id() as i32), captures)),
-            Err(error) => Err(Error::cannot_run(format_args!("{} on {host}", executable.display()), &error)),
+            Err(error) => Err(Error::cannot_run(&executable, format_args!(" on {host}"), error)),
         }
     }
 

@@ -136,7 +136,7 @@ fn files_to_copy(job: &Job) -> Result<Vec<Rc<Vec<u8>>>> {
     for (index, program) in job.programs.iter().enumerate() {
         let name = &program.command[0];
         let path = crate::agent::locate(name, env::var_os("PATH").as_deref(), None).unwrap_or_else(|| name.into());
-        let bytes = fs::read(&path).map_err(|error| Error::cannot_run(path.display(), &error))?;
+        let bytes = fs::read(&path).map_err(|error| Error::cannot_run(&path, "", error))?;
         if u32::try_from(bytes.len()).is_err() {
             return Err(Error::usage(format!("{} is over the 4 GiB that --copy can send", path.display())));
         }

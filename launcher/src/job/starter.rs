@@ -83,7 +83,7 @@ impl Starter {
             }
             Access::Slurm => self.start_remote(srun(host), self.setup),
         };
-        started.map_err(|error| Error::cannot_run(format_args!("{} for {}", self.program(access), host.name), &error))
+        started.map_err(|error| Error::cannot_run(self.program(access), format_args!(" for {}", host.name), error))
     }
 
     /// The link is the agent's standard output, both ways, so that rank 0 can inherit our standard input.
