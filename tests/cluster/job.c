@@ -151,7 +151,7 @@ static void loop(int size, const char *stop_file) {
 static void straggle(int size, const char *stop_file) {
     MPI_Barrier(WORLD);
     printf("ready %d %d\n", world_rank, getpid());
-    while (world_rank == size - 1 && access(stop_file, F_OK) != 0) usleep(10000);
+    while (world_rank == size - 1 && access(stop_file, F_OK) != 0) usleep(50000);
     allreduce(size, 1000);
 }
 

@@ -303,6 +303,26 @@ def timeout() -> None:
     run(f"{EACH} --timeout 5 job straggle never").failed(1, "MPI_Allreduce", "ranks 0 and 1", "rank 2 on host3")
 
 
+# ---- One host ----
+
+
+@scenario(ALONE)
+def the_first_cause_always_wins() -> None:
+    for _ in range(200):
+        run("ringmesh run -n 2 job exit 3").refused(3, "status 3")
+
+
+@scenario(ALONE)
+def waiting_costs_nothing() -> None:
+    job = Running("ringmesh run -n 8 job straggle stop")
+    job.ready(8)
+    time.sleep(5)
+    Path("stop").touch()
+    job.finish().succeeded(8)
+    used = os.times().children_user + os.times().children_system
+    assert used < 0.5, f"{used} s of CPU time"
+
+
 # ---- Containers ----
 
 

@@ -34,7 +34,7 @@ pub(super) fn for_login(host: &Host, problem: &str) -> String {
 /// For a host whose rank could not exchange messages.
 pub(super) fn for_network(host: &Host, problem: &str) -> String {
     let otherwise = "let the hosts reach each other by TCP, not only by ssh: open a range of ports in their firewalls and \
-                     give it as --ports";
+                     give it as --ports; if --interface is given, check it";
     choose(NETWORK, host, problem, otherwise)
 }
 

@@ -35,8 +35,8 @@ pub(super) struct Trace {
     calls: HashMap<String, Totals>,
     /// For each rank, the start of its first call and the end of its last.
     spans: Vec<Option<(u64, u64)>>,
-    /// For each rank, how long others waited for it.
-    awaited: Vec<Duration>,
+    /// How long the first rank waited for the second.
+    waits: HashMap<(u32, u32), Duration>,
 }
 
 impl Trace {
@@ -58,7 +58,7 @@ impl Trace {
             hosts: rank_hosts.iter().map(|&host| host.to_owned()).collect(),
             calls: HashMap::new(),
             spans: vec![None; rank_hosts.len()],
-            awaited: vec![Duration::ZERO; rank_hosts.len()],
+            waits: HashMap::new(),
         })
     }
 
@@ -71,8 +71,8 @@ impl Trace {
             let (first, last) = self.spans[rank as usize].get_or_insert((start, end));
             (*first, *last) = (start.min(*first), end.max(*last));
             let waited = Duration::from_nanos(event.waited_ns);
-            if let Some(awaited) = event.waited_for.and_then(|other| self.awaited.get_mut(other as usize)) {
-                *awaited += waited;
+            if let Some(other) = event.waited_for.filter(|&other| (other as usize) < self.hosts.len()) {
+                *self.waits.entry((rank, other)).or_default() += waited;
             }
             let totals = self.calls.entry(event.call).or_default();
             totals.count += 1;
@@ -102,6 +102,21 @@ impl Trace {
         self.file.write_all(b"}")
     }
 
+    /// The ranks that held others up, worst first: the longest that anyone waited for each, less its own waiting.
+    ///
+    /// A rank that only passes on another's delay, as in a tree or a ring, is thus not blamed for it.
+    fn stragglers(&self) -> Vec<(usize, Duration)> {
+        let mut times = vec![(Duration::ZERO, Duration::ZERO); self.hosts.len()];
+        for (&(waiter, awaited), &waited) in &self.waits {
+            times[awaited as usize].0 = times[awaited as usize].0.max(waited);
+            times[waiter as usize].1 += waited;
+        }
+        let mut delays: Vec<_> = times.iter().map(|&(caused, own)| caused.saturating_sub(own)).enumerate().collect();
+        delays.sort_by_key(|&(_, delay)| Reverse(delay));
+        let worst = delays[0].1;
+        delays.into_iter().take(RANKS_SHOWN).filter(|&(_, delay)| delay > worst / 10).collect()
+    }
+
     fn summary(&self) -> String {
         let path = self.path.display();
         let whole =
@@ -120,12 +135,10 @@ impl Trace {
         let outside = whole.saturating_sub(calls.iter().map(|(_, totals)| totals.time).sum());
         rows.push(["  (between calls)".to_owned(), String::new(), time(outside), share(outside), String::new()]);
 
-        let mut awaited: Vec<_> = self.awaited.iter().enumerate().filter(|(_, waited)| !waited.is_zero()).collect();
-        awaited.sort_by_key(|(_, waited)| Reverse(**waited));
-        let named = awaited.iter().take(RANKS_SHOWN);
-        let named = named.map(|&(rank, &waited)| format!("rank {rank} on {} ({})", self.hosts[rank], time(waited)));
+        let named = self.stragglers().into_iter();
+        let named = named.map(|(rank, delay)| format!("rank {rank} on {} ({})", self.hosts[rank], time(delay)));
         let blame = match named.collect::<Vec<_>>().join(", ") {
-            ranks if ranks.is_empty() => "no rank waited for another".to_owned(),
+            ranks if ranks.is_empty() => "no rank held the others up".to_owned(),
             ranks => format!("the others waited longest for {ranks}"),
         };
         format!("wrote {path}, which ui.perfetto.dev opens. Summed over all ranks:\n{}\n  {blame}", align(&rows))
@@ -135,6 +148,13 @@ impl Trace {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_rank_that_passes_on_a_delay_is_not_blamed() {
+        let mut trace = Trace::create(Path::new("/dev/null"), &["a"; 4]).unwrap();
+        trace.waits = [(1, 0), (2, 0), (0, 3)].map(|pair| (pair, Duration::from_secs(2))).into();
+        assert_eq!(trace.stragglers(), [(3, Duration::from_secs(2))]);
+    }
 
     #[test]
     fn the_file_is_json_and_the_summary_names_the_slow_rank() {

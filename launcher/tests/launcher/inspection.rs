@@ -43,7 +43,7 @@ fn a_trace_holds_the_calls_of_every_rank() {
         let mut job = run(place, 2);
         let outcome =
             job.arg("--trace").arg(file.path()).args([RINGMESH, "doctor", "--as-rank", "--trial", "speed"]).finish();
-        assert!(outcome.status == Some(0) && outcome.stderr.contains("waited longest for rank"), "{outcome:?}");
+        assert!(outcome.status == Some(0) && outcome.stderr.contains("between calls"), "{outcome:?}");
         let trace: Value = serde_json::from_slice(&std::fs::read(&file).unwrap()).unwrap();
         for (process, call) in [(1, "send"), (2, "receive")] {
             let mut events = trace["traceEvents"].as_array().unwrap().iter();
