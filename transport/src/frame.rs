@@ -9,6 +9,10 @@ use smallvec::SmallVec;
 /// The longest payload of one frame.
 pub const MAX_PAYLOAD: usize = (1 << 24) - 1;
 
+/// A frame with up to this much payload is written whole or not at all, and reaches its sink in one piece once
+/// [`crate::Mesh::peek_whole`] has shown it.
+pub const AT_ONCE: usize = 4 << 10;
+
 /// The 32 bytes before each payload. All supported targets are little-endian, so this is also the wire form.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
 #[repr(C)]

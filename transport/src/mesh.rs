@@ -10,7 +10,7 @@ use mio::{Events, Interest, Poll, Token};
 use ringmesh_bootstrap::{Card, Secret};
 
 use crate::connect::{Connector, Listeners, Site};
-use crate::frame::{Bounce, Header, Sink, Source};
+use crate::frame::{AT_ONCE, Bounce, Header, Sink, Source};
 use crate::huge_pages::HugePages;
 use crate::shm::{Pool, ShmLink, sleep_flag};
 use crate::tcp::TcpLink;
@@ -100,7 +100,7 @@ impl From<Token> for Watched {
 pub struct Mesh {
     links: Vec<Link>,
     linked: Vec<u32>,
-    /// TCP links that hold bytes for their socket.
+    /// Links that hold bytes for their socket, or owe their peer a wake-up.
     unflushed: Vec<u32>,
     pool: Pool,
     moved: u64,
@@ -125,6 +125,16 @@ macro_rules! site {
     };
 }
 
+/// Has a peer that sleeps woken now or, with `more`, at the next flush.
+#[inline(always)]
+fn announce(link: &mut ShmLink, peer: u32, more: bool, unflushed: &mut Vec<u32>) {
+    if !more {
+        link.announce();
+    } else if !std::mem::replace(&mut link.listed, true) {
+        unflushed.push(peer);
+    }
+}
+
 impl Mesh {
     /// A mesh with no link yet. `cards` has one entry for each rank.
     pub fn new(options: Options, cards: Arc<[Card]>, listeners: Listeners) -> io::Result<Self> {
@@ -134,7 +144,7 @@ impl Mesh {
         Ok(Self {
             links: cards.iter().map(|_| Link::Absent).collect(),
             linked: Vec::new(),
-            unflushed: Vec::new(),
+            unflushed: Vec::with_capacity(32),
             pool: Pool::new(nearby, nearby > 1 && mine.local_socket.is_some())?,
             moved: 0,
             connector: Connector::new(options, cards, listeners, poll.registry())?,
@@ -153,14 +163,19 @@ impl Mesh {
 
     /// Takes as much of a frame for `peer` as it can, and returns true once it has all. Until then, the next call for
     /// that peer must offer the same frame. With `more`, a small frame may wait for [`Mesh::flush`] to save system calls.
-    #[inline]
+    #[inline(always)]
     pub fn write(&mut self, peer: u32, header: &Header, source: &(impl Source + ?Sized), more: bool) -> bool {
         match &mut self.links[peer as usize] {
-            Link::Shm(link) if ShmLink::is_inline(header.payload_len()) => link.write_inline(header, source),
+            Link::Shm(link) if ShmLink::is_inline(header.payload_len()) => {
+                let done = link.write_inline(header, source, more);
+                announce(link, peer, more, &mut self.unflushed);
+                done
+            }
             _ => self.write_long(peer, header, source, more),
         }
     }
 
+    #[inline(never)]
     fn write_long(&mut self, peer: u32, header: &Header, source: &(impl Source + ?Sized), more: bool) -> bool {
         if self.pool.would_grow()
             && matches!(&self.links[peer as usize], Link::Shm(link) if link.outgrows_chunk(header.payload_len()))
@@ -185,7 +200,11 @@ impl Mesh {
                     link.lend(header, payload.address);
                     return false;
                 }
-                link.write(header, source, &mut self.pool, &mut self.moved)
+                let done = link.write(header, source, &mut self.pool, &mut self.moved);
+                if done {
+                    announce(link, peer, more && len <= AT_ONCE, &mut self.unflushed);
+                }
+                done
             }
             Link::Tcp(link) => {
                 let done = link.write(header, source, more, &mut self.moved);
@@ -233,15 +252,67 @@ impl Mesh {
         }
     }
 
-    /// Writes out the frames that wait in user space, as far as the sockets take them.
-    #[inline]
+    /// Writes out the frames that wait in user space, as far as the sockets take them, and wakes local peers.
+    #[inline(always)]
     pub fn flush(&mut self) {
         if !self.unflushed.is_empty() {
-            self.unflushed.retain(|&peer| {
-                let Link::Tcp(link) = &mut self.links[peer as usize] else { return false };
-                link.listed = !link.flush(&mut self.moved);
-                link.listed
-            });
+            self.flush_listed();
+        }
+    }
+
+    fn flush_listed(&mut self) {
+        let mut index = 0;
+        while let Some(&peer) = self.unflushed.get(index) {
+            let flushed = match &mut self.links[peer as usize] {
+                Link::Tcp(link) => {
+                    link.listed = !link.flush(&mut self.moved);
+                    !link.listed
+                }
+                Link::Shm(link) => {
+                    link.announce();
+                    link.listed = false;
+                    true
+                }
+                _ => true,
+            };
+            if flushed {
+                self.unflushed.swap_remove(index);
+            } else {
+                index += 1;
+            }
+        }
+    }
+
+    /// Like [`Mesh::peek`], but only for a frame of at most [`AT_ONCE`] bytes that has arrived whole. It makes no
+    /// system call.
+    #[inline(always)]
+    pub fn peek_whole(&mut self, peer: u32) -> Option<Header> {
+        let header = match &mut self.links[peer as usize] {
+            Link::Shm(link) => link.peek(),
+            Link::Tcp(link) => link.peek_whole(),
+            _ => None,
+        };
+        header.filter(|header| header.payload_len() <= AT_ONCE)
+    }
+
+    /// False only if `peer` has a link on which no frame has begun to arrive. This tries its socket.
+    #[inline(always)]
+    pub fn has_frame(&mut self, peer: u32) -> bool {
+        match &mut self.links[peer as usize] {
+            Link::Shm(link) => link.peek().is_some(),
+            Link::Tcp(link) => {
+                link.readable = true;
+                link.peek(&mut self.moved).is_some()
+            }
+            _ => true,
+        }
+    }
+
+    /// Says that several frames from `peer` are about to be read.
+    #[inline(always)]
+    pub fn expect_burst(&self, peer: u32) {
+        if let Link::Shm(link) = &self.links[peer as usize] {
+            link.prefetch();
         }
     }
 
@@ -260,10 +331,17 @@ impl Mesh {
     }
 
     /// Gives `sink` what has arrived of the frame that [`Mesh::peek`] showed with `len` bytes; true at its end.
-    #[inline]
+    #[inline(always)]
     pub fn read(&mut self, peer: u32, len: usize, sink: &mut impl Sink) -> bool {
+        match &mut self.links[peer as usize] {
+            Link::Shm(link) if ShmLink::is_inline(len) => link.read_inline(len, sink),
+            _ => self.read_long(peer, len, sink),
+        }
+    }
+
+    #[inline(never)]
+    fn read_long(&mut self, peer: u32, len: usize, sink: &mut impl Sink) -> bool {
         let (done, ended) = match &mut self.links[peer as usize] {
-            Link::Shm(link) if ShmLink::is_inline(len) => return link.read_inline(len, sink),
             Link::Shm(link) => {
                 let done = link.read(len, sink, &mut self.bounce, &mut self.moved).unwrap_or_else(|why| {
                     link.ended = Some(why.into());

@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use ringmesh_datatypes::Basic;
+use ringmesh_transport::{AT_ONCE, Header};
 
-use super::collective::{Signature, Urgency};
+use super::collective::Signature;
 use super::context::{Group, derive_id};
-use super::data::Landing;
+use super::data::Copying;
 use super::drive::Entered;
 use super::fault::Awaited;
 use super::handle::WORLD_SLOT;
-use super::message::{ANY, Envelope, Hints, Key, Manner};
+use super::message::{ANY, Envelope, Hints, Key, Manner, kind};
 use super::operation::{Inbound, Owner};
 use super::state::State;
 use super::{Buffer, Call, Collective, Engine, Error, ErrorKind, Request, Result, Status};
@@ -190,9 +191,21 @@ impl Comm {
 
     #[inline(always)]
     fn begin_send(state: &mut State, key: Key, from: &Buffer, mode: SendMode, nonblocking: bool) -> Request {
+        let more = nonblocking && state.in_burst(key.peer);
+        if mode == SendMode::Standard
+            && from.len() <= AT_ONCE
+            && state.send_at_once(
+                key.peer,
+                &Header::new(kind::EAGER, from.len(), key.context, key.tag, [0; 2]),
+                from.view(),
+                more,
+            )
+        {
+            return Request::COMPLETE;
+        }
         let offer_from = if mode == SendMode::Standard { state.limits.eager } else { 0 };
         let hints = Hints { shared_as: 0, busy: state.peers[key.peer as usize].expecting > 0 && nonblocking };
-        let manner = Manner { offer_from, nonblocking, hints, owner: Owner::Caller };
+        let manner = Manner { offer_from, more, hints, owner: Owner::Caller };
         state.send(Envelope { key, signature: Signature::default() }, from, manner)
     }
 
@@ -225,14 +238,10 @@ impl Comm {
     pub fn receive(&self, call: Call, into: &Buffer, from: Option<u32>, tag: Option<i32>) -> Result<Status> {
         let key = self.key(call, from, tag)?;
         let mut state = self.enter(call)?;
-        let linger = state.may_linger();
+        let linger = state.linger();
         if let Some(header) = state.ready_at_once(key, linger) {
-            let mut landing = Landing { into: into.view(), fold: None, received: &mut 0, held: &mut Vec::new() };
-            let whole = state.mesh.read(key.peer, header.payload_len(), &mut landing);
-            state.took_at_once(key.peer, &header, whole);
-            if whole {
-                return Ok(Status::of_message(from.unwrap_or(0), header.tag, header.payload_len(), into.len()));
-            }
+            state.receive_at_once(key.peer, header.payload_len(), &mut Copying(into.view()));
+            return Ok(Status::of_message(from.unwrap_or(0), header.tag, header.payload_len(), into.len()));
         }
         let request = self.begin_receive(&mut state, key, into, from);
         state.wait(call, request)
@@ -286,9 +295,12 @@ impl Comm {
     #[inline]
     pub fn run(&self, call: Call, collective: &Collective) -> Result<()> {
         let mut state = self.enter(call)?;
-        let urgency = if state.may_linger() { Urgency::Linger } else { Urgency::Now };
-        match state.start_collective(self.0.slot, call, collective, urgency) {
-            Ok(Request::COMPLETE) => Ok(()),
+        let linger = state.linger();
+        match state.start_collective(self.0.slot, call, collective, Some(linger)) {
+            Ok(Request::COMPLETE) => {
+                state.flush();
+                Ok(())
+            }
             Ok(request) => state.wait(call, request).map(drop),
             Err(error) => Err(error.in_call(call, state.rank)),
         }
@@ -302,8 +314,6 @@ impl Comm {
     /// Starts a collective.
     pub fn start(&self, call: Call, collective: &Collective) -> Result<Request> {
         let mut state = self.enter(call)?;
-        state
-            .start_collective(self.0.slot, call, collective, Urgency::Later)
-            .map_err(|error| error.in_call(call, state.rank))
+        state.start_collective(self.0.slot, call, collective, None).map_err(|error| error.in_call(call, state.rank))
     }
 }

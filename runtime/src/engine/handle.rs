@@ -10,7 +10,7 @@ use ringmesh_transport::{Listeners, Mesh, Options};
 use super::context::{Group, WORLD, derive_id};
 use super::drive::{Entered, Helper, Lock, Look, Shared, Trace};
 use super::fault::{Awaited, Faults, end_process};
-use super::message::kind;
+use super::message::{Linger, kind};
 use super::operation::{Body, Inbound, Owner};
 use super::state::State;
 use super::{Buffer, Call, Comm, Error, ErrorKind, Message, Request, Result, Status};
@@ -71,12 +71,18 @@ impl Engine {
         state.hear_coordinator();
 
         let trace = (settings.trace && launched).then(Trace::default);
+        let linger = match (&trace, crowded) {
+            (Some(_), _) => Linger::No,
+            (None, true) => Linger::Yielding,
+            (None, false) => Linger::Spinning,
+        };
         let (state, entries, attention) = (Lock::new(state), 0.into(), false.into());
         let shared = Arc::new(Shared {
             state,
             entries,
             attention,
             crowded,
+            linger,
             rank,
             cards,
             channel,

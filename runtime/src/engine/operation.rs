@@ -96,13 +96,15 @@ impl Inbound {
     }
 }
 
-impl Operation {
+impl Body {
     /// Whether it needs frames from its peer.
-    #[inline]
+    #[inline(always)]
     fn listens(&self) -> bool {
-        matches!(self.body, Body::Receive(_) | Body::Send(Outbound { offered: true, .. }))
+        matches!(self, Body::Receive(_) | Body::Send(Outbound { offered: true, .. }))
     }
+}
 
+impl Operation {
     #[inline]
     pub fn is_done(&self) -> bool {
         matches!(self.body, Body::Done(_))
@@ -110,13 +112,15 @@ impl Operation {
 }
 
 impl State {
-    #[inline]
+    #[inline(always)]
     pub fn begin(&mut self, key: Key, owner: Owner, body: Body) -> Request {
         self.serial = self.serial.wrapping_add(1).max(1);
         let entry = self.operations.vacant_entry();
         let request = Request(u64::from(self.serial) << 32 | entry.key() as u64);
         self.pending += 1;
-        if entry.insert(Operation { request, key, owner, body }).listens() {
+        let listens = body.listens();
+        entry.insert(Operation { request, key, owner, body });
+        if listens {
             if key.peer == ANY {
                 self.wildcards += 1;
             } else {
@@ -142,10 +146,10 @@ impl State {
     }
 
     /// Ends a pending operation. Nothing in the engine may still point at its buffer.
-    #[inline]
+    #[inline(always)]
     pub fn finish(&mut self, request: Request, outcome: Result<Status>) {
         let operation = &mut self.operations[request.slot()];
-        if operation.listens() {
+        if operation.body.listens() {
             match operation.key.peer {
                 ANY => self.wildcards -= 1,
                 peer => self.peers[peer as usize].expecting -= 1,
@@ -154,25 +158,24 @@ impl State {
         self.pending -= 1;
         self.finished += 1;
         self.changes += 1;
-        match operation.owner {
-            Owner::Caller => operation.body = Body::Done(outcome),
-            Owner::Nobody => drop(self.operations.remove(request.slot())),
-            Owner::Step { run, step } => {
-                let held = match &mut operation.body {
-                    Body::Receive(inbound) => std::mem::take(&mut inbound.held),
-                    _ => Vec::new(),
-                };
-                self.operations.remove(request.slot());
-                // A step fails only together with its collective.
-                if outcome.is_ok() {
-                    self.executor.step_ended(run, step, held);
-                }
-            }
+        if let Owner::Caller = operation.owner {
+            operation.body = Body::Done(outcome);
+        } else {
+            self.finish_unattended(request, outcome.is_ok());
+        }
+    }
+
+    fn finish_unattended(&mut self, request: Request, succeeded: bool) {
+        let operation = self.operations.remove(request.slot());
+        // A step fails only together with its collective.
+        if let (Owner::Step { run, step }, true) = (operation.owner, succeeded) {
+            let held = if let Body::Receive(inbound) = operation.body { inbound.held } else { Vec::new() };
+            self.executor.step_ended(run, step, held);
         }
     }
 
     /// The outcome of an operation that is done. With `free`, its request becomes stale.
-    #[inline]
+    #[inline(always)]
     pub fn outcome(&mut self, request: Request, free: bool) -> Option<Result<Status>> {
         let outcome = match self.operation(request).map(|operation| &operation.body) {
             None => return Some(Ok(Status::default())),
@@ -180,7 +183,11 @@ impl State {
             Some(_) => return None,
         };
         if free {
-            self.operations.remove(request.slot());
+            let operation = self.operations.remove(request.slot());
+            if let Body::Done(Ok(_)) = operation.body {
+                // It owns nothing, and saying so keeps the code that drops the other kinds off this path.
+                std::mem::forget(operation);
+            }
         }
         Some(outcome)
     }

@@ -2,6 +2,7 @@
 
 mod loan;
 mod pool;
+mod prefetch;
 mod reading;
 mod ring;
 mod segment;
@@ -36,6 +37,8 @@ pub(crate) struct ShmLink {
     peer: Neighbour,
     /// Why nothing more will arrive after what the ring holds.
     pub ended: Option<String>,
+    /// Whether the mesh has this link on its list of those to flush.
+    pub listed: bool,
 }
 
 /// The other end of a link.
@@ -75,6 +78,7 @@ impl ShmLink {
             reading: Reading::new(ring::Reader::new(rings, sides[1])),
             peer: Neighbour { pool, bell, pid },
             ended: None,
+            listed: false,
         }
     }
 
@@ -86,6 +90,12 @@ impl ShmLink {
     #[inline]
     pub fn is_inline(len: usize) -> bool {
         len <= ring::BODY
+    }
+
+    /// Wakes the peer if it sleeps. This waits until the frames written so far are visible to it.
+    #[inline]
+    pub fn announce(&self) {
+        self.peer.notify(sleep_flag::FRAMES);
     }
 
     /// Empties the bell's socket, and notices if the peer has gone.

@@ -4,7 +4,7 @@ use super::loan::{self, Stage};
 use super::pool::CHUNK;
 use super::ring::{CELLS, Reader};
 use super::{LENT, LINE, ShmLink, sleep_flag};
-use crate::frame::{Bounce, Header, Sink};
+use crate::frame::{AT_ONCE, Bounce, Header, Sink};
 
 pub(super) struct Reading {
     ring: Reader,
@@ -23,13 +23,13 @@ impl Reading {
 }
 
 impl ShmLink {
-    #[inline]
+    #[inline(always)]
     pub fn peek(&self) -> Option<Header> {
         self.reading.ring.front().map(|(header, _)| header)
     }
 
     /// Hands on the payload of a frame that fits its cell.
-    #[inline]
+    #[inline(always)]
     pub fn read_inline(&mut self, len: usize, sink: &mut impl Sink) -> bool {
         let Some((_, body)) = self.reading.ring.front() else { return false };
         sink.put(&body[..len]);
@@ -50,15 +50,16 @@ impl ShmLink {
             let (place, size) = (place as usize, size as usize);
             *moved += 1;
             if form == LENT {
-                if self.reading.position + self.reading.fetched > 0 {
-                    return Err("it lent a frame that it had begun to send");
+                if self.reading.position + self.reading.fetched > 0 || len <= AT_ONCE {
+                    return Err("it lent a frame that it may not lend");
                 }
                 let whole = self.fetch(place, len, sink, bounce);
                 self.reading.position = if whole { len } else { 0 };
                 // The writer waits for the outcome.
                 self.reading.unreleased = CHUNK;
             } else {
-                let piece = self.peer.pool.piece(place, size).filter(|_| size <= len - self.reading.position);
+                let fits = size == len - self.reading.position || (size < len - self.reading.position && len > AT_ONCE);
+                let piece = self.peer.pool.piece(place, size).filter(|_| fits);
                 let known = self.reading.fetched.saturating_sub(self.reading.position).min(size);
                 sink.put(&piece.ok_or("it pointed outside its shared memory")?[known..]);
                 self.reading.position += size;
@@ -106,13 +107,23 @@ impl ShmLink {
         stands
     }
 
-    #[inline]
+    /// Makes ready for the frames behind the next.
+    #[inline(always)]
+    pub fn prefetch(&self) {
+        self.reading.ring.prefetch();
+    }
+
+    #[inline(always)]
     fn pop(&mut self) {
         // Releasing costs a fence, so small frames share one. The writer never waits for less than this.
         if self.reading.ring.pop() >= CELLS / 4 || self.reading.unreleased >= CHUNK / 2 {
-            self.reading.unreleased = 0;
-            self.reading.ring.release();
-            self.peer.notify(sleep_flag::ROOM);
+            self.release();
         }
+    }
+
+    fn release(&mut self) {
+        self.reading.unreleased = 0;
+        self.reading.ring.release();
+        self.peer.notify(sleep_flag::ROOM);
     }
 }

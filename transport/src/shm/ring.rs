@@ -4,8 +4,8 @@ use std::cell::UnsafeCell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
-use super::Segment;
 use super::loan::LoanWord;
+use super::{Segment, prefetch};
 use crate::frame::Header;
 
 pub const CELLS: u64 = 256;
@@ -33,6 +33,8 @@ struct Ring {
     loan: LoanWord,
 }
 
+/// How many cells ahead a burst is prefetched.
+const AHEAD: u64 = 3;
 const LAP_BIT: u32 = 1 << 31;
 
 #[inline]
@@ -65,6 +67,11 @@ impl End {
     #[inline]
     fn cell(&self) -> &Cell {
         &self.ring().cells[(self.position % CELLS) as usize]
+    }
+
+    #[inline]
+    fn cell_ahead(&self, cells: u64) -> *const u8 {
+        (&raw const self.ring().cells[((self.position + cells) % CELLS) as usize]).cast()
     }
 }
 
@@ -101,17 +108,29 @@ impl Writer {
         self.end.position - self.released < CELLS || self.end.position - self.released() < CELLS
     }
 
-    /// Publishes one cell. [`Self::has_room`] must have said yes.
+    /// Makes ready for more cells. The very next is left alone, since the reader may be watching it.
+    #[inline(always)]
+    pub fn prefetch(&self) {
+        prefetch::for_writing(self.end.cell_ahead(AHEAD));
+    }
+
+    /// Publishes a cell that points at its payload.
     #[inline]
-    pub fn push(&mut self, header: &Header, body: &[u8; BODY]) {
+    pub fn push_words(&mut self, header: &Header, words: [u64; 4]) {
+        self.push(header, |body| *body = bytemuck::cast(words));
+    }
+
+    /// Publishes one cell. [`Self::has_room`] must have said yes.
+    #[inline(always)]
+    pub fn push(&mut self, header: &Header, fill: impl FnOnce(&mut [u8; BODY])) {
         debug_assert!(self.end.position - self.released < CELLS);
         let cell = self.end.cell();
         // SAFETY: the reader has released this cell, and reads these fields only after it sees the new word.
         unsafe {
+            fill(&mut *cell.body.get());
             *cell.tag.get() = header.tag;
             *cell.context.get() = header.context;
             *cell.arguments.get() = header.arguments;
-            *cell.body.get() = *body;
         }
         // Pairs with the load in `Reader::front`.
         cell.word.store(header.word | lap_bit(self.end.position), Ordering::Release);
@@ -139,7 +158,7 @@ impl Reader {
     }
 
     /// The oldest cell that has not been popped.
-    #[inline]
+    #[inline(always)]
     pub fn front(&self) -> Option<(Header, &[u8; BODY])> {
         let cell = self.end.cell();
         // Pairs with the store in `Writer::push`.
@@ -152,6 +171,12 @@ impl Reader {
             let (tag, context, arguments) = (*cell.tag.get(), *cell.context.get(), *cell.arguments.get());
             Some((Header { word: word & !LAP_BIT, tag, context, arguments }, &*cell.body.get()))
         }
+    }
+
+    /// Makes ready for a burst.
+    #[inline(always)]
+    pub fn prefetch(&self) {
+        prefetch::for_reading(self.end.cell_ahead(AHEAD));
     }
 
     /// Moves past the front cell and returns how many cells now wait for [`Self::release`].

@@ -4,13 +4,13 @@ use std::collections::VecDeque;
 
 use super::loan::Stage;
 use super::pool::{CHUNK, Content, Pool};
-use super::ring::{BODY, CELLS, Writer};
-use super::{IN_POOL, LENT, LINE, ShmLink, sleep_flag};
-use crate::frame::{Header, Source};
+use super::ring::{CELLS, Writer};
+use super::{IN_POOL, LENT, LINE, ShmLink, prefetch};
+use crate::frame::{AT_ONCE, Header, Source};
 
 /// A payload is cut into about this many pieces, so that the receiver copies one while the sender copies the next.
 const PIECES: usize = 16;
-const SMALLEST_PIECE: usize = 4 << 10;
+const SMALLEST_PIECE: usize = AT_ONCE;
 
 /// A piece of the pool that the peer may still be reading.
 struct Piece {
@@ -96,15 +96,15 @@ impl Drop for Writing {
 
 impl ShmLink {
     /// Writes a frame that fits one cell; false if the ring is full.
-    #[inline]
-    pub fn write_inline(&mut self, header: &Header, source: &(impl Source + ?Sized)) -> bool {
+    #[inline(always)]
+    pub fn write_inline(&mut self, header: &Header, source: &(impl Source + ?Sized), more: bool) -> bool {
         if !self.writing.ring.has_room() {
             return false;
         }
-        let mut body = [0; BODY];
-        source.copy_to(0, &mut body[..header.payload_len()]);
-        self.writing.ring.push(header, &body);
-        self.peer.notify(sleep_flag::FRAMES);
+        self.writing.ring.push(header, |body| source.copy_to(0, &mut body[..header.payload_len()]));
+        if more {
+            self.writing.ring.prefetch();
+        }
         true
     }
 
@@ -119,8 +119,8 @@ impl ShmLink {
         let writing = &mut self.writing;
         (writing.written, writing.loan) = (Some(0), Some(writing.ring.position()));
         writing.ring.loan().offer(writing.ring.position());
-        writing.ring.push(header, &bytemuck::cast([address as u64, header.payload_len() as u64, LENT, 0]));
-        self.peer.notify(sleep_flag::FRAMES);
+        writing.ring.push_words(header, [address as u64, header.payload_len() as u64, LENT, 0]);
+        self.announce();
     }
 
     /// Ends a loan that the peer has not begun to fetch or, with `even_if_begun`, any. True if there was one to end.
@@ -128,7 +128,7 @@ impl ShmLink {
         self.writing.call_off(Stage::Offered) || (even_if_begun && self.writing.call_off(Stage::Fetching))
     }
 
-    /// Takes as much of a longer frame as it can; true once it has all.
+    /// Takes as much of a longer frame as it can; true once it has all, and must then be announced.
     pub fn write(
         &mut self,
         header: &Header,
@@ -158,13 +158,20 @@ impl ShmLink {
             if !filled {
                 source.copy_to(written, pool.room(offset, size));
             }
-            writing.ring.push(header, &bytemuck::cast([offset as u64, size as u64, IN_POOL, 0]));
+            writing.ring.push_words(header, [offset as u64, size as u64, IN_POOL, 0]);
             written += size;
         }
         writing.written = (written < len).then_some(written);
+        if let Some((chunk, used)) = writing.open.filter(|_| len <= SMALLEST_PIECE) {
+            // The next message is probably as long, and these lines are still in the peer's cache.
+            let next = pool.room(Pool::offset(chunk) + used, len.min(CHUNK - used));
+            next.chunks(LINE).for_each(|line| prefetch::for_writing(line.as_ptr()));
+        }
         if written > before {
             *moved += 1;
-            self.peer.notify(sleep_flag::FRAMES);
+            if written < len {
+                self.announce();
+            }
         }
         written == len
     }

@@ -44,6 +44,12 @@ impl Inbox {
         self.current.map(|(header, _)| header)
     }
 
+    /// Whether all of the current frame is here.
+    #[inline]
+    pub fn is_whole(&self) -> bool {
+        self.current.is_some_and(|(_, missing)| missing <= self.end - self.start)
+    }
+
     /// Hands on what is here of the current frame's payload, and returns how much is missing. At 0 the frame ends.
     #[inline]
     pub fn drain(&mut self, sink: &mut impl Sink) -> usize {

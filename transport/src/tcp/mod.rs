@@ -146,6 +146,12 @@ impl TcpLink {
         }
     }
 
+    /// The next header if all of its frame has been read from the socket.
+    #[inline]
+    pub fn peek_whole(&mut self) -> Option<Header> {
+        self.inbox.header().filter(|_| self.inbox.is_whole())
+    }
+
     /// Hands on what has arrived of the current frame; true at its end. `bounce` serves sinks that offer no room.
     pub fn read(&mut self, sink: &mut impl Sink, bounce: &mut Bounce, moved: &mut u64) -> bool {
         let mut missing = self.inbox.drain(sink);

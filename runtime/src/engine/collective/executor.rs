@@ -5,23 +5,25 @@ use std::sync::Arc;
 
 use ringmesh_collectives::Algorithm;
 
+use super::operands::Operands;
 use super::program::{Act, Part, Program};
 use super::signature::Signature;
-use crate::engine::data::{self, Fold, Landing, Scratch, View};
-use crate::engine::message::{AT_ONCE, Envelope, Hints, Key, Manner};
+use crate::engine::data::{Fold, Scratch};
+use crate::engine::message::{Envelope, Hints, Key, Manner};
 use crate::engine::operation::{Body, Inbound, Owner};
 use crate::engine::state::State;
 use crate::engine::{Buffer, Reducer, Request, Result, Status};
 
-/// What the thread that advances a run does next.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Urgency {
-    /// It may start more before it waits, so short messages can coalesce.
-    Later,
-    /// It waits for this run.
-    Now,
-    /// It waits for this run, and may spin.
-    Linger,
+/// A call that has been checked.
+pub(super) struct Launch<'a> {
+    pub program: &'a Arc<Program>,
+    pub reducer: Option<&'a Reducer>,
+    pub signature: Signature,
+    /// Each message has the signature of its own buffer.
+    pub per_pair: bool,
+    /// The context and tag of its messages. The peer is this rank.
+    pub key: Key,
+    pub ranks: usize,
 }
 
 /// One collective in progress. Ended ones are reused, so that a warm call allocates nothing.
@@ -32,7 +34,6 @@ struct Run {
     scratch: Scratch,
     reducer: Option<Reducer>,
     signature: Signature,
-    /// Each message has the signature of its own buffer.
     per_pair: bool,
     context: u64,
     tag: u32,
@@ -52,8 +53,8 @@ struct Run {
 
 impl Run {
     #[inline]
-    fn view(&self, part: Part) -> View<'_> {
-        self.buffers[part.buffer as usize].view().slice(part.start, part.len)
+    fn operands(&self) -> Operands<'_, Buffer> {
+        Operands { buffers: &self.buffers, reducer: self.reducer.as_ref(), ranks: self.ranks }
     }
 
     #[inline]
@@ -82,14 +83,7 @@ impl Run {
 
     #[inline]
     fn fold(&self, step: u32) -> Option<Fold<'_>> {
-        let Act::Receive { into, folding: Some(folding), .. } = self.act(step) else { return None };
-        let wide = [into.wide, folding.with.wide, folding.incoming_wide];
-        Some(Fold {
-            reducer: self.reducer.as_ref()?,
-            with: self.view(folding.with),
-            wide,
-            incoming_left: folding.incoming_left,
-        })
+        self.operands().fold(self.act(step))
     }
 
     #[inline]
@@ -108,29 +102,9 @@ impl Run {
     fn reduce_staged(&mut self) {
         while let Some((step, bytes)) = self.staged.pop() {
             if let (Act::Receive { into, .. }, Some(fold)) = (self.act(step), self.fold(step)) {
-                fold.apply(self.view(*into), 0, &bytes);
+                fold.apply(self.operands().view(*into), 0, &bytes);
             }
             self.end_step(step);
-        }
-    }
-
-    /// Does a step that needs no peer.
-    fn compute(&self, step: u32) {
-        match (*self.act(step), &self.reducer) {
-            (Act::Copy { from, into }, Some(Reducer::Builtin(kernel))) if from.wide != into.wide => {
-                let (narrow, wide) = if into.wide { (from, into) } else { (into, from) };
-                data::convert(kernel, self.view(narrow), self.view(wide), into.wide);
-            }
-            (Act::Copy { from, into }, _) => self.view(into).copy_from(self.view(from)),
-            (Act::Reduce { left, right, into }, Some(reducer)) => {
-                let count = into.len / if into.wide { data::WIDE } else { reducer.element_size() };
-                let operands = [into, left, right];
-                reducer.combine(operands.map(|part| self.view(part)), count, operands.map(|part| part.wide));
-            }
-            (Act::Average { data }, Some(Reducer::Builtin(kernel))) => {
-                data::average(kernel, self.view(data), data.wide, self.ranks)
-            }
-            _ => unreachable!("a plan reduces only when its shape does"),
         }
     }
 }
@@ -158,38 +132,20 @@ impl Executor {
         }
     }
 
-    /// Sets up a run and returns its slot.
-    #[inline(always)]
-    pub(super) fn load(
-        &mut self,
-        program: &Arc<Program>,
-        buffers: impl IntoIterator<Item = Buffer>,
-        reducer: Option<&Reducer>,
-        signature: Signature,
-        per_pair: bool,
-    ) -> Result<u32> {
-        let slot = self.idle.pop().unwrap_or_else(|| {
+    /// The slot that the next run will have.
+    #[inline]
+    fn next_slot(&mut self) -> u32 {
+        if self.idle.is_empty() {
+            self.idle.push(self.runs.len() as u32);
             self.runs.push(Run { in_flight: VecDeque::with_capacity(32), ..Run::default() });
-            self.runs.len() as u32 - 1
-        });
-        let run = &mut self.runs[slot as usize];
-        if !Arc::ptr_eq(&run.program, program) {
-            run.program = program.clone();
         }
-        run.buffers.extend(buffers);
-        if program.scratch != [0; 2] {
-            match run.scratch.lend(program.scratch) {
-                Ok(buffers) => run.buffers.extend(buffers),
-                Err(error) => {
-                    self.unload(slot);
-                    return Err(error);
-                }
-            }
-        }
-        (run.reducer, run.signature, run.per_pair, run.next) = (reducer.cloned(), signature, per_pair, 0);
-        run.first_name = self.names;
-        self.names += program.instructions.len() as u64;
-        Ok(slot)
+        self.idle[self.idle.len() - 1]
+    }
+
+    /// The working memory of the next run, which its first steps may already use.
+    pub(super) fn scratch(&mut self, program: &Program) -> Result<[Buffer; 2]> {
+        let slot = self.next_slot();
+        self.runs[slot as usize].scratch.lend(program.scratch)
     }
 
     /// Ends a run that has no step in flight any more.
@@ -238,16 +194,30 @@ impl Executor {
 }
 
 impl State {
-    /// Takes a loaded run as far as it goes. `id` is its communicator's.
-    #[inline]
-    pub(super) fn launch(&mut self, slot: u32, id: u64, tag: u32, ranks: usize, urgency: Urgency) -> Request {
+    /// Makes a run that starts at step `first`, and takes it as far as it goes. `waits` says that the caller will next.
+    pub(super) fn launch(
+        &mut self,
+        call: Launch,
+        buffers: impl Iterator<Item = Buffer>,
+        first: usize,
+        waits: bool,
+    ) -> Request {
+        let Launch { program, reducer, signature, per_pair, key, ranks } = call;
+        let slot = self.executor.next_slot();
+        self.executor.idle.pop();
         let run = &mut self.executor.runs[slot as usize];
-        (run.context, run.tag, run.ranks) = (id | 1, tag, ranks);
-        if self.advance(slot, urgency) {
+        if !Arc::ptr_eq(&run.program, program) {
+            run.program = program.clone();
+        }
+        run.buffers.extend(buffers);
+        (run.reducer, run.signature, run.per_pair, run.next) = (reducer.cloned(), signature, per_pair, first as u32);
+        (run.context, run.tag, run.ranks, run.first_name) = (key.context, key.tag, ranks, self.executor.names);
+        self.executor.names += program.instructions.len() as u64;
+        if self.advance(slot, waits) {
             self.executor.unload(slot);
             return Request::COMPLETE;
         }
-        let request = self.begin(Key { context: id | 1, peer: self.rank, tag }, Owner::Caller, Body::Collective(slot));
+        let request = self.begin(key, Owner::Caller, Body::Collective(slot));
         self.executor.runs[slot as usize].request = Some(request);
         request
     }
@@ -261,7 +231,7 @@ impl State {
                 continue;
             }
             // It stays marked while it advances, so that its own steps do not list it again.
-            let ended = self.advance(slot, Urgency::Later);
+            let ended = self.advance(slot, true);
             self.executor.ready.remove(index);
             self.changes += 1;
             let run = &mut self.executor.runs[slot as usize];
@@ -273,8 +243,8 @@ impl State {
         }
     }
 
-    /// Starts every step that may start; true if the run has ended.
-    fn advance(&mut self, slot: u32, urgency: Urgency) -> bool {
+    /// Starts every step that may start; true if the run has ended. With `waits`, a flush must follow.
+    fn advance(&mut self, slot: u32, waits: bool) -> bool {
         loop {
             let run = &mut self.executor.runs[slot as usize];
             if !run.staged.is_empty() {
@@ -293,48 +263,21 @@ impl State {
                 Act::Send { to, from, same_as } => {
                     let envelope = Envelope { key: run.key(to), signature: run.signature_of(from) };
                     let shared_as = same_as.map_or(0, |first| run.first_name + u64::from(first));
-                    let hints = Hints { shared_as, busy: run.program.is_two_way };
-                    let manner = Manner {
-                        offer_from: self.limits.eager_in_collective,
-                        nonblocking: urgency == Urgency::Later,
-                        hints,
-                        owner,
-                    };
-                    let from = run.buffer(from);
+                    let (hints, from) = (Hints { shared_as, busy: run.program.is_two_way }, run.buffer(from));
+                    let more = waits || self.in_burst(to);
+                    let manner = Manner { offer_from: self.limits.eager_in_collective, more, hints, owner };
                     if self.send(envelope, &from, manner) != Request::COMPLETE {
                         self.executor.runs[slot as usize].in_flight.push_back(step);
                     }
                 }
-                Act::Receive { from, into, len, may_linger, .. } => {
-                    let key = run.key(from);
-                    if len > AT_ONCE
-                        || run.is_custom()
-                        || !self.receive_step_at_once(slot, step, key, urgency == Urgency::Linger && may_linger)
-                    {
-                        let run = &mut self.executor.runs[slot as usize];
-                        run.in_flight.push_back(step);
-                        let inbound = Inbound::new(run.buffer(into), 0, None);
-                        self.receive(key, inbound, owner);
-                    }
+                Act::Receive { from, into, .. } => {
+                    run.in_flight.push_back(step);
+                    let (key, inbound) = (run.key(from), Inbound::new(run.buffer(into), 0, None));
+                    self.receive(key, inbound, owner);
                 }
-                _ => run.compute(step),
+                ref act => run.operands().compute(act),
             }
         }
-    }
-
-    #[inline(always)]
-    fn receive_step_at_once(&mut self, slot: u32, step: u32, key: Key, linger: bool) -> bool {
-        let Some(header) = self.ready_at_once(key, linger) else { return false };
-        let run = &self.executor.runs[slot as usize];
-        let &Act::Receive { into, len, .. } = run.act(step) else { return false };
-        if header.payload_len() != len || run.signature_of(into).0 != header.arguments {
-            return false;
-        }
-        let mut landing =
-            Landing { into: run.view(into), fold: run.fold(step), received: &mut 0, held: &mut Vec::new() };
-        let whole = self.mesh.read(key.peer, len, &mut landing);
-        self.took_at_once(key.peer, &header, whole);
-        whole
     }
 
     /// Whether a message of `len` bytes from `from` is what a step expects. If not, the communicator fails.

@@ -1,11 +1,13 @@
 //! Collectives: checks a call, finds its plan, and runs that as messages.
 
 mod executor;
+mod operands;
 mod prepare;
 mod program;
 mod signature;
+mod sprint;
 
-pub(crate) use executor::{Executor, Urgency};
+pub(crate) use executor::Executor;
 pub(crate) use program::Plans;
 pub(crate) use signature::{History, Signature};
 

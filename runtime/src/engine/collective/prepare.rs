@@ -2,16 +2,22 @@
 
 use std::sync::Arc;
 
-use ringmesh_collectives::{InPlace, Kind, Op, Shape, reduce_scatter_uneven};
+use ringmesh_collectives::{InPlace, Kind, Op, Shape, plan, reduce_scatter_uneven};
 
-use super::program::{Program, Setting};
+use super::Collective;
+use super::executor::Launch;
+use super::operands::Operands;
+use super::program::{Fingerprint, Program};
 use super::signature::{Signature, Verb};
-use super::{Collective, Urgency};
 use crate::engine::comm::check_rank;
+use crate::engine::message::{Key, Linger};
 use crate::engine::state::State;
 use crate::engine::{Buffer, Call, Error, ErrorKind, Reducer, Request, Result};
 
+static NO_BUFFER: Buffer = Buffer::EMPTY;
+
 /// A call that has a plan, in one form for all kinds.
+#[derive(Clone, Copy)]
 struct Planned<'a> {
     verb: Verb,
     kind: Kind,
@@ -121,7 +127,7 @@ impl<'a> Planned<'a> {
     }
 
     #[cold]
-    fn misfit(&self) -> Error {
+    fn misfit(self) -> Error {
         let sides = [("input", self.input, self.blocks[0]), ("output", self.output, self.blocks[1])];
         let told = sides.into_iter().filter(|side| side.2 > 0).filter_map(|(name, buffer, blocks)| {
             let share = if blocks > 1 { format!(" for {blocks} ranks") } else { String::new() };
@@ -132,6 +138,14 @@ impl<'a> Planned<'a> {
     }
 
     #[inline(always)]
+    fn fingerprint(&self, signature: Signature, uneven: bool) -> Fingerprint {
+        let size = self.reducer.map_or(0, Reducer::element_size);
+        let ordered = matches!(self.reducer, Some(Reducer::Custom(op)) if !op.commutative());
+        let widens = matches!(self.reducer, Some(Reducer::Builtin(kernel)) if kernel.widens());
+        let flags = self.in_place as u64 | u64::from(ordered) << 2 | u64::from(widens) << 3 | u64::from(uneven) << 4;
+        [signature.0[0], signature.0[1], (size as u64) << 5 | flags]
+    }
+
     fn shape(&self, len: usize) -> Result<Shape> {
         let (element_size, commutative, widens, averages) = match self.reducer {
             None => (1, true, false, false),
@@ -157,30 +171,91 @@ fn whole_elements(len: usize, size: usize) -> Result<usize> {
 
 impl State {
     /// Starts a collective on the communicator in `slot`. A refused call leaves no trace.
-    #[inline]
+    /// `linger` is set if the caller will flush and wait next.
+    #[inline(always)]
     pub fn start_collective(
         &mut self,
         slot: usize,
         call: Call,
         collective: &Collective,
-        urgency: Urgency,
+        linger: Option<Linger>,
+    ) -> Result<Request> {
+        // The same code three times: the two calls whose latency counts most get copies made for their constants.
+        match collective {
+            Collective::Allreduce { .. } => self.start_any(slot, call, collective, linger),
+            Collective::Barrier => self.start_any(slot, call, &Collective::Barrier, linger),
+            _ => self.start_other(slot, call, collective, linger),
+        }
+    }
+
+    #[inline(never)]
+    fn start_other(
+        &mut self,
+        slot: usize,
+        call: Call,
+        collective: &Collective,
+        linger: Option<Linger>,
+    ) -> Result<Request> {
+        self.start_any(slot, call, collective, linger)
+    }
+
+    #[inline(always)]
+    fn start_any(
+        &mut self,
+        slot: usize,
+        call: Call,
+        collective: &Collective,
+        linger: Option<Linger>,
     ) -> Result<Request> {
         let context = &mut self.contexts[slot];
-        let (rank, world_ranks) = (context.rank, &*context.group.world_ranks);
-        let Some(planned) = Planned::of(collective, rank, world_ranks.len()) else {
-            return self.start_exchange(slot, call, collective, urgency);
+        let ranks = context.group.world_ranks.len();
+        let Some(planned) = Planned::of(collective, context.rank, ranks) else {
+            return self.start_exchange(slot, call, collective, linger.is_some());
         };
         if let Some(root) = planned.root {
-            check_rank("root", root, world_ranks.len())?;
+            check_rank("root", root, ranks)?;
         }
         let (buffer, len) = planned.block()?;
-        let shape = planned.shape(len)?;
-        let mut signature = Signature::new(planned.verb, planned.reducer, planned.root);
-        let uneven;
-        let program = if let Collective::ReduceScatter { counts: Some(counts), output, input, .. } = collective {
+        let signature = Signature::new(planned.verb, planned.reducer, planned.root);
+        let signature = buffer.map_or(signature, |buffer| signature.with_data(buffer, len));
+        let counts = if let Collective::ReduceScatter { counts, .. } = collective { counts.as_deref() } else { None };
+        let fingerprint = planned.fingerprint(signature, counts.is_some());
+        let program = match context.plans.take(fingerprint) {
+            Some(program) if counts.is_none() => program,
+            _ => self.compile(slot, planned, len, counts)?,
+        };
+
+        let scratch = if program.scratch == [0; 2] { None } else { Some(self.executor.scratch(&program)?) };
+        let [first, second] = scratch.as_ref().map_or([&NO_BUFFER; 2], |scratch| scratch.each_ref());
+        let buffers = [planned.input.unwrap_or(&NO_BUFFER), planned.output.unwrap_or(&NO_BUFFER), first, second];
+        let context = &mut self.contexts[slot];
+        let key = Key { context: context.id | 1, peer: self.rank, tag: context.history.record(signature, call) };
+        let (reducer, operands) = (planned.reducer, Operands { buffers: &buffers, reducer: planned.reducer, ranks });
+        let done = match linger {
+            Some(linger) if program.is_brief => self.sprint(&program, &operands, key, signature, linger),
+            _ => 0,
+        };
+        let request = if done == program.instructions.len() {
+            Request::COMPLETE
+        } else {
+            let launch = Launch { program: &program, reducer, signature, per_pair: false, key, ranks };
+            self.launch(launch, buffers.into_iter().cloned(), done, linger.is_some())
+        };
+        self.contexts[slot].plans.latest = Some((fingerprint, program));
+        Ok(request)
+    }
+
+    /// `counts` are those of an uneven reduce-scatter.
+    #[cold]
+    fn compile(&mut self, slot: usize, planned: Planned, len: usize, counts: Option<&[usize]>) -> Result<Arc<Program>> {
+        let (shape, context) = (planned.shape(len)?, &mut self.contexts[slot]);
+        let (rank, world_ranks) = (context.rank, &*context.group.world_ranks);
+        let plan = if let Some(counts) = counts {
+            let output_fits =
+                |own: &usize| planned.input.is_none() || planned.output.is_some_and(|output| output.len() == *own);
             if counts.len() != world_ranks.len()
                 || counts.iter().sum::<usize>() != len
-                || (input.is_some() && output.len() != counts[rank as usize])
+                || !output_fits(&counts[rank as usize])
             {
                 return Err(Error::new(
                     ErrorKind::InvalidArgument,
@@ -189,50 +264,29 @@ impl State {
             }
             let counts: Vec<usize> =
                 counts.iter().map(|&len| whole_elements(len, shape.element_size)).collect::<Result<_>>()?;
-            uneven = Arc::new(Program::compile(
-                &reduce_scatter_uneven(&shape, &counts, rank),
-                shape.element_size,
-                world_ranks,
-            ));
-            &uneven
+            reduce_scatter_uneven(&shape, &counts, rank)
         } else {
-            context
-                .plans
-                .program(&shape, Setting { rank, world_ranks, cards: &self.cards, forced: self.executor.forced })
+            plan(&shape, context.plans.topology(world_ranks, &self.cards), rank, self.executor.forced)
         };
-        if let Some(buffer) = buffer {
-            signature = signature.with_data(buffer, len);
-        }
-        let buffers = [planned.input, planned.output].map(|buffer| buffer.cloned().unwrap_or(Buffer::EMPTY));
-        let run = self.executor.load(program, buffers, planned.reducer, signature, false)?;
-        let tag = context.history.record(signature, call);
-        let (id, ranks) = (context.id, world_ranks.len());
-        Ok(self.launch(run, id, tag, ranks, urgency))
+        Ok(Arc::new(Program::compile(&plan, shape.element_size, world_ranks)))
     }
 
-    fn start_exchange(
-        &mut self,
-        slot: usize,
-        call: Call,
-        collective: &Collective,
-        urgency: Urgency,
-    ) -> Result<Request> {
+    fn start_exchange(&mut self, slot: usize, call: Call, collective: &Collective, waits: bool) -> Result<Request> {
         let Collective::Exchange { sends, receives, reducer } = collective else {
             unreachable!("all others are planned")
         };
         let context = &mut self.contexts[slot];
-        let world_ranks = &context.group.world_ranks;
+        let (world_ranks, reducer) = (&context.group.world_ranks, reducer.as_ref());
+        let ranks = world_ranks.len();
         for (peer, buffer) in sends.iter().chain(receives) {
-            check_rank("rank", *peer, world_ranks.len())?;
-            whole_elements(buffer.len(), reducer.as_ref().map_or(1, Reducer::element_size))?;
+            check_rank("rank", *peer, ranks)?;
+            whole_elements(buffer.len(), reducer.map_or(1, Reducer::element_size))?;
         }
         let program = Arc::new(Program::exchange(sends, receives, reducer.is_some(), context.rank, world_ranks)?);
         // Between two groups only some ranks reduce, so the op is no part of it.
         let signature = Signature::new(Verb::Exchange, None, None);
+        let key = Key { context: context.id | 1, peer: self.rank, tag: context.history.record(signature, call) };
         let buffers = sends.iter().chain(receives).map(|(_, buffer)| buffer.clone());
-        let run = self.executor.load(&program, buffers, reducer.as_ref(), signature, true)?;
-        let tag = context.history.record(signature, call);
-        let (id, ranks) = (context.id, world_ranks.len());
-        Ok(self.launch(run, id, tag, ranks, urgency))
+        Ok(self.launch(Launch { program: &program, reducer, signature, per_pair: true, key, ranks }, buffers, 0, waits))
     }
 }

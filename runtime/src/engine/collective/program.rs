@@ -4,7 +4,8 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use ringmesh_bootstrap::Card;
-use ringmesh_collectives::{Action, Algorithm, Place, Plan, Shape, Span, Topology, plan};
+use ringmesh_collectives::{Action, Algorithm, Place, Plan, Span, Topology};
+use ringmesh_transport::AT_ONCE;
 use rustc_hash::FxHashMap;
 
 use crate::engine::data::WIDE;
@@ -74,6 +75,8 @@ pub(super) struct Program {
     pub algorithm: Option<Algorithm>,
     /// Whether it both sends and receives.
     pub is_two_way: bool,
+    /// Whether all its messages are short.
+    pub is_brief: bool,
 }
 
 impl Program {
@@ -183,47 +186,56 @@ impl Program {
         }
         let has = |kind: fn(&Act) -> bool| instructions.iter().any(|instruction| kind(&instruction.act));
         let is_two_way = has(|act| matches!(act, Act::Send { .. })) && has(|act| matches!(act, Act::Receive { .. }));
-        Self { instructions, scratch, algorithm: None, is_two_way }
+        let is_brief = !has(
+            |act| matches!(act, Act::Send { from: Part { len, .. }, .. } | Act::Receive { len, .. } if *len > AT_ONCE),
+        );
+        Self { instructions, scratch, algorithm: None, is_two_way, is_brief }
     }
 }
+
+/// Tells apart all calls that may need different programs, and is quicker to make and compare than a `Shape`.
+pub(super) type Fingerprint = [u64; 3];
 
 /// A communicator's topology and its recent programs.
 #[derive(Default)]
 pub(crate) struct Plans {
     topology: Option<Topology>,
-    /// The latest first.
-    recent: Vec<(Shape, Arc<Program>)>,
-}
-
-/// All that a plan depends on besides its shape.
-pub(super) struct Setting<'a> {
-    pub rank: u32,
-    pub world_ranks: &'a [u32],
-    pub cards: &'a [Card],
-    pub forced: Option<Algorithm>,
+    /// Taken out while a call uses it, which spares a reference count.
+    pub(super) latest: Option<(Fingerprint, Arc<Program>)>,
+    /// The newest first.
+    earlier: VecDeque<(Fingerprint, Arc<Program>)>,
 }
 
 impl Plans {
-    #[inline]
-    pub(super) fn program(&mut self, shape: &Shape, setting: Setting) -> &Arc<Program> {
-        if self.recent.first().is_none_or(|(latest, _)| latest != shape) {
-            self.bring_to_front(shape, setting);
+    /// Takes out the program for `wanted`, if there is one. It belongs in `latest` afterwards.
+    #[inline(always)]
+    pub(super) fn take(&mut self, wanted: Fingerprint) -> Option<Arc<Program>> {
+        match self.latest.take() {
+            Some((fingerprint, program)) if (0..3).all(|i| fingerprint[i] == wanted[i]) => Some(program),
+            latest => self.take_earlier(wanted, latest),
         }
-        &self.recent[0].1
+    }
+
+    fn take_earlier(
+        &mut self,
+        wanted: Fingerprint,
+        latest: Option<(Fingerprint, Arc<Program>)>,
+    ) -> Option<Arc<Program>> {
+        let found =
+            self.earlier.iter().position(|known| known.0 == wanted).and_then(|place| self.earlier.remove(place));
+        if let Some(latest) = latest {
+            self.earlier.truncate(KEPT - 1);
+            self.earlier.push_front(latest);
+        }
+        found.map(|(_, program)| program)
     }
 
     pub fn latest_algorithm(&self) -> Option<Algorithm> {
-        self.recent.first()?.1.algorithm
+        self.latest.as_ref()?.1.algorithm
     }
 
-    fn bring_to_front(&mut self, shape: &Shape, setting: Setting) {
-        if let Some(place) = self.recent.iter().position(|(known, _)| known == shape) {
-            return self.recent[..=place].rotate_right(1);
-        }
-        let topology = self.topology.get_or_insert_with(|| topology_of(setting.world_ranks, setting.cards));
-        let plan = plan(shape, topology, setting.rank, setting.forced);
-        self.recent.truncate(KEPT - 1);
-        self.recent.insert(0, (*shape, Arc::new(Program::compile(&plan, shape.element_size, setting.world_ranks))));
+    pub(super) fn topology(&mut self, world_ranks: &[u32], cards: &[Card]) -> &Topology {
+        self.topology.get_or_insert_with(|| topology_of(world_ranks, cards))
     }
 }
 

@@ -157,25 +157,25 @@ impl<'a> View<'a> {
         self.layout.is_none().then_some(self.base)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn read(self, offset: usize, out: &mut [u8]) {
         let part = self.slice(offset, out.len());
         // SAFETY: the part lies in the buffer, which its maker promised to be readable.
         unsafe {
             match part.layout {
-                None => ptr::copy(part.base, out.as_mut_ptr(), part.len),
+                None => copy(part.base, out.as_mut_ptr(), part.len),
                 Some(layout) => layout.pack(part.base, part.start, out.as_mut_ptr(), part.len),
             }
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn write(self, offset: usize, bytes: &[u8]) {
         let part = self.slice(offset, bytes.len());
         // SAFETY: the part lies in the buffer, which its maker promised to be writable.
         unsafe {
             match part.layout {
-                None => ptr::copy(bytes.as_ptr(), part.base, part.len),
+                None => copy(bytes.as_ptr(), part.base, part.len),
                 Some(layout) => layout.unpack(part.base, part.start, bytes.as_ptr(), part.len),
             }
         }
@@ -193,7 +193,7 @@ impl<'a> View<'a> {
         // SAFETY: both are valid for `len` bytes by their makers' promise.
         unsafe {
             match (self.layout, from.layout) {
-                (None, None) => ptr::copy(from.base, self.base, len),
+                (None, None) => copy(from.base, self.base, len),
                 (None, Some(layout)) => layout.pack(from.base, from.start, self.base, len),
                 (Some(layout), None) => layout.unpack(self.base, self.start, from.base, len),
                 (Some(_), Some(_)) => self.copy_by_steps(from, len),
@@ -212,6 +212,34 @@ impl<'a> View<'a> {
     }
 }
 
+/// `memmove`, without the call for the few bytes of a short message.
+///
+/// # Safety
+/// As for [`ptr::copy`].
+#[inline(always)]
+unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
+    /// Moves the first and the last `T`, which cover it all.
+    unsafe fn ends<T>(from: *const u8, to: *mut u8, len: usize) {
+        let last = len - size_of::<T>();
+        // SAFETY: both lie within the `len` bytes.
+        unsafe {
+            let words = [from, from.add(last)].map(|word| word.cast::<MaybeUninit<T>>().read_unaligned());
+            let [first_word, last_word] = words;
+            to.cast::<MaybeUninit<T>>().write_unaligned(first_word);
+            to.add(last).cast::<MaybeUninit<T>>().write_unaligned(last_word);
+        }
+    }
+    // SAFETY: the caller's promise.
+    unsafe {
+        match len {
+            8..=16 => ends::<u64>(from, to, len),
+            4..8 => ends::<u32>(from, to, len),
+            0 => {}
+            _ => ptr::copy(from, to, len),
+        }
+    }
+}
+
 /// The payload of one frame.
 pub(crate) struct Payload<'a> {
     pub bytes: View<'a>,
@@ -222,7 +250,7 @@ pub(crate) struct Payload<'a> {
 }
 
 impl Source for Payload<'_> {
-    #[inline]
+    #[inline(always)]
     fn copy_to(&self, offset: usize, out: &mut [u8]) {
         self.bytes.read(offset, out);
     }

@@ -17,18 +17,19 @@ pub(crate) struct Fold<'a> {
 
 impl Fold<'_> {
     /// Reduces whole elements that start `offset` bytes into the message.
-    #[inline]
+    #[inline(always)]
     pub fn apply(&self, into: View, offset: usize, incoming: &[u8]) {
         let narrow = self.reducer.element_size();
-        let sizes = self.wide.map(|wide| if wide { WIDE } else { narrow });
+        let size = |index: usize| if self.wide[index] { WIDE } else { narrow };
+        let sizes = [size(0), size(1), size(2)];
         let (first, count) = (divide(offset, sizes[2]), divide(incoming.len(), sizes[2]));
         let into = into.slice(first * sizes[0], count * sizes[0]);
         let with = self.with.slice(first * sizes[1], count * sizes[1]);
-        if self.incoming_left {
-            self.reducer.combine([into, View::of(incoming), with], count, [self.wide[0], self.wide[2], self.wide[1]]);
-        } else {
-            self.reducer.combine([into, with, View::of(incoming)], count, self.wide);
-        }
+        let (operands, wide) = match self.incoming_left {
+            true => ([into, View::of(incoming), with], [self.wide[0], self.wide[2], self.wide[1]]),
+            false => ([into, with, View::of(incoming)], self.wide),
+        };
+        self.reducer.combine(operands, count, wide);
     }
 
     #[inline]
@@ -91,6 +92,26 @@ impl Sink for Landing<'_> {
 
     fn filled(&mut self, len: usize) {
         *self.received += len;
+    }
+}
+
+/// The sink of a message that comes in one piece. What does not fit is dropped.
+pub(crate) struct Copying<'a>(pub View<'a>);
+
+impl Sink for Copying<'_> {
+    #[inline(always)]
+    fn put(&mut self, bytes: &[u8]) {
+        self.0.write(0, &bytes[..self.0.len().min(bytes.len())]);
+    }
+}
+
+/// The same for one that is reduced, and is known to fit.
+pub(crate) struct Folded<'a>(pub View<'a>, pub Fold<'a>);
+
+impl Sink for Folded<'_> {
+    #[inline(always)]
+    fn put(&mut self, bytes: &[u8]) {
+        self.1.apply(self.0, 0, bytes);
     }
 }
 

@@ -7,7 +7,7 @@ mod scratch;
 
 pub use buffer::Buffer;
 pub(crate) use buffer::{Payload, View};
-pub(crate) use landing::{Discard, Fold, Landing, divide};
+pub(crate) use landing::{Copying, Discard, Fold, Folded, Landing, divide};
 pub use reducer::{CustomOp, Reducer};
 pub(crate) use reducer::{WIDE, average, convert};
 pub(crate) use scratch::Scratch;

@@ -47,11 +47,13 @@ impl Reducer {
     }
 
     /// Computes `into = left (op) right` on the first `count` elements. `wide` says which of them hold accumulators.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn combine(&self, operands: [View; 3], count: usize, wide: [bool; 3]) {
         let narrow = self.element_size();
-        let sizes = wide.map(|wide| if wide { WIDE } else { narrow });
-        let [into, left, right] = [0, 1, 2].map(|i| operands[i].slice(0, count * sizes[i]));
+        let size = |index: usize| if wide[index] { WIDE } else { narrow };
+        let sizes = [size(0), size(1), size(2)];
+        let cut = |index: usize| operands[index].slice(0, count * sizes[index]);
+        let [into, left, right] = [cut(0), cut(1), cut(2)];
         match (self, into.contiguous(), left.contiguous(), right.contiguous()) {
             // SAFETY: each view was just cut to `count` elements of the size that the kernel will assume.
             (Self::Builtin(kernel), Some(into), Some(left), Some(right)) => unsafe {

@@ -18,6 +18,7 @@ pub(crate) use sleepers::Sleepers;
 pub(crate) use trace::Trace;
 pub(crate) use waiting::Entered;
 
+use super::message::Linger;
 use super::state::State;
 
 /// What the callers and the helper thread share.
@@ -29,6 +30,7 @@ pub(crate) struct Shared {
     pub attention: AtomicBool,
     /// Whether this host has more ranks than cores, so that spinning would only hold up the rank that is awaited.
     pub crowded: bool,
+    pub linger: Linger,
     pub rank: u32,
     pub cards: Arc<[Card]>,
     pub channel: Option<Arc<Channel>>,

@@ -32,7 +32,7 @@ impl State {
     }
 
     /// Sends what nonblocking calls have held back for coalescing.
-    #[inline]
+    #[inline(always)]
     pub fn flush(&mut self) {
         self.passes += 1;
         self.mesh.flush();

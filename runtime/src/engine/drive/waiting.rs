@@ -10,6 +10,7 @@ use super::sleepers::Bell;
 use super::trace::Span;
 use super::{Look, Shared};
 use crate::engine::fault::{Awaited, Vigil};
+use crate::engine::message::Linger;
 use crate::engine::state::State;
 use crate::engine::{Call, Error, ErrorKind, Request, Result, Status};
 
@@ -83,10 +84,10 @@ impl Pace {
 }
 
 impl Entered<'_> {
-    /// Whether this caller may spin on one link for a moment, outside [`Self::wait_until`].
-    #[inline]
-    pub fn may_linger(&self) -> bool {
-        !self.shared.crowded && self.span.is_none()
+    /// How this caller may wait on one link for a moment, outside [`Self::wait_until`], where a trace does not see it.
+    #[inline(always)]
+    pub fn linger(&self) -> Linger {
+        self.shared.linger
     }
 
     #[inline]
@@ -104,14 +105,19 @@ impl Entered<'_> {
     }
 
     /// Waits for an operation and frees its request.
-    #[inline]
+    #[inline(always)]
     pub fn wait(&mut self, call: Call, request: Request) -> Result<Status> {
         self.flush();
-        if !self.is_done(request) {
-            self.wait_until(call, Awaited::Requests(&[request]), |state| state.is_done(request));
-        }
-        let outcome = self.outcome(request, true).unwrap_or(Ok(Status::default()));
+        let outcome = match self.outcome(request, true) {
+            Some(outcome) => outcome,
+            None => self.wait_for(call, request),
+        };
         outcome.map_err(|error| error.in_call(call, self.rank))
+    }
+
+    fn wait_for(&mut self, call: Call, request: Request) -> Result<Status> {
+        self.wait_until(call, Awaited::Requests(&[request]), |state| state.is_done(request));
+        self.outcome(request, true).unwrap_or(Ok(Status::default()))
     }
 
     /// Drives the engine until `done`. That must also become true when what is awaited fails.

@@ -44,6 +44,9 @@ impl State {
     pub fn pull(&mut self, from: u32, patient: bool) {
         let finished = self.finished;
         for _ in 0..TURN {
+            if self.peers[from as usize].incoming.is_none() {
+                self.pull_in_order(from);
+            }
             let peer = &mut self.peers[from as usize];
             let mut incoming = match peer.incoming.take() {
                 Some(incoming) => incoming,

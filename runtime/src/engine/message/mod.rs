@@ -5,6 +5,7 @@
 //! So the payload that a rank holds for receives not yet posted is bounded, and an envelope is never held back.
 
 mod arrivals;
+mod at_once;
 mod dispatch;
 #[cfg(test)]
 mod hostile_tests;
@@ -15,9 +16,9 @@ mod send;
 use std::collections::VecDeque;
 
 pub(crate) use arrivals::Arrivals;
+pub(crate) use at_once::Linger;
 pub(crate) use dispatch::{Destination, Incoming, LONGEST_NOTE};
 pub(crate) use queue::{ANY, Key};
-pub(crate) use receive::AT_ONCE;
 pub(crate) use send::{Envelope, Hints, Manner, Outgoing};
 
 use super::Request;

@@ -61,6 +61,23 @@ impl<T: Copy, const PATTERNS: bool> Queue<T, PATTERNS> {
         self.recent.push_back((key, value));
     }
 
+    /// The oldest entry of all, if it is quick to find.
+    #[inline(always)]
+    pub fn oldest(&self) -> Option<(Key, T)> {
+        self.recent.front().copied().filter(|_| self.filed.is_empty())
+    }
+
+    /// Removes what [`Self::oldest`] has just given.
+    #[inline(always)]
+    pub fn remove_oldest(&mut self) {
+        self.recent.pop_front();
+    }
+
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.recent.is_empty() && self.filed.is_empty()
+    }
+
     /// The oldest match; with `take`, it is removed.
     #[inline]
     pub fn find(&mut self, key: Key, take: bool) -> Option<T> {

@@ -1,18 +1,13 @@
 //! The receiving side: posting a receive, and joining it to its message.
 
-use ringmesh_transport::{Header, Sink};
+use ringmesh_transport::Sink;
 
-use super::{ANY, Destination, ENVELOPE_COST, Key, kind};
+use super::{Destination, Key, kind};
 use crate::engine::collective::{Executor, Signature};
 use crate::engine::data::Landing;
 use crate::engine::operation::{Body, Inbound, Operation, Owner};
 use crate::engine::state::State;
 use crate::engine::{Request, Status};
-
-/// A shared-memory frame up to this length is all there once its header is.
-pub(crate) const AT_ONCE: usize = 4 << 10;
-/// How often a caller with nothing else to do looks at one link before it takes the general path.
-const GLANCES: u32 = 256;
 
 impl Operation {
     /// Where the payload of this receive goes.
@@ -29,10 +24,11 @@ impl Operation {
 
 impl State {
     /// Posts a receive for the messages that `key` admits.
-    #[inline]
+    #[inline(always)]
     pub fn receive(&mut self, key: Key, inbound: Inbound, owner: Owner) -> Request {
         let request = self.begin(key, owner, Body::Receive(inbound));
-        match self.arrivals.unmatched.find(key, true) {
+        let early = if self.arrivals.unmatched.is_empty() { None } else { self.arrivals.unmatched.find(key, true) };
+        match early {
             Some(slot) => self.receive_arrival(request, slot),
             None => self.posted.push(key, request),
         }
@@ -81,48 +77,6 @@ impl State {
         {
             self.last_sender = inbound.sender;
             self.finish(request, Ok(inbound.status));
-        }
-    }
-
-    /// The short cut for a short message: if the next frame from `key.peer` is certain to be the one that a receive
-    /// posted now would get, and is all there, returns its header. With `linger`, gives it a moment to come.
-    /// The caller must then read it from the mesh and call [`State::took_at_once`], or leave it.
-    #[inline(always)]
-    pub fn ready_at_once(&mut self, key: Key, linger: bool) -> Option<Header> {
-        let peer = self.peers.get(key.peer as usize)?;
-        if peer.expecting != 0
-            || peer.unexpected != 0
-            || self.wildcards != 0
-            || peer.incoming.is_some()
-            || !self.mesh.is_shared(key.peer)
-        {
-            return None;
-        }
-        let mut glances = if linger && self.pending == 0 && self.backlog.is_empty() { GLANCES } else { 0 };
-        let header = loop {
-            if let Some(header) = self.mesh.peek(key.peer) {
-                break header;
-            }
-            if glances == GLANCES {
-                self.mesh.flush();
-            }
-            glances = glances.checked_sub(1)?;
-            std::hint::spin_loop();
-        };
-        let tagged = header.tag == key.tag || key.tag == ANY;
-        (header.kind() == kind::EAGER && header.context == key.context && tagged && header.payload_len() <= AT_ONCE)
-            .then_some(header)
-    }
-
-    #[inline(always)]
-    pub fn took_at_once(&mut self, from: u32, header: &Header, whole: bool) {
-        let cost = header.payload_len() + ENVELOPE_COST;
-        let peer = &mut self.peers[from as usize];
-        peer.received += 1;
-        peer.spent += cost;
-        self.repay(from, cost);
-        if !whole {
-            self.distrust(from, "a short frame in pieces");
         }
     }
 

@@ -13,8 +13,6 @@ use crate::engine::{Buffer, Request, Status};
 const DATA_FRAME: usize = 1 << 20;
 /// A longer message does not fit a core's cache, and then two cores copy it faster than the receiver alone.
 const LEND_ONE_WAY_UP_TO: usize = 1536 << 10;
-/// This many nonblocking sends in a row leave at once. Later ones are coalesced until the caller next waits or tests.
-const UNDELAYED: u32 = 2;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Envelope {
@@ -28,7 +26,8 @@ pub(crate) struct Envelope {
 pub(crate) struct Manner {
     /// Messages of this length or more are only offered.
     pub offer_from: usize,
-    pub nonblocking: bool,
+    /// A flush will follow, so a short message may wait for it.
+    pub more: bool,
     pub hints: Hints,
     pub owner: Owner,
 }
@@ -68,7 +67,6 @@ impl Hints {
 
 impl State {
     /// Starts a send. It returns [`Request::COMPLETE`] if the link took the whole message.
-    #[inline(always)]
     pub fn send(&mut self, envelope: Envelope, from: &Buffer, manner: Manner) -> Request {
         let (key, len) = (envelope.key, from.len());
         let cost = len + ENVELOPE_COST;
@@ -80,13 +78,10 @@ impl State {
         let peer = &mut self.peers[key.peer as usize];
         peer.credit -= cost;
         peer.sent += 1;
-        let more = manner.nonblocking && {
-            peer.burst = if peer.burst_pass == self.passes { peer.burst.saturating_add(1) } else { 1 };
-            peer.burst_pass = self.passes;
-            peer.burst > UNDELAYED
-        };
         let header = Header::new(kind::EAGER, len, key.context, key.tag, envelope.signature.0);
-        if peer.outgoing.is_empty() && self.mesh.write(key.peer, &header, &manner.hints.payload(from, 0, len), more) {
+        if peer.outgoing.is_empty()
+            && self.mesh.write(key.peer, &header, &manner.hints.payload(from, 0, len), manner.more)
+        {
             return Request::COMPLETE;
         }
         self.send_later(key, header, from, manner)
@@ -136,15 +131,21 @@ impl State {
     }
 
     /// Notes that this rank no longer holds `cost` for `from`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn repay(&mut self, from: u32, cost: usize) {
         let peer = &mut self.peers[from as usize];
         peer.owed += cost;
         if peer.owed >= self.limits.credit / 4 {
-            let owed = std::mem::take(&mut peer.owed);
-            peer.spent -= owed;
-            self.signal(from, kind::CREDIT, [owed as u64, 0]);
+            self.return_credit(from);
         }
+    }
+
+    #[cold]
+    fn return_credit(&mut self, to: u32) {
+        let peer = &mut self.peers[to as usize];
+        let owed = std::mem::take(&mut peer.owed);
+        peer.spent -= owed;
+        self.signal(to, kind::CREDIT, [owed as u64, 0]);
     }
 
     /// The pending offer to `peer` that `request` names, if there is one.
