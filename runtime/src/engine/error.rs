@@ -22,6 +22,8 @@ pub enum ErrorKind {
     InvalidUsage,
     /// A message was longer than the buffer that received it.
     Truncated,
+    /// An access reaches outside a window.
+    OutOfBounds,
     /// Ranks disagree on a collective or its arguments.
     Mismatch,
     /// Another rank died, left or cannot be reached.

@@ -7,6 +7,7 @@
 //! | `data` | Buffers, and moving or reducing their bytes |
 //! | `message` | The protocol between two ranks: eager and rendezvous sends, credit, matching |
 //! | `collective` | Runs the plans of `ringmesh-collectives` as messages |
+//! | `window` | One-sided access to the memory of other ranks |
 //! | `drive` | The lock, progress, waiting, and the helper thread |
 //! | `fault` | Failure, and reports to the job's coordinator |
 
@@ -22,6 +23,7 @@ mod handle;
 mod message;
 mod operation;
 mod state;
+pub mod window;
 
 pub use call::Call;
 pub use collective::Collective;

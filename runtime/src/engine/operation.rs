@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::context::Group;
 use super::message::{ANY, Hints, Key};
 use super::state::State;
+use super::window::Purpose;
 use super::{Buffer, Result};
 
 /// Names an operation. A stale one names nothing.
@@ -59,6 +60,8 @@ pub(crate) enum Body {
     Receive(Inbound),
     /// The executor's slot for it.
     Collective(u32),
+    /// A wait for a window of its peer.
+    Access(Purpose),
     Done(Result<Status>),
 }
 
@@ -100,7 +103,7 @@ impl Body {
     /// Whether it needs frames from its peer.
     #[inline(always)]
     fn listens(&self) -> bool {
-        matches!(self, Body::Receive(_) | Body::Send(Outbound { offered: true, .. }))
+        matches!(self, Body::Receive(_) | Body::Access(_) | Body::Send(Outbound { offered: true, .. }))
     }
 }
 

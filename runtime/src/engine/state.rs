@@ -14,6 +14,7 @@ use super::drive::Sleepers;
 use super::fault::Faults;
 use super::message::{Arrivals, Limits, Peer, Posted};
 use super::operation::Operation;
+use super::window::Windows;
 
 pub(crate) struct State {
     pub rank: u32,
@@ -30,7 +31,7 @@ pub(crate) struct State {
     pub arrivals: Arrivals,
     /// The peers from which some operation needs frames, and perhaps some from which none does any more.
     pub expected: Vec<u32>,
-    /// While above 0, a frame from anyone may be urgent: a receive from any source is pending.
+    /// While above 0, a frame from anyone may be urgent: a receive from any source is pending, or a window is served.
     pub wildcards: usize,
     /// The peers for which frames are queued.
     pub backlog: Vec<u32>,
@@ -40,6 +41,7 @@ pub(crate) struct State {
     /// How many communicators were made from each list of ranks and label.
     pub labels: FxHashMap<u64, u64>,
     pub executor: Executor,
+    pub windows: Windows,
 
     /// Grows whenever a caller enters, a frame is dealt with or an operation ends.
     pub changes: u64,
@@ -74,6 +76,7 @@ impl State {
             context_slots: FxHashMap::default(),
             labels: FxHashMap::default(),
             executor: Executor::new(forced),
+            windows: Windows::default(),
             changes: 0,
             finished: 0,
             last_sender: None,

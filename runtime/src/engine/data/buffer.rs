@@ -137,6 +137,43 @@ impl<'a> View<'a> {
         Self { base: bytes.as_ptr().cast_mut(), start: 0, len: bytes.len(), layout: None }
     }
 
+    /// Bytes that may be written.
+    #[inline]
+    pub fn of_mut(bytes: &'a mut [u8]) -> Self {
+        Self { base: bytes.as_mut_ptr(), start: 0, len: bytes.len(), layout: None }
+    }
+
+    /// `len` bytes at `base` or, with a layout, from `start` on in its packed stream.
+    ///
+    /// # Safety
+    /// As for [`Buffer::typed`], while the view is used.
+    #[inline]
+    pub unsafe fn new(base: *mut u8, start: usize, len: usize, layout: Option<&'a Datatype>) -> Self {
+        Self { base, start, len, layout }
+    }
+
+    /// The first `size` bytes, at most 8, as a little-endian number. The usual sizes cost one load.
+    #[inline(always)]
+    pub fn read_word(self, size: usize) -> u64 {
+        let mut bytes = [0; 8];
+        match size {
+            8 => self.read(0, &mut bytes),
+            4 => self.read(0, &mut bytes[..4]),
+            _ => self.read(0, &mut bytes[..size]),
+        }
+        u64::from_le_bytes(bytes)
+    }
+
+    /// The reverse of [`Self::read_word`].
+    #[inline(always)]
+    pub fn write_word(self, size: usize, value: u64) {
+        match size {
+            8 => self.write(0, &value.to_le_bytes()),
+            4 => self.write(0, &value.to_le_bytes()[..4]),
+            _ => self.write(0, &value.to_le_bytes()[..size]),
+        }
+    }
+
     #[inline]
     pub fn len(self) -> usize {
         self.len

@@ -68,6 +68,8 @@ impl State {
             self.advance_ready();
             self.push_out();
         }
+        // The answers to a burst of demands on a window leave together.
+        self.mesh.flush();
         if self.mesh.has_events() || self.faults.has_due() {
             self.handle_trouble();
         }

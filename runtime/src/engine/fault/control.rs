@@ -98,6 +98,9 @@ impl State {
     }
 
     pub fn check_deadlines(&mut self) {
+        if self.faults.alarm.take_if(|at| *at <= Instant::now()).is_some() {
+            self.retry_windows();
+        }
         while let Some(place) = self.faults.suspects.iter().position(|suspect| suspect.until <= Instant::now()) {
             let Suspect { peer, why, .. } = self.faults.suspects.swap_remove(place);
             let host = &self.cards[peer as usize].host;

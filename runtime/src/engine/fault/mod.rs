@@ -45,6 +45,8 @@ pub(crate) struct Faults {
     lost: FxHashMap<u32, Error>,
     finalized: FxHashSet<u32>,
     suspects: Vec<Suspect>,
+    /// When a window has something to try again.
+    alarm: Option<Instant>,
     /// Communicators to fail at the end of this pass, and whether to tell their other members.
     due: Vec<(u64, Error, bool)>,
     /// Communicators that a peer failed before this rank had made them.
@@ -69,7 +71,12 @@ impl Faults {
     }
 
     pub fn next_deadline(&self) -> Option<Instant> {
-        self.suspects.iter().map(|suspect| suspect.until).min()
+        self.suspects.iter().map(|suspect| suspect.until).chain(self.alarm).min()
+    }
+
+    #[inline]
+    pub fn set_alarm(&mut self, at: Option<Instant>) {
+        self.alarm = self.alarm.into_iter().chain(at).min();
     }
 
     /// The error with which a new communicator is born, if any.

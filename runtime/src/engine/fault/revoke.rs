@@ -78,6 +78,7 @@ impl State {
         let mut requests: Vec<(bool, Request)> =
             pending.map(|operation| (!matches!(operation.owner, Owner::Step { .. }), operation.request)).collect();
         self.posted.remove_where(|key, _| doomed(key));
+        self.fail_windows(&doomed);
         for peer in 0..self.peers.len() {
             self.unlend(peer as u32, &doomed);
             if let Some(incoming) = &mut self.peers[peer].incoming

@@ -149,7 +149,12 @@ impl State {
         }
         // Whatever frees one step may start others, and those may free the ranks that are waited for.
         let steps = self.operations.iter().filter(|(_, operation)| matches!(operation.owner, Owner::Step { .. }));
-        also.extend(steps.map(|(_, step)| step.key.peer).filter(|peer| !needs.contains(peer)));
+        also.extend(
+            steps
+                .map(|(_, step)| step.key.peer)
+                .chain(self.possible_lock_holders())
+                .filter(|peer| !needs.contains(peer)),
+        );
         let alone =
             self.faults.one_caller || thread_count().is_some_and(|threads| threads <= self.faults.waits.len() + 1);
         RankState::Waiting(Wait {
@@ -160,7 +165,7 @@ impl State {
             waited: oldest.since.elapsed(),
             needs: needs.into_iter().collect(),
             also: also.into_iter().collect(),
-            certain: alone && !freed && self.faults.suspects.is_empty(),
+            certain: alone && !freed && self.faults.next_deadline().is_none(),
         })
     }
 
@@ -186,7 +191,7 @@ impl State {
                 (None, Some(group)) => self.others(&group.world_ranks),
                 (None, None) => vec![operation.key.peer],
             },
-            Body::Send(_) => vec![operation.key.peer],
+            Body::Send(_) | Body::Access(_) => vec![operation.key.peer],
             Body::Done(_) => Vec::new(),
         }
     }
@@ -215,6 +220,7 @@ impl State {
             (_, Some(Operation { body: Body::Send(outbound), key, .. })) => {
                 tagged(&format!("send of {}", outbound.from.describe()), *key)
             }
+            (_, Some(Operation { body: Body::Access(purpose), key, .. })) => purpose.describe(key.peer),
             _ => String::new(),
         }
     }

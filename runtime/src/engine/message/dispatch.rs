@@ -8,6 +8,7 @@ use crate::engine::collective::Signature;
 use crate::engine::data::Discard;
 use crate::engine::operation::Body;
 use crate::engine::state::State;
+use crate::engine::window::LONGEST_FRAME;
 use crate::engine::{Request, Status};
 
 /// The most frames read from one peer before the others have their turn.
@@ -26,6 +27,7 @@ pub(crate) enum Destination {
     Arrival(usize),
     /// The frame is acted on once it is whole.
     Note(Vec<u8>),
+    Window(Vec<u8>),
     Nowhere,
 }
 
@@ -70,7 +72,7 @@ impl State {
                 Destination::Arrival(slot) => {
                     self.mesh.read(from, len, &mut Append(&mut self.arrivals.all[*slot].bytes))
                 }
-                Destination::Note(bytes) => self.mesh.read(from, len, bytes),
+                Destination::Note(bytes) | Destination::Window(bytes) => self.mesh.read(from, len, bytes),
                 Destination::Nowhere => self.mesh.read(from, len, &mut Discard),
             };
             let peer = &mut self.peers[from as usize];
@@ -84,6 +86,11 @@ impl State {
                 Destination::Receive(request) => self.finish_if_whole(request),
                 Destination::Note(bytes) => {
                     if let Err(what) = self.act_on(from, &incoming.header, &bytes) {
+                        return self.distrust(from, what);
+                    }
+                }
+                Destination::Window(bytes) => {
+                    if let Err(what) = self.window_frame(from, &incoming.header, bytes) {
                         return self.distrust(from, what);
                     }
                 }
@@ -119,6 +126,7 @@ impl State {
                 // Its receive has failed meanwhile.
                 _ => Ok(Destination::Nowhere),
             },
+            kind::WINDOW if len <= LONGEST_FRAME => Ok(Destination::Window(std::mem::take(&mut self.windows.spare))),
             _ if len > LONGEST_NOTE => Err("an overlong frame"),
             _ => Ok(Destination::Note(Vec::new())),
         }

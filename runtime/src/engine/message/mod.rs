@@ -46,6 +46,8 @@ pub(crate) mod kind {
     pub const REVOKE: u8 = 8;
     /// The sender has finalized, and this is its last frame.
     pub const GOODBYE: u8 = 9;
+    /// Concerns a window, whose own protocol gives the rest its meaning.
+    pub const WINDOW: u8 = 32;
 
     /// Whether such a frame could end a wait, and so counts as traffic in reports.
     pub fn is_counted(kind: u8) -> bool {

@@ -116,11 +116,18 @@ impl State {
 
     /// Sends a frame that is no part of a user's buffer.
     pub fn send_frame(&mut self, to: u32, header: Header, bytes: &[u8]) {
+        self.send_view(to, header, View::of(bytes), false);
+    }
+
+    /// Sends a frame, and copies its payload if the link is full. With `more`, it may wait for the next flush.
+    pub fn send_view(&mut self, to: u32, header: Header, bytes: View, more: bool) {
         let peer = &mut self.peers[to as usize];
         if !peer.gone {
             peer.sent += u64::from(kind::is_counted(header.kind()));
-            if !peer.outgoing.is_empty() || !self.mesh.write(to, &header, bytes, false) {
-                self.enqueue(to, header, Content::Owned(bytes.to_vec()));
+            if !peer.outgoing.is_empty() || !self.mesh.write(to, &header, &Payload { bytes, shared_as: None }, more) {
+                let mut copy = vec![0; bytes.len()];
+                bytes.read(0, &mut copy);
+                self.enqueue(to, header, Content::Owned(copy));
             }
         }
     }

@@ -1,0 +1,415 @@
+//! A rank's handle on a window, and the operations on its memory.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::thread;
+
+use ringmesh_datatypes::Basic;
+
+use super::access::{Spot, VERSION, Verb};
+use super::memory::Part;
+use super::remote::Lane;
+use super::{Effect, Element, LINE, Target};
+use crate::engine::comm::check_rank;
+use crate::engine::drive::Entered;
+use crate::engine::state::State;
+use crate::engine::{Buffer, Call, Comm, Error, ErrorKind, Request, Result};
+
+/// How often a caller yields its core for a latch or a lock before it leaves the waiting to the part's owner.
+pub(super) const YIELDS: u32 = 400;
+/// A program may poll a mapped part, which never enters the engine. So after this much of [`Window::bustle`] it serves
+/// its peers and lets others have the core. A write weighs 1, and whatever may be a poll [`POLL`].
+const BREATH: u32 = 4096;
+pub(super) const POLL: u32 = BREATH / 32;
+
+/// What all ranks know of one rank's part.
+#[derive(Clone, Copy, Debug)]
+pub struct Extent {
+    /// Its size in bytes.
+    pub len: usize,
+    /// What its owner gave as [`Blueprint::unit`](super::Blueprint::unit).
+    pub unit: usize,
+    /// Its address in this process, if it has one.
+    pub mapped_at: Option<usize>,
+}
+
+pub(super) struct Member {
+    pub extent: Extent,
+    /// In its owner's process. It is as aligned as in any other.
+    pub address: usize,
+    pub part: Option<Part>,
+}
+
+/// How a caller learns that an operation has let go of its buffers. On a mapped part it has on return.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Completion {
+    /// By a later flush, unlock or fence.
+    Deferred,
+    /// By the request that is returned.
+    Request,
+    /// By the return of the call.
+    Blocking,
+}
+
+/// The right to store into a value unless its line is written first. It holds nothing, so it may just be forgotten.
+#[derive(Clone, Copy, Debug, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub struct Reservation {
+    window: u64,
+    rank: u64,
+    offset: isize,
+    /// The size of the value.
+    pub len: usize,
+    version: u64,
+}
+
+/// Memory of all ranks of a communicator. Any thread may use it.
+///
+/// The operations of one rank on one part take effect in the order of their calls. Dropping a window without
+/// [`Window::free`] fails it on all ranks.
+pub struct Window {
+    /// Its own, so that a failure and the messages of synchronization concern the window alone.
+    pub(super) comm: Comm,
+    pub(super) members: Box<[Member]>,
+    /// Set once the engine has closed it, for whatever reason.
+    closed: Arc<AtomicBool>,
+    dynamic: bool,
+    reservations: bool,
+    /// Some part is not mapped here, and so this rank's is not mapped everywhere.
+    pub(super) served: bool,
+    /// Whether a caller that polls keeps others from running.
+    breathes: bool,
+    bustle: AtomicU32,
+}
+
+impl Window {
+    pub(super) fn unfinished(comm: Comm, closed: Arc<AtomicBool>, dynamic: bool, reservations: bool) -> Self {
+        let (members, bustle) = Default::default();
+        Self { comm, members, closed, dynamic, reservations, served: false, breathes: false, bustle }
+    }
+
+    pub(super) fn finish(&mut self, members: Box<[Member]>) {
+        self.served = members.iter().any(|member| member.part.is_none());
+        self.breathes = self.served || self.comm.engine().shared.crowded;
+        self.members = members;
+        if self.served {
+            self.comm.engine().shared.enter_quietly().watch_window(self.comm.id());
+        }
+    }
+
+    pub(super) fn close(&self) {
+        self.comm.engine().shared.enter_quietly().close_window(self.comm.id());
+        self.closed.store(true, Relaxed);
+    }
+
+    /// Its ranks.
+    #[inline]
+    pub fn comm(&self) -> &Comm {
+        &self.comm
+    }
+
+    /// Whether it allows [`Window::load_linked`].
+    pub fn has_reservations(&self) -> bool {
+        self.reservations
+    }
+
+    /// `None` for a rank that is out of range.
+    #[inline]
+    pub fn extent(&self, rank: u32) -> Option<Extent> {
+        self.members.get(rank as usize).map(|member| member.extent)
+    }
+
+    #[cold]
+    pub(super) fn error(&self, call: Call, kind: ErrorKind, text: String) -> Error {
+        Error::new(kind, text).in_call(call, self.comm.engine().rank())
+    }
+
+    #[cold]
+    fn why_closed(&self, call: Call) -> Error {
+        let freed = || Error::new(ErrorKind::InvalidUsage, "the window has been freed");
+        self.comm.error().unwrap_or_else(freed).in_call(call, self.comm.engine().rank())
+    }
+
+    /// A failure must also reach a caller that only ever touches mapped memory, or it could poll for ever.
+    #[inline(always)]
+    pub(super) fn ensure_open(&self, call: Call) -> Result<()> {
+        if self.closed.load(Relaxed) { Err(self.why_closed(call)) } else { Ok(()) }
+    }
+
+    #[inline(always)]
+    pub(super) fn member(&self, call: Call, rank: u32) -> Result<&Member> {
+        self.ensure_open(call)?;
+        check_rank("rank", rank, self.members.len()).map_err(|error| error.in_call(call, self.comm.engine().rank()))?;
+        Ok(&self.members[rank as usize])
+    }
+
+    /// Notes work that went past the engine.
+    #[inline(always)]
+    pub(super) fn bustle(&self, weight: u32) {
+        if self.breathes {
+            let bustle = self.bustle.load(Relaxed) + weight;
+            self.bustle.store(if bustle < BREATH { bustle } else { 0 }, Relaxed);
+            if bustle >= BREATH {
+                self.breathe();
+            }
+        }
+    }
+
+    #[cold]
+    fn breathe(&self) {
+        if self.served { self.comm.engine().progress() } else { thread::yield_now() }
+    }
+
+    /// Works on the lane to `rank`.
+    #[inline]
+    pub(super) fn with_lane<T>(
+        &self,
+        call: Call,
+        state: &mut Entered,
+        rank: u32,
+        work: impl FnOnce(&mut State, &mut Lane) -> Result<T>,
+    ) -> Result<T> {
+        let freed = || Err(Error::new(ErrorKind::InvalidUsage, "the window has been freed"));
+        let outcome = state.with_lane(self.comm.id(), self.comm.world_ranks()[rank as usize], work);
+        outcome.unwrap_or_else(freed).map_err(|error| error.in_call(call, state.rank))
+    }
+
+    /// Checks an operation, and does or starts it.
+    fn access(
+        &self,
+        call: Call,
+        verb: Verb,
+        Target { rank, spot }: Target,
+        (operand, result): (&Buffer, &Buffer),
+        mut completion: Completion,
+    ) -> Result<Request> {
+        let member = self.member(call, rank)?;
+        if spot.len == 0 && !matches!(verb, Verb::LoadLinked | Verb::StoreConditional) {
+            return Ok(Request::COMPLETE);
+        }
+        if !spot.reach().is_some_and(|reach| self.dynamic || reach.end <= member.extent.len) {
+            return Err(self.outside(call, rank, spot));
+        }
+        if let Some(objection) = verb.objection(spot, self.reservations) {
+            return Err(self.error(call, ErrorKind::InvalidArgument, objection));
+        }
+        let (operand_len, result_len) = verb.lengths(spot.len);
+        if operand.len() < operand_len || result.len() < result_len {
+            let len = if operand.len() < operand_len { operand.len() } else { result.len() };
+            let text = format!("the target has {} bytes, but the buffer here only {len}", spot.len);
+            return Err(self.error(call, ErrorKind::Truncated, text));
+        }
+        let mut done = 0;
+        if let Some(part) = &member.part {
+            done = Self::apply_directly(part, verb, spot, operand, result);
+            if done == spot.len {
+                self.bustle(if result_len == 0 { 1 } else { POLL });
+                return Ok(Request::COMPLETE);
+            }
+            // Later operations will go directly again, and must not pass this one.
+            completion = Completion::Blocking;
+        }
+        let mut state = self.comm.enter(call)?;
+        let (request, wait) = self.with_lane(call, &mut state, rank, |state, lane| {
+            lane.access(state, verb, spot, done, operand, result)?;
+            Ok(match completion {
+                _ if member.part.is_some() || lane.is_congested() => (lane.flush(state)?, true),
+                Completion::Deferred => (Request::COMPLETE, false),
+                _ => (lane.flush_locally(state)?, completion == Completion::Blocking),
+            })
+        })?;
+        if wait && request != Request::COMPLETE {
+            return state.wait(call, request).map(|_| Request::COMPLETE);
+        }
+        Ok(request)
+    }
+
+    /// For a checked operation. Returns how far it got before a latch stayed taken.
+    #[inline]
+    fn apply_directly(part: &Part, verb: Verb, spot: Spot, operand: &Buffer, result: &Buffer) -> usize {
+        let mut done = 0;
+        while done < spot.len {
+            let (from, into, len) = if part.is_plain_copy(verb) {
+                (0..verb.lengths(spot.len).0, 0..verb.lengths(spot.len).1, spot.len)
+            } else {
+                verb.step(done, spot.len)
+            };
+            let operand = operand.view().slice(from.start, from.len());
+            let result = result.view().slice(into.start, into.len());
+            // SAFETY: the caller has checked the spot against this part's length, and the verb against the spot.
+            if unsafe { part.apply(verb, spot.slice(done, len), operand, result, YIELDS) }.is_err() {
+                break;
+            }
+            done += len;
+        }
+        done
+    }
+
+    #[cold]
+    fn outside(&self, call: Call, rank: u32, spot: Spot) -> Error {
+        let place = spot.reach().map_or_else(
+            || format!("{} bytes at offset {}", spot.len, spot.offset),
+            |reach| format!("bytes {} to {}", reach.start, reach.end - 1),
+        );
+        let len = self.members[rank as usize].extent.len;
+        self.error(
+            call,
+            ErrorKind::OutOfBounds,
+            format!("{place} are not all in the window of rank {rank}, which has {len}"),
+        )
+    }
+
+    /// Copies the start of `from` to the target.
+    #[inline]
+    pub fn put(&self, call: Call, from: &Buffer, target: Target, completion: Completion) -> Result<Request> {
+        self.access(call, Verb::Put, target, (from, &Buffer::EMPTY), completion)
+    }
+
+    /// Copies the target to the start of `into`.
+    #[inline]
+    pub fn get(&self, call: Call, into: &Buffer, target: Target, completion: Completion) -> Result<Request> {
+        self.access(call, Verb::Get, target, (&Buffer::EMPTY, into), completion)
+    }
+
+    /// Applies `effect` to each element of the target, atomically for each. With `old`, that gets what they were.
+    #[inline(always)]
+    pub fn accumulate(
+        &self,
+        call: Call,
+        (element, effect): (Element, Effect),
+        operand: &Buffer,
+        old: Option<&Buffer>,
+        target: Target,
+        completion: Completion,
+    ) -> Result<Request> {
+        if self.update_word(element, effect, operand, old, target).is_some() {
+            return Ok(Request::COMPLETE);
+        }
+        let verb = if old.is_some() { Verb::Fetch(element, effect) } else { Verb::Accumulate(element, effect) };
+        self.access(call, verb, target, (operand, old.unwrap_or(&Buffer::EMPTY)), completion)
+    }
+
+    /// The short way, for one element that one instruction can update. Any doubt is left to the long way.
+    #[inline(always)]
+    fn update_word(
+        &self,
+        element: Element,
+        effect: Effect,
+        operand: &Buffer,
+        old: Option<&Buffer>,
+        Target { rank, spot }: Target,
+    ) -> Option<()> {
+        let size = spot.len;
+        let simple = spot.layout.is_none() && element.index.is_none() && size == element.basic.size();
+        let fitting = (effect == Effect::Read || operand.len() >= size) && old.is_none_or(|old| old.len() >= size);
+        let part = self.members.get(rank as usize)?.part.as_ref()?;
+        let word = part.word(spot.offset, size).filter(|_| simple && fitting && !self.closed.load(Relaxed))?;
+        let given = if effect == Effect::Read { 0 } else { operand.view().read_word(size) };
+        let before = word.update(element.basic, effect, given)?;
+        old.inspect(|old| old.view().write_word(size, before));
+        self.bustle(if effect == Effect::Read { POLL } else { 1 });
+        Some(())
+    }
+
+    /// Fails unless a lone value of type `basic` may lie at the target. Accumulates of many elements need not ask.
+    #[inline(always)]
+    pub fn ensure_aligned(&self, call: Call, basic: Basic, Target { rank, spot }: Target) -> Result<()> {
+        let address =
+            self.members.get(rank as usize).map_or(0, |member| member.address.wrapping_add_signed(spot.offset));
+        if address & (basic.align() - 1) == 0 { Ok(()) } else { Err(self.misaligned(call, basic, rank, spot.offset)) }
+    }
+
+    #[cold]
+    fn misaligned(&self, call: Call, basic: Basic, rank: u32, offset: isize) -> Error {
+        let (name, alignment) = (basic.name(), basic.align());
+        let text = format!(
+            "offset {offset} of the window of rank {rank} is misaligned: an atomic {name} needs an address that is a multiple of {alignment}"
+        );
+        self.error(call, ErrorKind::InvalidArgument, text)
+    }
+
+    /// Stores `new` if the target's bytes equal `expected`. Either way `old` gets what they were.
+    #[inline]
+    pub fn compare_swap(
+        &self,
+        call: Call,
+        [new, expected, old]: [&Buffer; 3],
+        target: Target,
+        completion: Completion,
+    ) -> Result<Request> {
+        let (mut both, len) = ([0u8; 2 * LINE], target.size().min(new.len()).min(expected.len()).min(LINE));
+        new.view().read(0, &mut both[..len]);
+        expected.view().read(0, &mut both[len..2 * len]);
+        // SAFETY: an operand as short as this is copied before the call returns.
+        let operand = unsafe { Buffer::of(both.as_ptr(), 2 * len, Basic::Byte) };
+        self.access(call, Verb::CompareSwap, target, (&operand, old), completion)
+    }
+
+    /// Reads `value.len()` bytes of one line, and reserves them.
+    pub fn load_linked(&self, call: Call, value: &mut [u8], rank: u32, offset: isize) -> Result<Reservation> {
+        let (mut answer, len) = ([0u8; LINE + VERSION], value.len());
+        // SAFETY: the call blocks until it has let go of the buffer.
+        let result = unsafe { Buffer::of(answer.as_mut_ptr(), answer.len(), Basic::Byte) };
+        let target = Target::bytes(rank, offset, len);
+        self.access(call, Verb::LoadLinked, target, (&Buffer::EMPTY, &result), Completion::Blocking)?;
+        value.copy_from_slice(&answer[..len]);
+        let version = bytemuck::pod_read_unaligned(&answer[len..len + VERSION]);
+        Ok(Reservation { window: self.comm.id(), rank: rank.into(), offset, len, version })
+    }
+
+    /// Stores `value` unless its line has been written since it was reserved, and says whether it did.
+    pub fn store_conditional(&self, call: Call, value: &[u8], reservation: Reservation) -> Result<bool> {
+        let Reservation { window, rank, offset, len, version } = reservation;
+        if window != self.comm.id() || len != value.len() || len > LINE {
+            let text = "the reservation was not taken on this window".into();
+            return Err(self.error(call, ErrorKind::InvalidArgument, text));
+        }
+        let (mut offer, mut stored) = ([0u8; LINE + VERSION], 0u8);
+        offer[..len].copy_from_slice(value);
+        offer[len..len + VERSION].copy_from_slice(&version.to_le_bytes());
+        // SAFETY: the call blocks until it has let go of the buffers.
+        let (operand, result) = unsafe {
+            (Buffer::of(offer.as_ptr(), offer.len(), Basic::Byte), Buffer::of(&raw mut stored, 1, Basic::Byte))
+        };
+        let target = Target::bytes(rank.try_into().unwrap_or(u32::MAX), offset, len);
+        self.access(call, Verb::StoreConditional, target, (&operand, &result), Completion::Blocking)?;
+        Ok(stored != 0)
+    }
+
+    /// Opens `len` bytes at `address` to the others, in a window of attached memory.
+    ///
+    /// # Safety
+    /// They must stay valid, for any bytes, until they are detached or the window is freed or dropped.
+    pub unsafe fn attach(&self, call: Call, address: usize, len: usize) -> Result<()> {
+        let mut state = self.comm.enter(call)?;
+        let attached = state.server(self.comm.id()).and_then(|server| server.attached());
+        if attached.zip(address.checked_add(len)).is_some_and(|(attached, end)| attached.attach(address..end)) {
+            return Ok(());
+        }
+        let text = format!("the {len} bytes at {address:#x} overlap memory that is attached already");
+        Err(self.error(call, ErrorKind::InvalidArgument, text))
+    }
+
+    /// Takes back the memory that was attached at `address`.
+    pub fn detach(&self, call: Call, address: usize) -> Result<()> {
+        let mut state = self.comm.enter(call)?;
+        let attached = state.server(self.comm.id()).and_then(|server| server.attached());
+        if attached.is_some_and(|attached| attached.detach(address)) {
+            return Ok(());
+        }
+        Err(self.error(call, ErrorKind::InvalidArgument, format!("no memory was attached at {address:#x}")))
+    }
+}
+
+impl Drop for Window {
+    fn drop(&mut self) {
+        let rank = self.comm.engine().rank();
+        let mut state = self.comm.engine().shared.enter_quietly();
+        if !self.closed.load(Relaxed) {
+            let error = Error::new(ErrorKind::Aborted, format!("rank {rank} gave up a window without freeing it"));
+            state.revoke(self.comm.id(), error, true);
+        }
+        state.close_window(self.comm.id());
+    }
+}
