@@ -23,5 +23,6 @@ mod objects;
 mod op;
 mod p2p;
 mod request;
+mod rma;
 mod scratch;
 mod topology;

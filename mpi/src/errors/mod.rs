@@ -70,6 +70,7 @@ impl From<engine::Error> for Error {
             ErrorKind::InvalidRank => ERR_RANK,
             ErrorKind::InvalidTag => ERR_TAG,
             ErrorKind::Truncated => ERR_TRUNCATE,
+            ErrorKind::OutOfBounds => ERR_RMA_RANGE,
             ErrorKind::Mismatch => ERR_NOT_SAME,
             ErrorKind::PeerLost | ErrorKind::Aborted => ERR_PROC_ABORTED,
             _ => ERR_OTHER,

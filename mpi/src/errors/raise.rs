@@ -30,7 +30,7 @@ impl Blame {
     fn handler(self) -> Option<(Handler, usize)> {
         match self {
             Blame::Nothing => None,
-            Blame::Win(_window) => None,
+            Blame::Win(handle) => Some((crate::rma::get(handle).ok()?.errors.handler(), handle.value())),
             Blame::Comm(handle) => Some((comm::get(handle).ok()?.errors.handler(), handle.value())),
             Blame::Origin(handle, returns) => {
                 Blame::Comm(handle).handler().or(Some((if returns { Handler::Return } else { Handler::Fatal }, 0)))

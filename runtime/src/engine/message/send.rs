@@ -124,7 +124,9 @@ impl State {
         let peer = &mut self.peers[to as usize];
         if !peer.gone {
             peer.sent += u64::from(kind::is_counted(header.kind()));
-            if !peer.outgoing.is_empty() || !self.mesh.write(to, &header, &Payload { bytes, shared_as: None }, more) {
+            if !peer.outgoing.is_empty()
+                || !self.mesh.write(to, &header, &Payload { bytes, shared_as: None, lendable: None }, more)
+            {
                 let mut copy = vec![0; bytes.len()];
                 bytes.read(0, &mut copy);
                 self.enqueue(to, header, Content::Owned(copy));

@@ -58,8 +58,14 @@ impl Effect {
     }
 
     /// Whether it has a meaning for the element.
+    #[inline(always)]
     pub fn suits(self, element: Element) -> bool {
-        !matches!(self, Self::Combine(_)) || self.kernel(element).is_some()
+        match (self, element.index) {
+            (Self::Read | Self::Replace, _) => true,
+            // The commonest case is spared the look-up.
+            (Self::Combine(Op::Sum), None) => !matches!(element.basic, Basic::Byte | Basic::Bool),
+            _ => self.kernel(element).is_some(),
+        }
     }
 }
 

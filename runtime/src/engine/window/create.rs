@@ -219,7 +219,7 @@ impl Window {
             }
         }
         let in_segment = parts.is_ok();
-        if !in_segment && !(must_share && island.len() > 1) {
+        if !in_segment && (!must_share || island.len() == 1) {
             parts = private_part(&blueprint, reservations).map(|part| vec![(me, part)]);
         }
         let failure = parts.as_ref().err().map_or(0, |error: &io::Error| error.raw_os_error().unwrap_or(libc::ENOMEM));

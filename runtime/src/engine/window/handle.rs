@@ -57,11 +57,33 @@ pub enum Completion {
 #[repr(C)]
 pub struct Reservation {
     window: u64,
-    rank: u64,
+    rank: u32,
+    unused: u32,
     offset: isize,
-    /// The size of the value.
-    pub len: usize,
+    len: usize,
     version: u64,
+}
+
+impl Reservation {
+    /// Whose part the value lies in.
+    pub fn rank(&self) -> u32 {
+        self.rank
+    }
+
+    /// The size of the value.
+    pub fn size(&self) -> usize {
+        self.len
+    }
+
+    /// For a caller in C to keep.
+    pub fn to_words(self) -> [u64; 5] {
+        bytemuck::cast(self)
+    }
+
+    /// Any words are safe: the store checks them.
+    pub fn from_words(words: [u64; 5]) -> Self {
+        bytemuck::cast(words)
+    }
 }
 
 /// Memory of all ranks of a communicator. Any thread may use it.
@@ -355,12 +377,12 @@ impl Window {
         self.access(call, Verb::LoadLinked, target, (&Buffer::EMPTY, &result), Completion::Blocking)?;
         value.copy_from_slice(&answer[..len]);
         let version = bytemuck::pod_read_unaligned(&answer[len..len + VERSION]);
-        Ok(Reservation { window: self.comm.id(), rank: rank.into(), offset, len, version })
+        Ok(Reservation { window: self.comm.id(), rank, unused: 0, offset, len, version })
     }
 
     /// Stores `value` unless its line has been written since it was reserved, and says whether it did.
     pub fn store_conditional(&self, call: Call, value: &[u8], reservation: Reservation) -> Result<bool> {
-        let Reservation { window, rank, offset, len, version } = reservation;
+        let Reservation { window, rank, offset, len, version, .. } = reservation;
         if window != self.comm.id() || len != value.len() || len > LINE {
             let text = "the reservation was not taken on this window".into();
             return Err(self.error(call, ErrorKind::InvalidArgument, text));
@@ -372,7 +394,7 @@ impl Window {
         let (operand, result) = unsafe {
             (Buffer::of(offer.as_ptr(), offer.len(), Basic::Byte), Buffer::of(&raw mut stored, 1, Basic::Byte))
         };
-        let target = Target::bytes(rank.try_into().unwrap_or(u32::MAX), offset, len);
+        let target = Target::bytes(rank, offset, len);
         self.access(call, Verb::StoreConditional, target, (&operand, &result), Completion::Blocking)?;
         Ok(stored != 0)
     }
