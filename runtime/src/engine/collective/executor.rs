@@ -168,6 +168,12 @@ impl Executor {
         self.runs[run as usize].fold(step)
     }
 
+    /// The length of the whole buffer into which a step receives.
+    pub fn footprint(&self, run: u32, step: u32) -> usize {
+        let run = &self.runs[run as usize];
+        if let Act::Receive { into, .. } = run.act(step) { run.buffers[into.buffer as usize].len() } else { 0 }
+    }
+
     /// `held` is the message of a custom reduction, or empty.
     #[inline]
     pub fn step_ended(&mut self, slot: u32, step: u32, held: Vec<u8>) {

@@ -218,6 +218,15 @@ impl<'a> View<'a> {
         }
     }
 
+    /// Like [`View::write`], for bytes that will have left the caches before they are read.
+    pub fn write_past_caches(self, offset: usize, bytes: &[u8]) {
+        match self.slice(offset, bytes.len()).contiguous() {
+            // SAFETY: as in `write`; what arrives from a link never lies in a user's buffer.
+            Some(to) => unsafe { super::streaming::copy(bytes.as_ptr(), to, bytes.len()) },
+            None => self.write(offset, bytes),
+        }
+    }
+
     /// The memory itself, for the kernel to read into.
     pub fn room(self) -> Option<&'a mut [MaybeUninit<u8>]> {
         // SAFETY: the buffer's maker promised that nobody else touches it.

@@ -48,6 +48,7 @@ pub(crate) fn divide(bytes: usize, size: usize) -> usize {
 pub(crate) struct Landing<'a> {
     pub into: View<'a>,
     pub fold: Option<Fold<'a>>,
+    pub past_caches: bool,
     /// How much of the message has been put.
     pub received: &'a mut usize,
     /// An element that was cut in two. For a custom reduction, which must wait for a caller's thread, the whole message.
@@ -61,7 +62,8 @@ impl Sink for Landing<'_> {
         *self.received += bytes.len();
         let Some(fold) = &self.fold else {
             if let Some(room) = self.into.len().checked_sub(offset) {
-                self.into.write(offset, &bytes[..room.min(bytes.len())]);
+                let bytes = &bytes[..room.min(bytes.len())];
+                if self.past_caches { self.into.write_past_caches(offset, bytes) } else { self.into.write(offset, bytes) }
             }
             return;
         };

@@ -4,6 +4,7 @@ mod buffer;
 mod landing;
 mod reducer;
 mod scratch;
+mod streaming;
 
 pub use buffer::Buffer;
 pub(crate) use buffer::{Payload, View};

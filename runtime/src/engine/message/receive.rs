@@ -14,11 +14,12 @@ impl Operation {
     #[inline]
     pub(super) fn landing<'a>(&'a mut self, executor: &'a Executor) -> Option<Landing<'a>> {
         let Body::Receive(inbound) = &mut self.body else { return None };
-        let fold = match self.owner {
-            Owner::Step { run, step } => executor.fold(run, step),
-            _ => None,
+        let (fold, footprint) = match self.owner {
+            Owner::Step { run, step } => (executor.fold(run, step), executor.footprint(run, step)),
+            _ => (None, inbound.status.bytes),
         };
-        Some(Landing { into: inbound.into.view(), fold, received: &mut inbound.received, held: &mut inbound.held })
+        let past_caches = footprint >= ringmesh_bootstrap::knob!("NT", 2048) << 10;
+        Some(Landing { into: inbound.into.view(), fold, past_caches, received: &mut inbound.received, held: &mut inbound.held })
     }
 }
 
