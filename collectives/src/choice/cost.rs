@@ -18,6 +18,8 @@ pub(crate) const SCRATCH_BUDGET: usize = 4 << 20;
 const LOCAL_BYTE: f64 = 0.03;
 /// Starting a step that needs no message.
 const LOCAL_STEP: f64 = 30.0;
+/// The longest message that a transport moves in one piece.
+const SHORT_MESSAGE: f64 = 8_192.0;
 /// How many peers a rank keeps warm. Each further one takes a connection and memory, and is out of cache when used.
 const WARM_PEERS: f64 = 32.0;
 /// What a message to such a peer costs, in ordinary ones.
@@ -32,6 +34,8 @@ const RANKS_PER_CORE: f64 = 3.0;
 pub(crate) struct Link {
     /// From the end of a send to the start of its receive.
     latency: f64,
+    /// What a round of longer messages loses until both sides copy at full speed.
+    ramp: f64,
     /// Sending a message, and again receiving it.
     overhead: f64,
     /// Sending a byte, and again receiving it.
@@ -47,6 +51,7 @@ pub(crate) struct Link {
 
 pub(crate) const SHARED_MEMORY: Link = Link {
     latency: 200.0,
+    ramp: 4_000.0,
     overhead: 60.0,
     byte: 0.08,
     one_wire: false,
@@ -56,6 +61,7 @@ pub(crate) const SHARED_MEMORY: Link = Link {
 };
 pub(crate) const LOOPBACK: Link = Link {
     latency: 2_000.0,
+    ramp: 0.0,
     overhead: 3_000.0,
     byte: 0.2,
     one_wire: false,
@@ -266,6 +272,7 @@ impl<'a> Job<'a> {
     /// latter decides when ranks share cores.
     pub fn uneven(&self, rounds: f64, path: Work, mean: Work) -> Time {
         let turn = if self.crowded { SCHEDULER_TURN } else { 0.0 };
+        let turn = turn + if path.bytes > path.messages * SHORT_MESSAGE { self.link.ramp } else { 0.0 };
         let alone = rounds * (self.link.latency + turn) + self.busy(path, mean);
         Time { alone, pipelined: alone }
     }

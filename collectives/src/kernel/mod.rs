@@ -14,6 +14,8 @@ mod table;
 #[cfg(test)]
 mod tests;
 
+use std::sync::OnceLock;
+
 use isa::{Combine, Isa};
 use located::Located;
 use narrow::Narrow;
@@ -25,7 +27,10 @@ type Divide = unsafe fn(data: *mut u8, count: usize, ranks: usize);
 
 /// The loops of one operation on one type.
 #[derive(Clone, Copy, Debug)]
-pub struct Kernel {
+pub struct Kernel(&'static Recipe);
+
+#[derive(Debug)]
+struct Recipe {
     op: Op,
     element_size: u8,
     loops: Loops,
@@ -47,36 +52,54 @@ enum Loops {
     Located(Located),
 }
 
+const OPS: usize = Op::ALL.len();
+const BASICS: usize = Basic::ComplexLongDouble as usize + 1;
+
+impl Recipe {
+    fn using(isa: Isa, op: Op, basic: Basic) -> Option<Recipe> {
+        Some(Recipe { op, element_size: basic.size() as u8, loops: table::loops(isa, op, basic)? })
+    }
+}
+
 impl Kernel {
     /// `None` where the operation has no meaning for the type.
+    #[inline]
     pub fn new(op: Op, basic: Basic) -> Option<Kernel> {
-        Kernel::using(Isa::best(), op, basic)
+        static KNOWN: [[OnceLock<Option<Recipe>>; BASICS]; OPS] = [const { [const { OnceLock::new() }; BASICS] }; OPS];
+        KNOWN[op as usize][basic as usize].get_or_init(|| Recipe::using(Isa::best(), op, basic)).as_ref().map(Kernel)
     }
 
+    #[cfg(test)]
     fn using(isa: Isa, op: Op, basic: Basic) -> Option<Kernel> {
-        Some(Kernel { op, element_size: basic.size() as u8, loops: table::loops(isa, op, basic)? })
+        Some(Kernel(Box::leak(Box::new(Recipe::using(isa, op, basic)?))))
     }
 
     /// [`Op::MinLocation`] or [`Op::MaxLocation`] on pairs that are packed, with no padding. `None` for another
     /// operation, or if a type has no order.
     pub fn located(op: Op, value: Basic, index: Basic) -> Option<Kernel> {
         let loops = Loops::Located(Located::new(op, value, index)?);
-        Some(Kernel { op, element_size: (value.size() + index.size()) as u8, loops })
+        let recipe = || Recipe { op, element_size: (value.size() + index.size()) as u8, loops };
+        static KNOWN: [[[OnceLock<Recipe>; BASICS]; BASICS]; 2] =
+            [const { [const { [const { OnceLock::new() }; BASICS] }; BASICS] }; 2];
+        Some(Kernel(KNOWN[usize::from(op == Op::MinLocation)][value as usize][index as usize].get_or_init(recipe)))
     }
 
     /// The operation.
+    #[inline]
     pub fn op(&self) -> Op {
-        self.op
+        self.0.op
     }
 
     /// The bytes of one element.
+    #[inline]
     pub fn element_size(&self) -> usize {
-        usize::from(self.element_size)
+        usize::from(self.0.element_size)
     }
 
     /// Whether partial results must be kept as f32, so that the final one is rounded once.
+    #[inline]
     pub fn widens(&self) -> bool {
-        matches!(self.loops, Loops::Narrow { .. }) && matches!(self.op, Op::Sum | Op::Product | Op::Average)
+        matches!(self.0.loops, Loops::Narrow { .. }) && matches!(self.0.op, Op::Sum | Op::Product | Op::Average)
     }
 
     /// Sets `into[i] = left[i] (op) right[i]`. For [`Op::Average`] that is the sum. `wide` says which of `into`, `left`
@@ -90,7 +113,7 @@ impl Kernel {
     pub unsafe fn combine(&self, into: *mut u8, left: *const u8, right: *const u8, count: usize, wide: [bool; 3]) {
         // SAFETY: the loops were picked for this type and this CPU, and ask what the caller promises.
         unsafe {
-            match self.loops {
+            match self.0.loops {
                 Loops::Plain { combine, parts, .. } => combine(into, left, right, count * usize::from(parts)),
                 Loops::Narrow { combine, narrow } => narrow.combine(combine, into, [left, right], count, wide),
                 Loops::Located(located) => located.combine(into, left, right, count),
@@ -106,7 +129,7 @@ impl Kernel {
     pub unsafe fn convert(&self, into: *mut u8, from: *const u8, count: usize, to_wide: bool) {
         // SAFETY: as for `combine`.
         unsafe {
-            match self.loops {
+            match self.0.loops {
                 Loops::Narrow { narrow, .. } if to_wide => (narrow.widen)(into, from, count),
                 Loops::Narrow { narrow, .. } => (narrow.round)(into, from, count),
                 _ => into.copy_from(from, count * self.element_size()),
@@ -120,12 +143,12 @@ impl Kernel {
     ///
     /// `data` is valid for `count` elements, at any alignment: f32 in place of a 16-bit float if `wide`.
     pub unsafe fn average(&self, data: *mut u8, count: usize, wide: bool, ranks: usize) {
-        if self.op != Op::Average || ranks < 2 {
+        if self.0.op != Op::Average || ranks < 2 {
             return;
         }
         // SAFETY: as for `combine`.
         unsafe {
-            match self.loops {
+            match self.0.loops {
                 Loops::Plain { divide: Some(divide), parts, .. } => divide(data, count * usize::from(parts), ranks),
                 Loops::Narrow { .. } if wide => rules::divide::<f32>(data, count, ranks),
                 Loops::Narrow { narrow, .. } => narrow.divide(data, count, ranks),

@@ -16,7 +16,7 @@ pub use self::signal::Signal;
 use crate::abi::*;
 use crate::comm::Communicator;
 use crate::errors::{Blame, Result};
-use crate::objects::{Ref, Table, lock};
+use crate::objects::{Ref, Slots, Table, lock};
 
 static REQUESTS: Table<RequestKind, Entry> = Table::new();
 /// Operations whose requests were freed before they ended. They may own memory that is still in use.
@@ -97,6 +97,30 @@ pub fn inspect(request: RequestHandle) -> Result<(Activity, Blame)> {
 /// Waits for a request, and then frees it or, if it is persistent, makes it inactive.
 #[inline(always)]
 fn complete(request: Out<RequestHandle>, call: Call, status: StatusOut) -> Result<()> {
+    // With one caller nobody can cancel meanwhile, so a plain request needs only one visit to the table.
+    let take_plain = |slots: &mut Slots<RequestKind, Entry>| {
+        let entry = slots.get(request.get()).ok().filter(|entry| entry.restart.is_none())?;
+        let taken = match entry.activity {
+            Activity::Transfer(operation) => (operation, None, entry.blame),
+            Activity::Receive { request: operation, first_peer } => (operation, Some(first_peer), entry.blame),
+            _ => return None,
+        };
+        // It owns nothing.
+        std::mem::forget(slots.remove(request.get()));
+        Some(taken)
+    };
+    let plain = if REQUESTS.is_private() && request.get() != REQUEST_NULL { REQUESTS.write(take_plain) } else { None };
+    let Some((operation, first_peer, blame)) = plain else { return complete_any(request, call, status) };
+    request.set(REQUEST_NULL);
+    let outcome = match first_peer {
+        Some(first_peer) => Activity::Receive { request: operation, first_peer }.wait(call, status),
+        None => Activity::Transfer(operation).wait(call, status),
+    };
+    outcome.map_err(|error| error.blaming(blame))
+}
+
+#[inline(never)]
+fn complete_any(request: Out<RequestHandle>, call: Call, status: StatusOut) -> Result<()> {
     let handle = request.get();
     let (activity, blame) = inspect(handle)?;
     let outcome = activity.wait(call, status);

@@ -204,7 +204,10 @@ impl Comm {
             return Request::COMPLETE;
         }
         let offer_from = if mode == SendMode::Standard { state.limits.eager } else { 0 };
-        let hints = Hints { shared_as: 0, busy: state.peers[key.peer as usize].expecting > 0 && nonblocking };
+        let hints = {
+            let peer = &state.peers[key.peer as usize];
+            Hints::new(from.len().saturating_mul(peer.outgoing.len() + 1), peer.expecting > 0 && nonblocking, 0)
+        };
         let manner = Manner { offer_from, more, hints, owner: Owner::Caller };
         state.send(Envelope { key, signature: Signature::default() }, from, manner)
     }
@@ -229,7 +232,7 @@ impl Comm {
 
     #[inline(always)]
     fn begin_receive(&self, state: &mut State, key: Key, into: &Buffer, from: Option<u32>) -> Request {
-        let inbound = Inbound::new(into.clone(), from.unwrap_or(0), from.is_none().then(|| self.0.group.clone()));
+        let inbound = || Inbound::new(into.clone(), from.unwrap_or(0), from.is_none().then(|| self.0.group.clone()));
         state.receive(key, inbound, Owner::Caller)
     }
 

@@ -22,6 +22,7 @@ mod fault;
 mod handle;
 mod message;
 mod operation;
+mod operations;
 mod state;
 pub mod window;
 

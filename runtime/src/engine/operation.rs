@@ -115,15 +115,15 @@ impl Operation {
 }
 
 impl State {
-    #[inline(always)]
     pub fn begin(&mut self, key: Key, owner: Owner, body: Body) -> Request {
-        self.serial = self.serial.wrapping_add(1).max(1);
-        let entry = self.operations.vacant_entry();
-        let request = Request(u64::from(self.serial) << 32 | entry.key() as u64);
+        self.begin_with(key, owner, || body)
+    }
+
+    #[inline(always)]
+    pub fn begin_with(&mut self, key: Key, owner: Owner, body: impl FnOnce() -> Body) -> Request {
         self.pending += 1;
-        let listens = body.listens();
-        entry.insert(Operation { request, key, owner, body });
-        if listens {
+        let Operation { request, ref body, .. } = *self.operations.insert(key, owner, body);
+        if body.listens() {
             if key.peer == ANY {
                 self.wildcards += 1;
             } else {
@@ -180,18 +180,22 @@ impl State {
     /// The outcome of an operation that is done. With `free`, its request becomes stale.
     #[inline(always)]
     pub fn outcome(&mut self, request: Request, free: bool) -> Option<Result<Status>> {
-        let outcome = match self.operation(request).map(|operation| &operation.body) {
-            None => return Some(Ok(Status::default())),
-            Some(Body::Done(outcome)) => outcome.clone(),
-            Some(_) => return None,
-        };
-        if free {
-            let operation = self.operations.remove(request.slot());
-            if let Body::Done(Ok(_)) = operation.body {
-                // It owns nothing, and saying so keeps the code that drops the other kinds off this path.
-                std::mem::forget(operation);
+        match self.operation(request).map(|operation| &operation.body) {
+            None => Some(Ok(Status::default())),
+            Some(&Body::Done(Ok(status))) => {
+                if free {
+                    self.operations.remove_succeeded(request.slot());
+                }
+                Some(Ok(status))
             }
+            Some(Body::Done(Err(error))) => {
+                let error = error.clone();
+                if free {
+                    self.operations.remove(request.slot());
+                }
+                Some(Err(error))
+            }
+            Some(_) => None,
         }
-        Some(outcome)
     }
 }

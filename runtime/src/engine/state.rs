@@ -13,7 +13,7 @@ use super::context::Context;
 use super::drive::Sleepers;
 use super::fault::Faults;
 use super::message::{Arrivals, Limits, Peer, Posted};
-use super::operation::Operation;
+use super::operations::Operations;
 use super::window::Windows;
 
 pub(crate) struct State {
@@ -23,8 +23,7 @@ pub(crate) struct State {
     pub peers: Vec<Peer>,
     pub limits: Limits,
 
-    pub operations: Slab<Operation>,
-    pub serial: u32,
+    pub operations: Operations,
     /// How many operations are not done.
     pub pending: usize,
     pub posted: Posted,
@@ -64,8 +63,7 @@ impl State {
             cards,
             mesh,
             limits,
-            operations: Slab::with_capacity(32),
-            serial: 0,
+            operations: Operations::default(),
             pending: 0,
             posted: Posted::default(),
             arrivals: Arrivals::default(),

@@ -296,6 +296,10 @@ impl Connector {
         }
         // A peer that is stopped in a debugger reads nothing for long, but its kernel still answers keep-alives.
         socket.set_tcp_user_timeout(None)?;
+        if self.cards[peer as usize].host_key == self.cards[self.options.rank as usize].host_key {
+            // Loopback has no congestion, so an algorithm that paces its packets only costs time. Reno is always allowed.
+            let _ = socket.set_tcp_congestion(b"reno");
+        }
         let pause = self.options.host_timeout.clamp(KEEPALIVE_RANGE.0, KEEPALIVE_RANGE.1);
         socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(pause).with_interval(pause / 3).with_retries(4))?;
         Ok(Link::Tcp(Box::new(TcpLink::new(socket))))

@@ -51,7 +51,7 @@ struct Neighbour {
 }
 
 impl Neighbour {
-    #[inline]
+    #[inline(always)]
     fn notify(&self, news: u32) {
         if self.pool.sleep_flag().claim(news) {
             self.ring_bell();

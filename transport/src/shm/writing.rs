@@ -101,7 +101,11 @@ impl ShmLink {
         if !self.writing.ring.has_room() {
             return false;
         }
-        self.writing.ring.push(header, |body| source.copy_to(0, &mut body[..header.payload_len()]));
+        self.writing.ring.push(
+            header,
+            #[inline(always)]
+            |body| source.copy_to(0, &mut body[..header.payload_len()]),
+        );
         if more {
             self.writing.ring.prefetch();
         }

@@ -269,7 +269,8 @@ impl State {
                 Act::Send { to, from, same_as } => {
                     let envelope = Envelope { key: run.key(to), signature: run.signature_of(from) };
                     let shared_as = same_as.map_or(0, |first| run.first_name + u64::from(first));
-                    let (hints, from) = (Hints { shared_as, busy: run.program.is_two_way }, run.buffer(from));
+                    let hints = Hints::new(run.buffers[from.buffer as usize].len(), run.program.is_two_way, shared_as);
+                    let from = run.buffer(from);
                     let more = waits || self.in_burst(to);
                     let manner = Manner { offer_from: self.limits.eager_in_collective, more, hints, owner };
                     if self.send(envelope, &from, manner) != Request::COMPLETE {
@@ -279,7 +280,7 @@ impl State {
                 Act::Receive { from, into, .. } => {
                     run.in_flight.push_back(step);
                     let (key, inbound) = (run.key(from), Inbound::new(run.buffer(into), 0, None));
-                    self.receive(key, inbound, owner);
+                    self.receive(key, || inbound, owner);
                 }
                 ref act => run.operands().compute(act),
             }

@@ -2,6 +2,7 @@
 
 use std::io::IoSlice;
 use std::mem::MaybeUninit;
+use std::num::NonZeroU64;
 use std::{ptr, slice};
 
 use ringmesh_datatypes::{Basic, Datatype, Signature};
@@ -22,8 +23,32 @@ pub struct Buffer {
     len: usize,
     /// Kept only where the layout or the signature needs it, so plain buffers touch no reference count.
     datatype: Option<Datatype>,
-    basic: Option<Basic>,
-    scattered: bool,
+    form: Form,
+}
+
+/// The type of all entries, if they have one, and whether they are scattered. One whole word, since a buffer is often
+/// moved just after it was made, and a load that spans narrower stores has to wait for them.
+#[derive(Clone, Copy)]
+struct Form(NonZeroU64);
+
+impl Form {
+    const MIXED: u8 = u8::MAX;
+
+    #[inline(always)]
+    const fn new(basic: Option<Basic>, scattered: bool) -> Self {
+        let code = if let Some(basic) = basic { basic as u8 } else { Self::MIXED };
+        Self(NonZeroU64::MIN.saturating_add(code as u64 | (scattered as u64) << 8))
+    }
+
+    #[inline(always)]
+    fn basic(self) -> Option<Basic> {
+        Basic::from_code((self.0.get() - 1) as u8)
+    }
+
+    #[inline(always)]
+    fn is_scattered(self) -> bool {
+        self.0.get() > 1 << 8
+    }
 }
 
 // SAFETY: the constructors' contract holds for every thread.
@@ -33,14 +58,8 @@ unsafe impl Sync for Buffer {}
 
 impl Buffer {
     /// No memory at all.
-    pub const EMPTY: Self = Self {
-        base: ptr::dangling_mut(),
-        start: 0,
-        len: 0,
-        datatype: None,
-        basic: Some(Basic::Byte),
-        scattered: false,
-    };
+    pub const EMPTY: Self =
+        Self { base: ptr::dangling_mut(), start: 0, len: 0, datatype: None, form: Form::new(Some(Basic::Byte), false) };
 
     /// `count` elements of a basic type.
     ///
@@ -49,7 +68,7 @@ impl Buffer {
     #[inline]
     pub unsafe fn of(base: *const u8, count: usize, basic: Basic) -> Self {
         let base = if count == 0 { ptr::dangling_mut() } else { base.cast_mut() };
-        Self { base, start: 0, len: count * basic.size(), datatype: None, basic: Some(basic), scattered: false }
+        Self { base, start: 0, len: count * basic.size(), datatype: None, form: Form::new(Some(basic), false) }
     }
 
     /// `count` elements of any type.
@@ -69,8 +88,7 @@ impl Buffer {
             start: 0,
             len,
             datatype: (offset.is_none() || basic.is_none()).then(|| datatype.clone()),
-            basic,
-            scattered: offset.is_none(),
+            form: Form::new(basic, offset.is_none()),
         }
     }
 
@@ -99,7 +117,7 @@ impl Buffer {
 
     /// The length in words, for an error.
     pub(crate) fn describe(&self) -> String {
-        match self.basic {
+        match self.form.basic() {
             Some(Basic::Byte) | None => format!("{} bytes", self.len),
             Some(basic) => format!("{} elements of {}", self.len / basic.size(), basic.name()),
         }
@@ -109,14 +127,14 @@ impl Buffer {
     #[inline]
     pub(crate) fn signature(&self, len: usize) -> Signature {
         match &self.datatype {
-            Some(datatype) if self.basic.is_none() => datatype.signature(len / datatype.size()),
-            _ => Signature { basic: self.basic, hash: 0 },
+            Some(datatype) if self.form.basic().is_none() => datatype.signature(len / datatype.size()),
+            _ => Signature { basic: self.form.basic(), hash: 0 },
         }
     }
 
     #[inline]
     pub(crate) fn view(&self) -> View<'_> {
-        let layout = if self.scattered { self.datatype.as_ref() } else { None };
+        let layout = if self.form.is_scattered() { self.datatype.as_ref() } else { None };
         View { base: self.base, start: self.start, len: self.len, layout }
     }
 }

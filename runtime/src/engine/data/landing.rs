@@ -63,7 +63,11 @@ impl Sink for Landing<'_> {
         let Some(fold) = &self.fold else {
             if let Some(room) = self.into.len().checked_sub(offset) {
                 let bytes = &bytes[..room.min(bytes.len())];
-                if self.past_caches { self.into.write_past_caches(offset, bytes) } else { self.into.write(offset, bytes) }
+                if self.past_caches {
+                    self.into.write_past_caches(offset, bytes)
+                } else {
+                    self.into.write(offset, bytes)
+                }
             }
             return;
         };

@@ -12,3 +12,4 @@ pub(crate) use landing::{Copying, Discard, Fold, Folded, Landing, divide};
 pub use reducer::{CustomOp, Reducer};
 pub(crate) use reducer::{WIDE, average, convert};
 pub(crate) use scratch::Scratch;
+pub(crate) use streaming::{BEYOND_CACHE, streaming_pays};

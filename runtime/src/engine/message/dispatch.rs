@@ -63,12 +63,14 @@ impl State {
                     }
                 }
             };
-            let len = incoming.header.payload_len();
+            let (len, expecting) = (incoming.header.payload_len(), self.peers[from as usize].expecting);
             let whole = match &mut incoming.destination {
-                Destination::Receive(request) => match self.operations[request.slot()].landing(&self.executor) {
-                    Some(mut landing) => self.mesh.read(from, len, &mut landing),
-                    None => unreachable!("a receive ended in the middle of a frame"),
-                },
+                Destination::Receive(request) => {
+                    match self.operations[request.slot()].landing(&self.executor, expecting) {
+                        Some(mut landing) => self.mesh.read(from, len, &mut landing),
+                        None => unreachable!("a receive ended in the middle of a frame"),
+                    }
+                }
                 Destination::Arrival(slot) => {
                     self.mesh.read(from, len, &mut Append(&mut self.arrivals.all[*slot].bytes))
                 }

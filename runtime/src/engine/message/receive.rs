@@ -4,30 +4,36 @@ use ringmesh_transport::Sink;
 
 use super::{Destination, Key, kind};
 use crate::engine::collective::{Executor, Signature};
-use crate::engine::data::Landing;
+use crate::engine::data::{BEYOND_CACHE, Landing, streaming_pays};
 use crate::engine::operation::{Body, Inbound, Operation, Owner};
 use crate::engine::state::State;
 use crate::engine::{Request, Status};
 
 impl Operation {
-    /// Where the payload of this receive goes.
+    /// Where the payload of this receive goes. `siblings` is how many like it are pending.
     #[inline]
-    pub(super) fn landing<'a>(&'a mut self, executor: &'a Executor) -> Option<Landing<'a>> {
+    pub(super) fn landing<'a>(&'a mut self, executor: &'a Executor, siblings: u32) -> Option<Landing<'a>> {
         let Body::Receive(inbound) = &mut self.body else { return None };
         let (fold, footprint) = match self.owner {
             Owner::Step { run, step } => (executor.fold(run, step), executor.footprint(run, step)),
-            _ => (None, inbound.status.bytes),
+            _ => (None, inbound.status.bytes.saturating_mul(siblings as usize)),
         };
-        let past_caches = footprint >= ringmesh_bootstrap::knob!("NT", 2048) << 10;
-        Some(Landing { into: inbound.into.view(), fold, past_caches, received: &mut inbound.received, held: &mut inbound.held })
+        let past_caches = footprint >= BEYOND_CACHE && streaming_pays(footprint);
+        Some(Landing {
+            into: inbound.into.view(),
+            fold,
+            past_caches,
+            received: &mut inbound.received,
+            held: &mut inbound.held,
+        })
     }
 }
 
 impl State {
     /// Posts a receive for the messages that `key` admits.
     #[inline(always)]
-    pub fn receive(&mut self, key: Key, inbound: Inbound, owner: Owner) -> Request {
-        let request = self.begin(key, owner, Body::Receive(inbound));
+    pub fn receive(&mut self, key: Key, inbound: impl FnOnce() -> Inbound, owner: Owner) -> Request {
+        let request = self.begin_with(key, owner, || Body::Receive(inbound()));
         let early = if self.arrivals.unmatched.is_empty() { None } else { self.arrivals.unmatched.find(key, true) };
         match early {
             Some(slot) => self.receive_arrival(request, slot),
@@ -45,7 +51,7 @@ impl State {
             _ if !agrees => {}
             Some(offer) => self.signal(arrival.key.peer, kind::ACCEPT, [offer, request.0]),
             None => {
-                if let Some(mut landing) = self.operations[request.slot()].landing(&self.executor) {
+                if let Some(mut landing) = self.operations[request.slot()].landing(&self.executor, 1) {
                     landing.put(&arrival.bytes);
                 }
                 self.finish_if_whole(request);

@@ -4,15 +4,13 @@ use ringmesh_transport::Header;
 
 use super::{ENVELOPE_COST, Key, kind};
 use crate::engine::collective::Signature;
-use crate::engine::data::{Payload, View};
+use crate::engine::data::{BEYOND_CACHE, Payload, View};
 use crate::engine::operation::{Body, Outbound, Owner};
 use crate::engine::state::State;
 use crate::engine::{Buffer, Request, Status};
 
 /// An accepted message goes in frames of this size, so that answers to the peer's own offers can pass between them.
 const DATA_FRAME: usize = 1 << 20;
-/// A longer message does not fit a core's cache, and then two cores copy it faster than the receiver alone.
-const LEND_ONE_WAY_UP_TO: usize = 1536 << 10;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Envelope {
@@ -51,16 +49,22 @@ enum Content {
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Hints {
     /// Names the bytes if other peers get them too; else 0.
-    pub shared_as: u64,
-    /// This rank receives as much as it sends meanwhile.
-    pub busy: bool,
+    shared_as: u64,
+    /// Set if the receiver may fetch the bytes itself: whether this rank receives as much as it sends meanwhile.
+    lendable: Option<bool>,
 }
 
 impl Hints {
+    /// `footprint` is the length of all the data of which the message is a part. Data that does not fit a core's cache
+    /// is not lent: two cores then copy it faster than the receiver alone.
+    #[inline]
+    pub fn new(footprint: usize, busy: bool, shared_as: u64) -> Self {
+        Self { shared_as, lendable: (footprint < BEYOND_CACHE).then_some(busy) }
+    }
+
     #[inline]
     fn payload(self, from: &Buffer, offset: usize, len: usize) -> Payload<'_> {
-        let shared_as = (self.shared_as != 0).then_some((self.shared_as, offset));
-        let lendable = (self.busy || from.len() <= LEND_ONE_WAY_UP_TO).then_some(self.busy);
+        let (shared_as, lendable) = ((self.shared_as != 0).then_some((self.shared_as, offset)), self.lendable);
         Payload { bytes: from.view().slice(offset, len), shared_as, lendable }
     }
 }
