@@ -4,7 +4,7 @@ use crate::algorithms::{direct::AtOnce, pairwise::InTurn, sharded::Phases};
 use crate::build::{Builder, Goal, Task, Team};
 use crate::choice::Choice;
 use crate::choice::cost::{self, Job};
-use crate::{Action, Algorithm, InPlace, Kind, Place, Plan, Shape, Span, Topology, choice};
+use crate::{Algorithm, InPlace, Kind, Place, Plan, Shape, Span, Topology, choice};
 
 /// The steps of `rank` in one collective.
 ///
@@ -16,6 +16,9 @@ use crate::{Action, Algorithm, InPlace, Kind, Place, Plan, Shape, Span, Topology
 /// If `rank` or the root is not a rank of the topology.
 pub fn plan(shape: &Shape, topology: &Topology, rank: u32, forced: Option<Algorithm>) -> Plan {
     assert!(rank < topology.size() && shape.root < topology.size(), "no such rank");
+    if moves_to_front(shape, rank as usize * shape.count) {
+        return plan(&Shape { in_place: InPlace::No, ..*shape }, topology, rank, forced).into_front(shape.count);
+    }
     let job = Job::new(shape, topology);
     let Choice { row, job: cut, .. } = choice::choose(shape.kind, &job, forced);
     let team = Team::all(topology.ranks, rank);
@@ -24,7 +27,7 @@ pub fn plan(shape: &Shape, topology: &Topology, rank: u32, forced: Option<Algori
         builder.start_slab();
         (row.build)(&mut builder, team, task(shape, team.me, slab.start, slab.len()));
     }
-    builder.finish(row.algorithm, move_to_front(shape, team.me * shape.count, shape.count))
+    builder.finish(row.algorithm)
 }
 
 /// The steps of `rank` in a reduce-scatter whose block r has `counts[r]` elements. `shape.count` is not used.
@@ -36,6 +39,10 @@ pub fn reduce_scatter_uneven(shape: &Shape, counts: &[usize], rank: u32) -> Plan
     let team = Team::all(counts.len(), rank);
     let starts: Vec<usize> =
         counts.iter().scan(0, |next, count| Some(std::mem::replace(next, *next + count))).collect();
+    if moves_to_front(shape, starts[team.me]) {
+        return reduce_scatter_uneven(&Shape { in_place: InPlace::No, ..*shape }, counts, rank)
+            .into_front(counts[team.me]);
+    }
     let longest = Shape { count: counts.iter().copied().max().unwrap_or(0), ..*shape };
     let job = Job::flat(&longest, team.size, cost::SHARED_MEMORY);
     let Choice { row, job: cut, .. } =
@@ -52,7 +59,7 @@ pub fn reduce_scatter_uneven(shape: &Shape, counts: &[usize], rank: u32) -> Plan
         builder.start_slab();
         reduce(&mut builder, team, &block, Goal { span, last: true });
     }
-    builder.finish(row.algorithm, move_to_front(shape, starts[team.me], counts[team.me]))
+    builder.finish(row.algorithm)
 }
 
 fn source_place(shape: &Shape) -> Place {
@@ -77,8 +84,7 @@ fn task(shape: &Shape, me: usize, start: usize, len: usize) -> Task {
     Task { source, target, stride: shape.count, root: shape.root as usize, last: true }
 }
 
-fn move_to_front(shape: &Shape, start: usize, len: usize) -> Option<Action> {
-    let into = Span { place: Place::Output, start: 0, len };
-    let moves = shape.kind == Kind::ReduceScatter && shape.in_place == InPlace::AtFront && start > 0 && len > 0;
-    moves.then_some(Action::Copy { from: into.shifted(start), into })
+/// Whether the result of a block at `start` goes to another place in the same buffer.
+fn moves_to_front(shape: &Shape, start: usize) -> bool {
+    shape.kind == Kind::ReduceScatter && shape.in_place == InPlace::AtFront && start > 0
 }

@@ -53,7 +53,7 @@ pub enum InPlace {
     /// There is no input: all is in the output, a rank's own block at its own position. The root of a scatter has no
     /// output instead.
     Yes,
-    /// As `Yes`, but the result of a reduce-scatter goes to the start of the buffer.
+    /// As `Yes`, but the result of a reduce-scatter goes to the start of the buffer. Nothing else in it changes.
     AtFront,
 }
 

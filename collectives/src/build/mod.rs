@@ -169,11 +169,11 @@ impl<'a> Builder<'a> {
         self.entries.push(Entry { slab: self.slabs - 1, round: self.round, action });
     }
 
-    /// Interleaves the slabs, puts `epilogue` behind them and works out what each step waits for.
-    pub fn finish(self, algorithm: Algorithm, epilogue: Option<Action>) -> Plan {
+    /// Interleaves the slabs and works out what each step waits for.
+    pub fn finish(self, algorithm: Algorithm) -> Plan {
         let lanes = self.job.link.slabs_in_flight.min(self.slabs);
         let timed = order::interleave(self.entries, self.round + 1, lanes, self.most);
-        let steps = order::with_waits(timed.chain(epilogue.map(|action| (usize::MAX, action))), self.barrier);
+        let steps = order::with_waits(timed, self.barrier);
         Plan { steps, scratch: self.most.scratch * lanes, wide: self.most.wide * lanes, algorithm }
     }
 }

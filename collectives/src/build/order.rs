@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use super::{Entry, Memory};
-use crate::{Action, Place, Span, Step};
+use crate::{Action, Place, Plan, Span, Step};
 
 /// How many ticks may be under way when nothing else makes a step wait. It bounds what the executor has to track.
 const TICKS_UNDER_WAY: usize = 4;
@@ -34,6 +34,29 @@ pub(super) fn interleave(
         }
         (tick(&entry), entry.action)
     })
+}
+
+impl Plan {
+    /// Makes a plan with two buffers work on one: its result of `len` elements is collected aside, and goes to the
+    /// front last. The rest of the buffer keeps its values, which programs rely on.
+    pub(crate) fn into_front(mut self, len: usize) -> Plan {
+        let aside = Span { place: Place::Scratch, start: self.scratch, len };
+        for step in &mut self.steps {
+            let (read, written) = spans(&mut step.action);
+            for span in read.into_iter().chain([written]).flatten() {
+                match span.place {
+                    Place::Input => span.place = Place::Output,
+                    Place::Output => *span = Span { start: aside.start + span.start, len: span.len, ..aside },
+                    Place::Scratch | Place::Wide => {}
+                }
+            }
+        }
+        if len > 0 {
+            let action = Action::Copy { from: aside, into: Span { place: Place::Output, start: 0, len } };
+            self.steps.push(Step { action, after: self.steps.len() as u32 });
+        }
+        Plan { scratch: self.scratch + len, ..self }
+    }
 }
 
 /// What an action only reads, and what it writes.

@@ -74,7 +74,8 @@ impl<K: Kind> Handle<K> {
 
 impl<K> fmt::Display for Handle<K> {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        match HANDLE_NAMES.iter().find(|(value, _)| *value == self.0) {
+        // Of two synonyms the table lists the older last, and that is the name that the standard gives the object.
+        match HANDLE_NAMES.iter().rfind(|(value, _)| *value == self.0) {
             Some((_, name)) => formatter.write_str(name),
             None => write!(formatter, "{:#x}", self.0),
         }

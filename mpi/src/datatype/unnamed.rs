@@ -3,9 +3,6 @@
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
-use ringmesh_collectives::{Kernel, Op};
-use ringmesh_datatypes::Basic;
-
 use super::decode::Recipe;
 use super::named::{self, Element};
 use super::{Description, TYPES, Type, get};
@@ -84,9 +81,10 @@ pub fn type_match_size(class: i32, size: i32, datatype: Out<DatatypeHandle>) -> 
     Ok(())
 }
 
-/// The pair for `MPI_MINLOC` and `MPI_MAXLOC`, or `MPI_DATATYPE_NULL` if they cannot use these types.
+/// The named pair of these types. The standard lets a library have no others.
 pub fn type_get_value_index(value: DatatypeHandle, index: DatatypeHandle, pair: Out<DatatypeHandle>) -> Result<()> {
-    let recipe = Recipe::new(COMBINER_VALUE_INDEX, Width::Int).of(&*get(value)?).of(&*get(index)?);
+    get(value)?;
+    get(index)?;
     pair.set(match (value, index) {
         (SHORT, INT) => SHORT_INT,
         (INT, INT) => TWO_INT,
@@ -95,17 +93,7 @@ pub fn type_get_value_index(value: DatatypeHandle, index: DatatypeHandle, pair: 
         (DOUBLE, INT) => DOUBLE_INT,
         (LONG_DOUBLE, INT) => LONG_DOUBLE_INT,
         (INTEGER, INTEGER) => TWO_INTEGER,
-        _ => match usable_pair(value, index) {
-            Some(element) => return permanent([value, index].map(|part| part.value() as i32), element, recipe, pair),
-            None => DATATYPE_NULL,
-        },
+        _ => DATATYPE_NULL,
     });
     Ok(())
-}
-
-fn usable_pair(value: DatatypeHandle, index: DatatypeHandle) -> Option<Element> {
-    use Basic::*;
-    let (value, index) = (named::scalar(value)?, named::scalar(index)?);
-    Kernel::located(Op::MinLocation, value.arithmetic?, index.arithmetic?)?;
-    matches!(index.basic, I8 | U8 | I16 | U16 | I32 | U32 | I64 | U64).then_some(Element::Pair(value, index))
 }

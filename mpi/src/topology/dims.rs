@@ -1,5 +1,7 @@
 //! `MPI_Dims_create`: the most even grid for a number of processes.
 
+use std::cmp::Reverse;
+
 use crate::abi::*;
 use crate::errors::{Result, ensure, natural};
 
@@ -18,7 +20,9 @@ impl Search {
     fn extend(&mut self, rest: u64, count: usize) {
         let spread = |factors: &[u64]| factors[0] - factors[factors.len() - 1];
         if count == 0 {
-            if self.best.as_deref().is_none_or(|best| spread(&self.chosen) < spread(best)) {
+            // Of two with the same spread, the one with the larger factors is the more even.
+            let rating = |factors: &[u64]| (spread(factors), Reverse(factors[0]));
+            if self.best.as_deref().is_none_or(|best| rating(&self.chosen) < rating(best)) {
                 self.best = Some(self.chosen.clone());
             }
             return;
@@ -30,8 +34,8 @@ impl Search {
                 continue;
             }
             self.chosen.push(factor);
-            // To beat the best so far, all later factors must be at least this large.
-            let least = self.best.as_deref().map_or(0, |best| (self.chosen[0] + 1).saturating_sub(spread(best)));
+            // To match the best so far, all later factors must be at least this large.
+            let least = self.best.as_deref().map_or(0, |best| self.chosen[0].saturating_sub(spread(best)));
             if least.saturating_pow(count as u32 - 1) <= rest / factor {
                 self.extend(rest / factor, count - 1);
             }
@@ -77,7 +81,8 @@ mod tests {
     #[test]
     fn grids_are_as_even_as_possible() {
         assert_eq!(factorize(72, 2), [9, 8]);
-        assert_eq!(factorize(360, 3), [9, 8, 5]);
+        assert_eq!(factorize(360, 3), [10, 6, 6]);
+        assert_eq!(factorize(5040, 3), [21, 16, 15]);
         assert_eq!(factorize(7, 3), [7, 1, 1]);
         assert!(factorize(1, 0).is_empty());
         assert_eq!(factorize(1 << 30, 40), [[2; 30].as_slice(), &[1; 10]].concat());

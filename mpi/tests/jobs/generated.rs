@@ -2,7 +2,9 @@
 
 use std::{env, fs};
 
-use crate::harness::{Program, repository};
+use ringmesh_tests::{Finish, repository};
+
+use crate::from_source;
 
 const HEADER: &str = include_str!(concat!(env!("OUT_DIR"), "/mpi.h"));
 const COVERAGE: &str = include_str!(concat!(env!("OUT_DIR"), "/mpi-coverage.md"));
@@ -27,6 +29,5 @@ fn every_function_of_the_header_links() {
         "#include <mpi.h>\nvoid *volatile all[] = {{{}}};\nint main(void) {{ return !all[0]; }}\n",
         names.join(", ")
     );
-    let job = Program::from_source("every_function", &source).run(1, "auto", &[]);
-    assert_eq!(job.status, Some(0), "{job}");
+    from_source("mpi_every_function", &source).alone().finish().success();
 }

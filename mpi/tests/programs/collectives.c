@@ -97,6 +97,7 @@ static void uneven_blocks_go_out_and_come_back(void) {
     for (int i = 0; i < LENGTH(all); i++) all[i] = i;
     MPI_Reduce_scatter(MPI_IN_PLACE, all, counts, MPI_INT, MPI_SUM, WORLD);
     for (int i = 0; i < rank; i++) CHECK(all[i] == size * (rank * (rank - 1) / 2 + i));
+    for (int i = rank; i < LENGTH(all); i++) CHECK(all[i] == i);
 }
 
 static void persistent_collectives_start_in_any_order(void) {

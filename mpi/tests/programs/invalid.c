@@ -100,6 +100,7 @@ static void missing_functions_name_themselves(void) {
     MPI_File file;
     MPI_Session session;
     char port[MPI_MAX_PORT_NAME];
+    MPI_File_set_errhandler(MPI_FILE_NULL, MPI_ERRORS_RETURN);
     FAILS(MPI_ERR_UNSUPPORTED_OPERATION, "provide", MPI_File_open, WORLD, "f", MPI_MODE_RDONLY, MPI_INFO_NULL, &file);
     FAILS(MPI_ERR_UNSUPPORTED_OPERATION, "provide", MPI_Session_init, MPI_INFO_NULL, MPI_ERRORS_RETURN, &session);
     FAILS(MPI_ERR_UNSUPPORTED_OPERATION, "provide", MPI_Open_port, MPI_INFO_NULL, port);

@@ -57,7 +57,6 @@ impl Memory {
         let result_start = if kind == Kind::ReduceScatter && in_place == InPlace::Yes { own } else { 0 };
         let writable = match kind {
             Kind::Broadcast if rank == root => 0..0,
-            Kind::ReduceScatter if in_place == InPlace::AtFront => 0..total,
             _ => result_start..result_start + wanted.len(),
         };
         let wide = vec![None; if call.shape.widens { plan.wide } else { 0 }];
