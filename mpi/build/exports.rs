@@ -47,7 +47,11 @@ fn body(function: &Function) -> String {
         let target = last.as_deref().unwrap_or("StatusOut::IGNORED");
         arguments.push(format!("Form {{ call: {call}, mode: Mode::{mode}({target}) }}"));
     }
-    let invocation = format!("{implementation}({})", arguments.join(", "));
+    let arguments = arguments.join(", ");
+    let mut invocation = format!("{implementation}({arguments})");
+    if let Some(shortcut) = &function.shortcut {
+        invocation = format!("match {shortcut}({arguments}) {{ Some(outcome) => outcome, None => {invocation} }}");
+    }
     if function.returns.is_some() { invocation } else { format!("guarded({name:?}, {blame}, move || {invocation})") }
 }
 

@@ -25,4 +25,5 @@ mod p2p;
 mod request;
 mod rma;
 mod scratch;
+mod shortcut;
 mod topology;

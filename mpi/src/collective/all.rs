@@ -11,7 +11,7 @@ use crate::errors::Result;
 use crate::objects::Ref;
 use crate::request::Form;
 
-#[inline(always)]
+#[inline(never)]
 pub fn barrier(comm: CommHandle, form: Form) -> Result<()> {
     launch(&comm::get(comm)?, Collective::Barrier, form)
 }

@@ -21,19 +21,13 @@ use crate::objects::Ref;
 use crate::request::{Activity, Form, Mode};
 
 /// Runs, starts or prepares a collective.
-#[inline(always)]
 fn launch(comm: &Ref<Communicator>, collective: Collective, form: Form) -> Result<()> {
     match form.mode {
         Mode::Blocking(_) => Ok(comm.engine.run(form.call, &collective)?),
-        _ => launch_later(comm, collective, form),
-    }
-}
-
-#[inline(never)]
-fn launch_later(comm: &Ref<Communicator>, collective: Collective, form: Form) -> Result<()> {
-    match form.mode {
+        Mode::Immediate(_) => {
+            form.follow(Activity::Transfer(comm.engine.start(form.call, &collective)?), comm.origin())
+        }
         Mode::Persistent(_) => Staged::new(collective).launch(comm, form),
-        _ => form.follow(Activity::Transfer(comm.engine.start(form.call, &collective)?), comm.origin()),
     }
 }
 
@@ -61,13 +55,11 @@ fn without_own(comm: &Communicator, mut transfers: Transfers) -> Transfers {
 }
 
 /// Whether the call is in place. Between two groups it cannot be, and the address is then refused as a buffer.
-#[inline(always)]
 fn in_place(comm: &Communicator, address: Address) -> bool {
     address.is_in_place() && !comm.is_inter()
 }
 
 /// The buffer, unless the call is in place.
-#[inline(always)]
 fn unless_in_place(
     comm: &Communicator,
     address: Address,
@@ -88,7 +80,6 @@ enum Role {
 }
 
 impl Role {
-    #[inline(always)]
     fn new(comm: &Communicator, root: i32) -> Result<Role> {
         Ok(match root {
             ROOT if comm.is_inter() => Role::Root,

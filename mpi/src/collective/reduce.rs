@@ -12,7 +12,6 @@ use crate::request::Form;
 use crate::{datatype, op};
 
 /// The input beside an output at `receive`. The standard forbids the two to be the same, but its meaning is clear.
-#[inline(always)]
 fn input(
     comm: &Communicator,
     send: Address,
@@ -32,7 +31,7 @@ fn reduce_remote(comm: &Communicator, sends: Transfers, output: &Buffer, reducer
     Collective::Exchange { sends, receives: for_all_peers(comm, output), reducer: Some(reducer) }
 }
 
-#[inline(always)]
+#[inline(never)]
 pub fn allreduce(
     send: Address,
     receive: Address,

@@ -9,7 +9,7 @@ use crate::comm::{self, Communicator};
 use crate::errors::Result;
 use crate::request::Form;
 
-#[inline(always)]
+#[inline(never)]
 pub fn bcast(
     address: Address,
     count: i64,

@@ -16,7 +16,7 @@ use ringmesh::engine::{Comm, Engine};
 
 use crate::abi::*;
 use crate::attributes::Attributes;
-use crate::environment::lifecycle::ensure_running;
+use crate::environment::lifecycle::{ensure_running, is_running};
 use crate::errors::handler::{Handler, HandlerSlot};
 use crate::errors::{Blame, Result, ensure, index};
 use crate::info::Info;
@@ -39,6 +39,12 @@ pub struct Side {
 impl Side {
     pub fn ranks(self) -> Range<u32> {
         self.first..self.first + self.len
+    }
+
+    /// The engine's rank of a member, if there is such a one.
+    #[inline(always)]
+    pub fn find(self, rank: i32) -> Option<u32> {
+        ((rank as u32) < self.len).then(|| self.first + rank as u32)
     }
 
     /// The engine's rank for an argument that names a member.
@@ -150,11 +156,16 @@ pub fn create_predefined(engine: &Engine) {
     });
 }
 
+/// The communicator, if the handle is valid and MPI is running.
 #[inline(always)]
-pub fn get(handle: CommHandle) -> Result<Ref<Communicator>> {
-    ensure_running()?;
-    match PREDEFINED.get().and_then(|both| both.get(handle.value().wrapping_sub(COMM_WORLD.value()))) {
-        Some(comm) => Ok(Ref::predefined(comm)),
-        None => COMMUNICATORS.get(handle),
+pub fn find(handle: CommHandle) -> Option<Ref<Communicator>> {
+    let predefined = PREDEFINED.get().filter(|_| is_running())?;
+    match predefined.get(handle.value().wrapping_sub(COMM_WORLD.value())) {
+        Some(comm) => Some(Ref::predefined(comm)),
+        None => COMMUNICATORS.find(handle),
     }
+}
+
+pub fn get(handle: CommHandle) -> Result<Ref<Communicator>> {
+    find(handle).ok_or_else(|| ensure_running().err().unwrap_or_else(|| handle.invalid()))
 }

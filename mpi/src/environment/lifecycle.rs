@@ -28,12 +28,16 @@ unsafe extern "C" {
     fn __fbufsize(stream: *mut libc::FILE) -> usize;
 }
 
-/// Fails unless MPI has been initialized and not yet finalized.
+/// Whether MPI has been initialized and not yet finalized.
+#[inline(always)]
+pub fn is_running() -> bool {
+    // Acquire pairs with the Release in `start`, which publishes the engine.
+    PHASE.load(Ordering::Acquire) == RUNNING
+}
+
 #[inline(always)]
 pub fn ensure_running() -> Result<()> {
-    // Acquire pairs with the Release in `start`, which publishes the predefined communicators.
-    let phase = PHASE.load(Ordering::Acquire);
-    if phase == RUNNING { Ok(()) } else { Err(not_running(phase)) }
+    if is_running() { Ok(()) } else { Err(not_running(PHASE.load(Ordering::Relaxed))) }
 }
 
 #[cold]

@@ -95,8 +95,12 @@ pub fn ensure(holds: bool, class: i32, message: impl FnOnce() -> String) -> Resu
 /// An argument that must not be negative.
 #[inline(always)]
 pub fn natural(value: impl Into<i64>, class: i32, name: impl Display) -> Result<usize> {
+    #[cold]
+    fn negative(value: i64, class: i32, name: impl Display) -> Error {
+        Error::new(class, format!("{name} is {value}, but must not be negative"))
+    }
     let value = value.into();
-    usize::try_from(value).map_err(|_| Error::new(class, format!("{name} is {value}, but must not be negative")))
+    if value >= 0 { Ok(value as usize) } else { Err(negative(value, class, name)) }
 }
 
 /// An argument that must be from 0 to `len - 1`.

@@ -4,7 +4,7 @@ use std::cell::UnsafeCell;
 use std::mem::ManuallyDrop;
 use std::ops::Deref;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 
 use super::{Slots, lock};
 use crate::abi::{Handle, Kind};
@@ -36,15 +36,22 @@ impl<K: Kind, T> Table<K, T> {
     }
 
     #[inline(always)]
-    fn take_turn(&self) -> Option<MutexGuard<'_, ()>> {
-        THREADED.load(Ordering::Relaxed).then(|| lock(&self.turn))
+    fn in_turn<R>(&self, action: impl FnOnce() -> R) -> R {
+        if THREADED.load(Ordering::Relaxed) {
+            let _turn = lock(&self.turn);
+            action()
+        } else {
+            action()
+        }
     }
 
     #[inline(always)]
     pub fn read<R>(&self, action: impl FnOnce(&Slots<K, T>) -> R) -> R {
-        let _turn = self.take_turn();
         // SAFETY: no other thread is here, and `action` does not come back here.
-        action(unsafe { &*self.slots.get() })
+        self.in_turn(
+            #[inline(always)]
+            || action(unsafe { &*self.slots.get() }),
+        )
     }
 
     /// Whether no other thread can use a handle while this one is in a call.
@@ -55,9 +62,11 @@ impl<K: Kind, T> Table<K, T> {
 
     #[inline(always)]
     pub fn write<R>(&self, action: impl FnOnce(&mut Slots<K, T>) -> R) -> R {
-        let _turn = self.take_turn();
         // SAFETY: as in `read`.
-        action(unsafe { &mut *self.slots.get() })
+        self.in_turn(
+            #[inline(always)]
+            || action(unsafe { &mut *self.slots.get() }),
+        )
     }
 }
 
@@ -71,12 +80,23 @@ impl<K: Kind, T> Objects<K, T> {
 
     /// The object, for the length of this call.
     #[inline(always)]
+    pub fn find(&self, handle: Handle<K>) -> Option<Ref<T>> {
+        if THREADED.load(Ordering::Relaxed) {
+            return self.find_counted(handle);
+        }
+        // SAFETY: there is one caller.
+        unsafe { &*self.slots.get() }.find(handle).map(Ref::uncounted)
+    }
+
+    /// Another thread may free the handle while this one waits in its call.
+    #[inline(never)]
+    fn find_counted(&self, handle: Handle<K>) -> Option<Ref<T>> {
+        self.read(|slots| slots.find(handle).cloned()).map(Ref::counted)
+    }
+
+    #[inline(always)]
     pub fn get(&self, handle: Handle<K>) -> Result<Ref<T>> {
-        self.read(|slots| {
-            let object = slots.get(handle)?;
-            // Another thread may free the handle while this one waits in its call.
-            Ok(if THREADED.load(Ordering::Relaxed) { Ref::counted(object.clone()) } else { Ref::uncounted(object) })
-        })
+        self.find(handle).ok_or_else(|| handle.invalid())
     }
 
     pub fn remove(&self, handle: Handle<K>) -> Result<Arc<T>> {
@@ -126,7 +146,13 @@ impl<T> Drop for Ref<T> {
     fn drop(&mut self) {
         if self.counted {
             // SAFETY: this reference owns a count, and is not used again.
-            unsafe { ManuallyDrop::drop(&mut self.object) }
+            release(unsafe { ManuallyDrop::take(&mut self.object) });
         }
     }
+}
+
+/// Out of line and by value, so that a reference needs no place on the stack.
+#[inline(never)]
+fn release<T>(object: Arc<T>) {
+    drop(object);
 }

@@ -4,6 +4,7 @@
 //! reused, so a freed handle stays invalid until its slot has been used 16 more times.
 
 use std::marker::PhantomData;
+use std::mem::ManuallyDrop;
 use std::ops::Range;
 
 use crate::abi::{ERR_NO_MEM, Handle, Kind};
@@ -60,11 +61,14 @@ impl<K: Kind, T> Slots<K, T> {
     }
 
     #[inline(always)]
+    pub fn find(&self, handle: Handle<K>) -> Option<&T> {
+        let slot = self.slots.get(handle.value() & INDEX_MASK as usize)?;
+        slot.value.as_ref().filter(|_| slot.handle as usize == handle.value())
+    }
+
+    #[inline(always)]
     pub fn get(&self, handle: Handle<K>) -> Result<&T> {
-        let slot = self.slots.get(handle.value() & INDEX_MASK as usize);
-        slot.filter(|slot| slot.handle as usize == handle.value())
-            .and_then(|slot| slot.value.as_ref())
-            .ok_or_else(|| handle.invalid())
+        self.find(handle).ok_or_else(|| handle.invalid())
     }
 
     #[inline(always)]
@@ -78,13 +82,18 @@ impl<K: Kind, T> Slots<K, T> {
     }
 
     #[inline(always)]
-    pub fn remove(&mut self, handle: Handle<K>) -> Result<T> {
-        let slot = self.slot_mut(handle).ok_or_else(|| handle.invalid())?;
-        let value = slot.value.take().ok_or_else(|| handle.invalid())?;
-        let old = slot.handle;
+    pub fn take(&mut self, handle: Handle<K>) -> Option<T> {
+        let slot = self.slot_mut(handle)?;
+        let (value, old) = (slot.value.take()?, slot.handle);
         slot.handle = old & !GENERATION_MASK | (old + (1 << INDEX_BITS)) & GENERATION_MASK;
+        // Growing the list may unwind, and guarding the value against that would cost the fast path a copy of it.
+        let value = ManuallyDrop::new(value);
         self.vacant.push(old & INDEX_MASK);
-        Ok(value)
+        Some(ManuallyDrop::into_inner(value))
+    }
+
+    pub fn remove(&mut self, handle: Handle<K>) -> Result<T> {
+        self.take(handle).ok_or_else(|| handle.invalid())
     }
 }
 

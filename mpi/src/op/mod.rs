@@ -2,10 +2,11 @@
 
 mod custom;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use ringmesh::engine::Reducer;
 use ringmesh_collectives::{Kernel, Op};
+use ringmesh_datatypes::Basic;
 
 use self::custom::{Applied, Function};
 use crate::abi::callback::Combine;
@@ -18,7 +19,7 @@ use crate::objects::Objects;
 static FUNCTIONS: Objects<OpKind, Function> = Objects::new();
 
 /// `None` also for `MPI_REPLACE` and `MPI_NO_OP`, which only windows know.
-#[inline(always)]
+#[inline]
 pub fn builtin(op: OpHandle) -> Option<Op> {
     Some(match op {
         SUM => Op::Sum,
@@ -42,7 +43,6 @@ fn is_predefined(op: OpHandle) -> bool {
 }
 
 /// The loop that applies a predefined operation to packed elements, if it is defined for them.
-#[inline(always)]
 pub fn kernel(op: Op, element: Element) -> Option<Kernel> {
     match element {
         Element::Scalar(scalar) => Kernel::new(op, scalar.arithmetic?),
@@ -50,13 +50,21 @@ pub fn kernel(op: Op, element: Element) -> Option<Kernel> {
     }
 }
 
-/// How a collective combines elements of `datatype` by `op`.
+/// [`kernel`] for a named scalar, worked out once for each pair: that costs as much as a small reduction.
 #[inline(always)]
+pub fn scalar_kernel(op: OpHandle, datatype: DatatypeHandle) -> Option<&'static Kernel> {
+    /// The ABI numbers the operations within this many from `MPI_OP_NULL`, and there are no more basic types.
+    const RANGE: usize = 32;
+    static ROWS: [OnceLock<Box<[Option<Kernel>; RANGE]>>; RANGE] = [const { OnceLock::new() }; RANGE];
+    let row = ROWS.get(op.value().wrapping_sub(OP_NULL.value()))?.get_or_init(move || {
+        Box::new(std::array::from_fn(|code| Kernel::new(builtin(op)?, Basic::from_code(code as u8)?)))
+    });
+    row.get(named::scalar(datatype)?.arithmetic? as usize)?.as_ref()
+}
+
+/// How a collective combines elements of `datatype` by `op`.
 pub fn reducer(op: OpHandle, datatype: DatatypeHandle) -> Result<Reducer> {
-    match builtin(op).zip(named::scalar(datatype)).and_then(|(op, scalar)| kernel(op, Element::Scalar(scalar))) {
-        Some(kernel) => Ok(Reducer::Builtin(kernel)),
-        None => general_reducer(op, datatype),
-    }
+    scalar_kernel(op, datatype).map_or_else(|| general_reducer(op, datatype), |kernel| Ok(Reducer::Builtin(*kernel)))
 }
 
 /// Beyond the standard, a predefined operation also takes a derived type made of one predefined type.

@@ -13,39 +13,48 @@ use crate::errors::{Result, natural};
 /// Where a message goes, in the engine's terms.
 #[derive(Clone, Copy)]
 pub struct Destination {
-    rank: u32,
-    tag: i32,
+    pub rank: u32,
+    pub tag: i32,
 }
 
 impl Destination {
-    /// `None` for `MPI_PROC_NULL`.
     #[inline(always)]
+    pub fn valid(comm: &Communicator, dest: i32, tag: i32) -> Option<Destination> {
+        (tag >= 0).then_some(Destination { rank: comm.peers.find(dest)?, tag })
+    }
+
+    /// `None` for `MPI_PROC_NULL`.
     fn new(comm: &Communicator, dest: i32, tag: i32) -> Result<Option<Destination>> {
-        if dest == PROC_NULL {
-            return Ok(None);
+        if dest != PROC_NULL {
+            comm.peers.member(dest, ERR_RANK, "dest")?;
+            natural(tag, ERR_TAG, "tag")?;
         }
-        natural(tag, ERR_TAG, "tag")?;
-        Ok(Some(Destination { rank: comm.peers.member(dest, ERR_RANK, "dest")?, tag }))
+        Ok(Destination::valid(comm, dest, tag))
     }
 }
 
 /// Which messages a receive or a probe takes, in the engine's terms. `None` is a wildcard.
 #[derive(Clone, Copy)]
-struct Filter {
-    source: Option<u32>,
-    tag: Option<i32>,
+pub struct Filter {
+    pub source: Option<u32>,
+    pub tag: Option<i32>,
 }
 
 impl Filter {
-    /// `None` for `MPI_PROC_NULL`.
     #[inline(always)]
+    pub fn valid(comm: &Communicator, source: i32, tag: i32) -> Option<Filter> {
+        let source = if source == ANY_SOURCE { None } else { Some(comm.peers.find(source)?) };
+        (tag >= 0 || tag == ANY_TAG).then_some(Filter { source, tag: (tag >= 0).then_some(tag) })
+    }
+
+    /// `None` for `MPI_PROC_NULL`.
     fn new(comm: &Communicator, source: i32, tag: i32) -> Result<Option<Filter>> {
-        let source = match source {
-            PROC_NULL => return Ok(None),
-            ANY_SOURCE => None,
-            _ => Some(comm.peers.member(source, ERR_RANK, "source")?),
-        };
-        let tag = if tag == ANY_TAG { None } else { Some(natural(tag, ERR_TAG, "tag")? as i32) };
-        Ok(Some(Filter { source, tag }))
+        if source != PROC_NULL && source != ANY_SOURCE {
+            comm.peers.member(source, ERR_RANK, "source")?;
+        }
+        if source != PROC_NULL && tag != ANY_TAG {
+            natural(tag, ERR_TAG, "tag")?;
+        }
+        Ok(Filter::valid(comm, source, tag))
     }
 }

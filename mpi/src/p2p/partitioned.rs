@@ -105,7 +105,7 @@ impl Operation for Receiving {
     fn report(&self, status: StatusOut) -> Result<()> {
         let mut received = self.receive.outcome()?;
         (received.source, received.tag) = (self.source, self.tag);
-        report_receive(received, 0, status)
+        report_receive(&received, 0, status)
     }
 }
 

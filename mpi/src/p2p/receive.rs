@@ -19,7 +19,7 @@ struct Matched {
 
 static MESSAGES: Table<MessageKind, Matched> = Table::new();
 
-#[inline(always)]
+#[inline(never)]
 pub fn recv(
     address: Address,
     count: i64,
@@ -33,7 +33,7 @@ pub fn recv(
     let (buffer, first_peer) = (address.buffer(count, datatype)?, comm.peers.first);
     match (Filter::new(&comm, source, tag)?, form.mode) {
         (Some(from), Mode::Blocking(status)) => {
-            report_receive(comm.engine.receive(form.call, &buffer, from.source, from.tag)?, first_peer, status)
+            report_receive(&comm.engine.receive(form.call, &buffer, from.source, from.tag)?, first_peer, status)
         }
         (Some(from), _) => form.issue(&comm, move |comm, call| {
             let request = comm.engine.start_receive(call, &buffer, from.source, from.tag)?;
@@ -75,7 +75,7 @@ fn look(
         },
     };
     flag.inspect(|flag| flag.set(found.is_some().into()));
-    found.map_or(Ok(()), |found| report_receive(found, first_peer, status))
+    found.map_or(Ok(()), |found| report_receive(&found, first_peer, status))
 }
 
 pub fn probe(source: i32, tag: i32, comm: CommHandle, status: StatusOut, call: Call) -> Result<()> {

@@ -8,7 +8,6 @@ use crate::comm;
 use crate::errors::Result;
 use crate::request::{Activity, Form, Mode};
 
-#[inline(always)]
 fn send_in(
     mode: SendMode,
     address: Address,
@@ -31,7 +30,7 @@ fn send_in(
 }
 
 /// Also the ready mode, whose promise the engine has no use for.
-#[inline(always)]
+#[inline(never)]
 pub fn send(
     address: Address,
     count: i64,

@@ -78,7 +78,7 @@ impl Activity {
             Activity::Done => status.fill_blank(false),
             Activity::FromNobody => status.fill_from_nobody(),
             Activity::Transfer(request) => status.fill_blank(outcome(*request)?.cancelled),
-            Activity::Receive { request, first_peer } => report_receive(outcome(*request)?, *first_peer, status)?,
+            Activity::Receive { request, first_peer } => report_receive(&outcome(*request)?, *first_peer, status)?,
             Activity::Other(operation) => operation.report(status)?,
         }
         Ok(())
@@ -93,7 +93,7 @@ impl Activity {
                 Ok(())
             }
             Activity::Receive { request, first_peer } => {
-                report_receive(engine().wait(call, *request)?, *first_peer, status)
+                report_receive(&engine().wait(call, *request)?, *first_peer, status)
             }
             _ => self.wait_in_steps(call, status),
         }
@@ -141,7 +141,7 @@ fn outcome(request: Request) -> Result<engine::Status> {
 
 /// Fills the status of a receive or a probe, and makes a truncation an error.
 #[inline(always)]
-pub fn report_receive(received: engine::Status, first_peer: u32, status: StatusOut) -> Result<()> {
+pub fn report_receive(received: &engine::Status, first_peer: u32, status: StatusOut) -> Result<()> {
     let source = received.source.wrapping_sub(first_peer) as i32;
     if received.cancelled {
         status.fill_blank(true);
@@ -152,7 +152,7 @@ pub fn report_receive(received: engine::Status, first_peer: u32, status: StatusO
 }
 
 #[cold]
-fn truncation(engine::Status { tag, bytes, sent, .. }: engine::Status, source: i32) -> Error {
+fn truncation(engine::Status { tag, bytes, sent, .. }: &engine::Status, source: i32) -> Error {
     let message = format!("the message from rank {source} with tag {tag} has {sent} bytes, the buffer only {bytes}");
     Error::new(ERR_TRUNCATE, message)
 }

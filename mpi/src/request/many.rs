@@ -9,6 +9,7 @@ use super::{REQUESTS, complete, inspect};
 use crate::abi::*;
 use crate::environment::lifecycle::{engine, running_engine};
 use crate::errors::{Result, natural};
+use crate::shortcut;
 
 /// The requests of a call, and what is done with one that has ended.
 #[derive(Clone, Copy)]
@@ -57,13 +58,13 @@ impl Batch {
     #[inline(always)]
     fn finish(self, index: usize, status: StatusOut) -> Result<()> {
         match self {
-            Batch::Complete(requests, call) => complete(&requests[index], call, status),
+            Batch::Complete(requests, call) => shortcut::wait(&requests[index], status, call)
+                .unwrap_or_else(|| complete(&requests[index], call, status)),
             Batch::Report(requests) => report(requests[index], status),
         }
     }
 
     /// Finishes several. The error fields of the statuses are set only if one fails, as the standard demands.
-    #[inline(always)]
     fn finish_each(self, indices: impl Iterator<Item = usize>, statuses: StatusOut) -> Result<()> {
         let mut first_failure = None;
         for (position, index) in indices.enumerate() {

@@ -9,14 +9,14 @@ pub mod status;
 
 use std::sync::{Arc, Mutex};
 
-use ringmesh::engine::Call;
+use ringmesh::engine::{Call, Request};
 
 pub use self::activity::{Activity, Held, Operation, report_receive};
 pub use self::signal::Signal;
 use crate::abi::*;
 use crate::comm::Communicator;
-use crate::errors::{Blame, Result};
-use crate::objects::{Ref, Slots, Table, lock};
+use crate::errors::{Blame, Error, Result};
+use crate::objects::{Ref, Table, lock};
 
 static REQUESTS: Table<RequestKind, Entry> = Table::new();
 /// Operations whose requests were freed before they ended. They may own memory that is still in use.
@@ -47,7 +47,6 @@ pub enum Mode {
 
 impl Form {
     /// Starts an operation and waits for it, or hands out a request for it, or keeps it to be started later.
-    #[inline(always)]
     pub fn issue(
         self,
         comm: &Ref<Communicator>,
@@ -64,7 +63,6 @@ impl Form {
     }
 
     /// Waits for an operation that has started, or hands out a request for it.
-    #[inline(always)]
     pub fn follow(self, activity: Activity, blame: Blame) -> Result<()> {
         match self.mode {
             Mode::Blocking(status) => activity.wait(self.call, status).map_err(|error| error.blaming(blame)),
@@ -75,7 +73,10 @@ impl Form {
 
 #[inline(always)]
 fn insert(entry: Entry, request: Out<RequestHandle>) -> Result<()> {
-    request.set(REQUESTS.write(|slots| slots.insert(|_| entry))?);
+    request.set(REQUESTS.write(
+        #[inline(always)]
+        move |slots| slots.insert(move |_| entry),
+    )?);
     Ok(())
 }
 
@@ -94,33 +95,39 @@ pub fn inspect(request: RequestHandle) -> Result<(Activity, Blame)> {
     REQUESTS.read(|slots| slots.get(request).map(|entry| (entry.activity.clone(), entry.blame)))
 }
 
-/// Waits for a request, and then frees it or, if it is persistent, makes it inactive.
+/// The engine's request behind one that is not persistent and owns nothing; for a receive, with its `first_peer`.
 #[inline(always)]
-fn complete(request: Out<RequestHandle>, call: Call, status: StatusOut) -> Result<()> {
-    // With one caller nobody can cancel meanwhile, so a plain request needs only one visit to the table.
-    let take_plain = |slots: &mut Slots<RequestKind, Entry>| {
-        let entry = slots.get(request.get()).ok().filter(|entry| entry.restart.is_none())?;
-        let taken = match entry.activity {
-            Activity::Transfer(operation) => (operation, None, entry.blame),
-            Activity::Receive { request: operation, first_peer } => (operation, Some(first_peer), entry.blame),
-            _ => return None,
-        };
-        // It owns nothing.
-        std::mem::forget(slots.remove(request.get()));
-        Some(taken)
-    };
-    let plain = if REQUESTS.is_private() && request.get() != REQUEST_NULL { REQUESTS.write(take_plain) } else { None };
-    let Some((operation, first_peer, blame)) = plain else { return complete_any(request, call, status) };
-    request.set(REQUEST_NULL);
-    let outcome = match first_peer {
-        Some(first_peer) => Activity::Receive { request: operation, first_peer }.wait(call, status),
-        None => Activity::Transfer(operation).wait(call, status),
-    };
-    outcome.map_err(|error| error.blaming(blame))
+pub fn plain(handle: RequestHandle) -> Option<(Request, Option<u32>)> {
+    REQUESTS.read(
+        #[inline(always)]
+        |slots| match *slots.find(handle)? {
+            Entry { activity: Activity::Transfer(request), restart: None, .. } => Some((request, None)),
+            Entry { activity: Activity::Receive { request, first_peer }, restart: None, .. } => {
+                Some((request, Some(first_peer)))
+            }
+            _ => None,
+        },
+    )
 }
 
-#[inline(never)]
-fn complete_any(request: Out<RequestHandle>, call: Call, status: StatusOut) -> Result<()> {
+/// Frees a [`plain`] request that has ended with `outcome`.
+#[inline(always)]
+pub fn free_plain(request: Out<RequestHandle>, outcome: Result<()>) -> Result<()> {
+    #[cold]
+    fn blamed(error: Error, request: RequestHandle) -> Error {
+        error.blaming(inspect(request).map_or(Blame::Nothing, |(_, blame)| blame))
+    }
+    let handle = request.replace(REQUEST_NULL);
+    let outcome = outcome.map_err(|error| blamed(error, handle));
+    REQUESTS.write(
+        #[inline(always)]
+        |slots| std::mem::forget(slots.take(handle)),
+    );
+    outcome
+}
+
+/// Waits for a request, and then frees it or, if it is persistent, makes it inactive.
+fn complete(request: Out<RequestHandle>, call: Call, status: StatusOut) -> Result<()> {
     let handle = request.get();
     let (activity, blame) = inspect(handle)?;
     let outcome = activity.wait(call, status);

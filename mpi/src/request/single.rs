@@ -7,7 +7,7 @@ use crate::abi::*;
 use crate::environment::lifecycle::engine;
 use crate::errors::{Error, Result, natural};
 
-#[inline(always)]
+#[inline(never)]
 pub fn wait(request: Out<RequestHandle>, status: StatusOut, call: Call) -> Result<()> {
     complete(request, call, status)
 }
