@@ -20,8 +20,8 @@ impl Search {
     fn extend(&mut self, rest: u64, count: usize) {
         let spread = |factors: &[u64]| factors[0] - factors[factors.len() - 1];
         if count == 0 {
-            // Of two with the same spread, the one with the larger factors is the more even.
-            let rating = |factors: &[u64]| (spread(factors), Reverse(factors[0]));
+            // Of two with the same spread, the one whose small factors are larger is the more even.
+            let rating = |factors: &[u64]| (spread(factors), Reverse(Vec::from_iter(factors.iter().rev().copied())));
             if self.best.as_deref().is_none_or(|best| rating(&self.chosen) < rating(best)) {
                 self.best = Some(self.chosen.clone());
             }
@@ -83,6 +83,7 @@ mod tests {
         assert_eq!(factorize(72, 2), [9, 8]);
         assert_eq!(factorize(360, 3), [10, 6, 6]);
         assert_eq!(factorize(5040, 3), [21, 16, 15]);
+        assert_eq!(factorize(98784, 5), [14, 14, 9, 8, 7]);
         assert_eq!(factorize(7, 3), [7, 1, 1]);
         assert!(factorize(1, 0).is_empty());
         assert_eq!(factorize(1 << 30, 40), [[2; 30].as_slice(), &[1; 10]].concat());
