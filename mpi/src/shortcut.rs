@@ -15,7 +15,7 @@ use crate::errors::Result;
 use crate::objects::Ref;
 use crate::op;
 use crate::p2p::{Destination, Filter};
-use crate::request::{self, Activity, Form, Mode, report_receive};
+use crate::request::{self, Form, Mode, report_receive};
 
 type Shortcut = Option<Result<()>>;
 
@@ -40,7 +40,7 @@ pub fn send(
     Some(match form.mode {
         Mode::Blocking(_) => comm.engine.send(form.call, &buffer, rank, tag, SendMode::Standard).map_err(Into::into),
         Mode::Immediate(handle) => match comm.engine.start_send(form.call, &buffer, rank, tag, SendMode::Standard) {
-            Ok(request) => request::hand_out(Activity::Transfer(request), comm.origin(), handle),
+            Ok(request) => request::hand_out_plain(request, None, &comm, handle),
             Err(error) => Err(error.into()),
         },
         Mode::Persistent(_) => return None,
@@ -65,7 +65,7 @@ pub fn recv(
             Err(error) => Err(error.into()),
         },
         Mode::Immediate(handle) => match comm.engine.start_receive(form.call, &buffer, source, tag) {
-            Ok(request) => request::hand_out(Activity::Receive { request, first_peer }, comm.origin(), handle),
+            Ok(request) => request::hand_out_plain(request, Some(first_peer), &comm, handle),
             Err(error) => Err(error.into()),
         },
         Mode::Persistent(_) => return None,
@@ -75,13 +75,15 @@ pub fn recv(
 #[inline(always)]
 pub fn wait(handle: Out<RequestHandle>, status: StatusOut, call: Call) -> Shortcut {
     let (request, first_peer) = request::plain(handle.get())?;
-    let outcome = match (engine().wait(call, request), first_peer) {
-        (Ok(ref received), Some(first_peer)) => report_receive(received, first_peer, status),
-        (Ok(ref ended), None) => {
-            status.fill_blank(ended.cancelled);
-            Ok(())
-        }
-        (Err(error), _) => Err(error.into()),
+    let outcome = match engine().wait(call, request) {
+        Ok(ref ended) => match first_peer {
+            Some(first_peer) => report_receive(ended, first_peer, status),
+            None => {
+                status.fill_blank(ended.cancelled);
+                Ok(())
+            }
+        },
+        Err(error) => Err(error.into()),
     };
     Some(request::free_plain(handle, outcome))
 }

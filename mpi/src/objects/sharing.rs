@@ -54,12 +54,6 @@ impl<K: Kind, T> Table<K, T> {
         )
     }
 
-    /// Whether no other thread can use a handle while this one is in a call.
-    #[inline(always)]
-    pub fn is_private(&self) -> bool {
-        !THREADED.load(Ordering::Relaxed)
-    }
-
     #[inline(always)]
     pub fn write<R>(&self, action: impl FnOnce(&mut Slots<K, T>) -> R) -> R {
         // SAFETY: as in `read`.

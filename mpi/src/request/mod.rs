@@ -71,23 +71,40 @@ impl Form {
     }
 }
 
-#[inline(always)]
 fn insert(entry: Entry, request: Out<RequestHandle>) -> Result<()> {
-    request.set(REQUESTS.write(
+    request.set(REQUESTS.write(|slots| slots.insert(|_| entry))?);
+    Ok(())
+}
+
+/// As [`hand_out`], for a [`plain`] request. Its entry is built in its slot.
+#[inline(always)]
+pub fn hand_out_plain(
+    request: Request,
+    first_peer: Option<u32>,
+    comm: &Communicator,
+    handle: Out<RequestHandle>,
+) -> Result<()> {
+    let entry = move |_| Entry {
+        activity: match first_peer {
+            Some(first_peer) => Activity::Receive { request, first_peer },
+            None => Activity::Transfer(request),
+        },
+        blame: comm.origin(),
+        restart: None,
+    };
+    handle.set(REQUESTS.write(
         #[inline(always)]
-        move |slots| slots.insert(move |_| entry),
+        move |slots| slots.insert(entry),
     )?);
     Ok(())
 }
 
 /// Gives the program a request for an operation that has started.
-#[inline(always)]
 pub fn hand_out(activity: Activity, blame: Blame, request: Out<RequestHandle>) -> Result<()> {
     insert(Entry { activity, blame, restart: None }, request)
 }
 
 /// What a request is doing, and where its errors go. A null request is inactive.
-#[inline(always)]
 pub fn inspect(request: RequestHandle) -> Result<(Activity, Blame)> {
     if request == REQUEST_NULL {
         return Ok((Activity::Inactive, Blame::Nothing));
