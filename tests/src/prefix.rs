@@ -40,7 +40,7 @@ pub fn tool(name: &str) -> Command {
 }
 
 /// A command that sees nothing of the scheduler, the settings or the libraries of whoever runs the tests.
-pub(crate) fn shielded(program: &Path) -> Command {
+pub fn shielded(program: &Path) -> Command {
     let mut command = Command::new(program);
     command.stdin(Stdio::null());
     for (name, _) in env::vars_os() {

@@ -54,19 +54,28 @@ impl std::fmt::Display for Outcome {
 /// Running a [`Command`] in a test.
 pub trait Finish {
     /// Runs it to its end. One that hangs is killed, and fails the test.
-    fn finish(&mut self) -> Outcome;
+    #[track_caller]
+    fn finish(&mut self) -> Outcome {
+        match self.finish_within(LONGEST) {
+            Ok(outcome) => outcome,
+            Err(outcome) => panic!("it hung: {outcome}"),
+        }
+    }
+
+    /// Runs it to its end, or kills it after `limit` and gives `Err`.
+    fn finish_within(&mut self, limit: Duration) -> Result<Outcome, Outcome>;
 }
 
 impl Finish for Command {
     #[track_caller]
-    fn finish(&mut self) -> Outcome {
+    fn finish_within(&mut self, limit: Duration) -> Result<Outcome, Outcome> {
         let command = format!("{self:?}");
         let spawned = self.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
         let mut child = spawned.unwrap_or_else(|error| panic!("cannot run {command}: {error}"));
         let (stdout, stderr) = (collect(child.stdout.take()), collect(child.stderr.take()));
         let start = Instant::now();
         let is_running = |child: &mut std::process::Child| child.try_wait().is_ok_and(|status| status.is_none());
-        while is_running(&mut child) && start.elapsed() < LONGEST {
+        while is_running(&mut child) && start.elapsed() < limit {
             thread::sleep(Duration::from_millis(2));
         }
         let hung = is_running(&mut child) && child.kill().is_ok();
@@ -74,8 +83,7 @@ impl Finish for Command {
         let status = status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0));
         let [stdout, stderr] = [stdout, stderr].map(|reader| reader.join().expect("reading does not panic"));
         let outcome = Outcome { status, stdout, stderr, command };
-        assert!(!hung, "it hung: {outcome}");
-        outcome
+        if hung { Err(outcome) } else { Ok(outcome) }
     }
 }
 

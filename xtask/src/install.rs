@@ -39,8 +39,7 @@ pub fn install(prefix: &Path, profile: Profile) -> io::Result<()> {
     for folder in [&bin, &include, &lib.join("pkgconfig")] {
         fs::create_dir_all(folder).map_err(about(folder))?;
     }
-    let repository = Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is inside the repository");
-    let built = build(repository, profile)?;
+    let built = build(profile, &["ringmesh"])?;
 
     let command = built.get("ringmesh").ok_or_else(|| io::Error::other("cargo built no ringmesh command"))?;
     copy(command, &bin.join("ringmesh"))?;
@@ -54,7 +53,7 @@ pub fn install(prefix: &Path, profile: Profile) -> io::Result<()> {
         if file_name != library.soname {
             replace(&lib.join(file_name), |path| symlink(library.soname, path))?;
         }
-        let headers = repository.join(library.folder).join("include");
+        let headers = repository().join(library.folder).join("include");
         for header in fs::read_dir(&headers).map_err(about(&headers))? {
             let header = header?;
             copy(&header.path(), &include.join(header.file_name()))?;
@@ -64,12 +63,21 @@ pub fn install(prefix: &Path, profile: Profile) -> io::Result<()> {
     Ok(())
 }
 
-/// One build for everything. Returns its files by name, wherever cargo's settings put them.
-fn build(repository: &Path, profile: Profile) -> io::Result<HashMap<String, PathBuf>> {
+fn repository() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is inside the repository")
+}
+
+/// One build for the libraries and these programs. Returns its files by name, wherever cargo's settings put them.
+pub(crate) fn build(profile: Profile, programs: &[&str]) -> io::Result<HashMap<String, PathBuf>> {
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
-    cargo.current_dir(repository).args(["build", "--message-format=json-render-diagnostics"]);
-    cargo.args(PACKAGES.iter().flat_map(|package| ["--package", package]));
-    cargo.args((profile == Profile::Release).then_some("--release"));
+    cargo.current_dir(repository()).args(["build", "--message-format=json-render-diagnostics"]);
+    cargo.arg("--lib").args(programs.iter().flat_map(|program| ["--bin", program]));
+    match profile {
+        Profile::Release => cargo.arg("--release").args(PACKAGES.iter().flat_map(|package| ["--package", package])),
+        // With these two, every dependency gets the features that it has under `cargo test --workspace`, so that
+        // nothing which that has built is built again.
+        Profile::Debug => cargo.args(["--workspace", "--examples", "--quiet"]),
+    };
     // Cargo sets these for the program that calls us; build scripts that watch them would run again.
     for (name, _) in env::vars_os() {
         if ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|start| name.to_string_lossy().starts_with(start)) {

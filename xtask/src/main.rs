@@ -1,5 +1,6 @@
-//! `cargo xtask`: installs ringmesh.
+//! `cargo xtask`: installs and checks ringmesh.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -18,6 +19,12 @@ enum Task {
         #[arg(long)]
         debug: bool,
     },
+    /// Kill or delay random ranks of random jobs, and judge how the jobs end
+    #[command(disable_help_flag = true)]
+    Chaos {
+        #[arg(allow_hyphen_values = true)]
+        arguments: Vec<OsString>,
+    },
 }
 
 fn main() -> ExitCode {
@@ -26,6 +33,7 @@ fn main() -> ExitCode {
             xtask::install(&prefix, if debug { Profile::Debug } else { Profile::Release })
                 .map(|()| eprintln!("Installed in {0}. Add {0}/bin to PATH.", prefix.display()))
         }
+        Task::Chaos { arguments } => xtask::chaos(&arguments),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -1,0 +1,49 @@
+//! The examples give on several ranks what they give on one.
+
+use ringmesh_tests::{Finish, Program, TRANSPORTS};
+
+#[test]
+fn hello_runs_with_and_without_the_launcher() {
+    let hello = Program::file(env!("CARGO_BIN_EXE_hello"));
+    assert_eq!(hello.alone().finish().success(), "rank 0 of 1: the ranks add up to 0\n");
+    let expected = [0, 1, 2].map(|rank| format!("rank {rank} of 3: the ranks add up to 3"));
+    assert_eq!(hello.job(3, "auto").run().sorted_lines(), expected);
+}
+
+#[test]
+fn training_has_the_loss_of_one_rank() {
+    let train = Program::file(env!("CARGO_BIN_EXE_train"));
+    let losses = |output: String| -> Vec<f64> {
+        output.lines().map(|line| line.split_whitespace().nth(3).unwrap().parse().unwrap()).collect()
+    };
+    let alone = losses(train.alone().finish().success());
+    assert!(alone.len() == 7 && alone[6] < alone[0] / 4.0, "it does not learn: {alone:?}");
+    for (ranks, transport) in [4, 3].into_iter().zip(TRANSPORTS) {
+        let together = losses(train.job(ranks, transport).run().success());
+        let is_close = together.len() == 7 && alone.iter().zip(&together).all(|(a, b)| (a - b).abs() < 1e-8);
+        assert!(is_close, "{alone:?} on one rank, but {together:?} on {ranks}");
+    }
+}
+
+#[test]
+fn heat_has_the_bits_of_one_rank() {
+    let heat = Program::file(env!("CARGO_BIN_EXE_heat"));
+    let answer = |output: String| output.lines().nth(1).unwrap().to_owned();
+    let alone = answer(heat.alone().args(["13", "10"]).finish().success());
+    assert!(!alone.contains("cell 100.0") && !alone.contains("cell 0.0"), "no heat flows: {alone}");
+    for transport in TRANSPORTS {
+        for ranks in [2, 5, 12] {
+            assert_eq!(answer(heat.job(ranks, transport).arg("13").arg("10").run().success()), alone);
+        }
+    }
+}
+
+#[test]
+fn the_survivors_finish_the_work() {
+    for transport in TRANSPORTS {
+        let outcome = Program::file(env!("CARGO_BIN_EXE_survive")).job(4, transport).flag("--keep-going").run();
+        outcome.fails(7, &["rank 1 on "]);
+        assert!(outcome.stdout.ends_with("step 4: 3 ranks at work\nstep 5: 3 ranks at work\n"), "{outcome}");
+        assert!(!outcome.stderr.contains("Error"), "{outcome}");
+    }
+}

@@ -1,0 +1,121 @@
+//! Everything about one run, from its seed alone, so that the driver and all ranks agree on it.
+
+use std::time::Duration;
+
+use ringmesh_collectives::Algorithm;
+use ringmesh_tests::{Case, Kind};
+
+/// Longer than a rank waits before it reports, so that the coordinator gets to judge.
+const LONG_DELAY_MS: usize = 600;
+
+/// SplitMix64.
+pub struct Random(u64);
+
+impl Random {
+    pub fn new(seed: u64, stream: usize) -> Self {
+        Self(seed.wrapping_mul(0xd134_2543_de82_ef95) ^ (stream as u64) << 48)
+    }
+
+    pub fn below(&mut self, limit: usize) -> usize {
+        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let mixed = (self.0 ^ self.0 >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+        (mixed ^ mixed >> 31) as usize % limit
+    }
+
+    pub fn one_in(&mut self, chances: usize) -> bool {
+        self.below(chances) == 0
+    }
+
+    /// Below `2^bits`, with every order of magnitude as likely as any other.
+    pub fn of_any_magnitude(&mut self, bits: usize) -> usize {
+        let limit = 1 << self.below(bits + 1);
+        self.below(limit)
+    }
+
+    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.below(choices.len())]
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Operation {
+    Collective(Case),
+    /// The same, on the two halves of a split.
+    Halves(Case),
+    Barrier,
+    /// Each rank sends so many elements to the next.
+    Ring(usize),
+    /// Rank 0 receives so many from any source, from all others.
+    Funnel(usize),
+    /// Messages between all pairs, all under way at once with an allreduce.
+    Overlap(usize),
+}
+
+/// A moment in a rank's life: 0 is before init, then one before each operation, and the last before it exits.
+pub type Stage = usize;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Mishap {
+    pub rank: usize,
+    pub stage: Stage,
+    pub time: Duration,
+}
+
+#[derive(Debug)]
+pub struct Scenario {
+    pub ranks: usize,
+    /// A bit for each rank that is held to TCP.
+    pub tcp_only: usize,
+    pub algorithm: &'static str,
+    pub keep_going: bool,
+    pub operations: Vec<Operation>,
+    /// The rank is killed so long after it gets to the stage.
+    pub kill: Option<Mishap>,
+    /// The rank sleeps so long at the stage.
+    pub stall: Option<Mishap>,
+}
+
+impl Scenario {
+    pub fn new(seed: u64, healthy: bool) -> Self {
+        let random = &mut Random::new(seed, 0);
+        let ranks = random.pick(&[2, 2, 3, 3, 4, 5, 6, 8]);
+        let operations: Vec<_> = (0..1 + random.below(12)).map(|_| operation(random, ranks)).collect();
+        let (rank, last) = (random.below(ranks), operations.len() + 1);
+        let (some_operation, some_ranks) = (1 + random.below(last - 1), random.below(1 << ranks));
+        let stage = random.pick(&[0, some_operation, some_operation, some_operation, last]);
+        let fuse = Duration::from_micros(1 + random.of_any_magnitude(13) as u64);
+        let stall = Duration::from_millis((LONG_DELAY_MS + random.below(LONG_DELAY_MS)) as u64);
+        Self {
+            ranks,
+            tcp_only: random.pick(&[0, usize::MAX, some_ranks]),
+            algorithm: if random.one_in(2) { "auto" } else { random.pick(&Algorithm::ALL).name() },
+            keep_going: random.one_in(3),
+            operations,
+            kill: (!healthy).then_some(Mishap { rank, stage, time: fuse }),
+            stall: (healthy && random.one_in(3)).then_some(Mishap { rank, stage, time: stall }),
+        }
+    }
+}
+
+fn operation(random: &mut Random, ranks: usize) -> Operation {
+    let count = random.of_any_magnitude(18) / if random.one_in(4) { 1 } else { ranks };
+    let kind = if random.one_in(5) { random.pick(&Kind::VARYING) } else { random.pick(&Kind::EVEN) };
+    let case = Case {
+        kind,
+        count: if kind.has_blocks() { count / ranks } else { count },
+        root: random.below(ranks),
+        in_place: random.one_in(2),
+        strided: random.one_in(3),
+        ordered: random.one_in(4) && count < 1 << 14,
+        salt: random.below(1 << 32) as u32,
+    };
+    match random.below(10) {
+        0 => Operation::Halves(case),
+        1 => Operation::Barrier,
+        2 => Operation::Ring(count),
+        3 => Operation::Funnel(count),
+        4 => Operation::Overlap(count / ranks),
+        _ => Operation::Collective(case),
+    }
+}
