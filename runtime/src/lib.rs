@@ -48,3 +48,7 @@ pub use unique_id::UniqueId;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/datatypes.md")]
 struct DatatypesManual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/rust.md")]
+struct RustManual;

@@ -1,4 +1,10 @@
 //! Whole jobs: real processes under the launcher, and ranks that are threads of a test.
 
+mod allocation;
+mod collectives;
+mod commands;
 mod endings;
+mod errors;
 mod in_a_test;
+mod messages;
+mod numbers;
