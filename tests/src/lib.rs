@@ -1,11 +1,9 @@
 //! Runs Rust functions and C programs as the ranks of real jobs, under a debug install of this checkout.
 
-mod checked;
 mod prefix;
 mod process;
 mod program;
 
-pub use checked::{Case, Kind};
 pub use prefix::{prefix, repository, scratch, shielded, tool};
 pub use process::{Finish, Outcome};
 pub use program::{Job, Program, TRANSPORTS};

@@ -314,6 +314,12 @@ impl Comm {
         self.engine().shared.enter_quietly().contexts[self.0.slot].plans.latest_algorithm()
     }
 
+    /// For a rank that finalizes without [`Collective::FinalBarrier`]: has the coordinator fail the job if another rank
+    /// does more collectives here, even ones in which it only sends. This sends nothing.
+    pub fn end_collectives(&self, call: Call) {
+        self.engine().shared.enter_quietly().contexts[self.0.slot].history.record_end(call);
+    }
+
     /// Starts a collective.
     pub fn start(&self, call: Call, collective: &Collective) -> Result<Request> {
         let mut state = self.enter(call)?;

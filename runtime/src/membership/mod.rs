@@ -50,6 +50,7 @@ impl Membership {
             // Its failure is its communicator's, and whoever dropped the request did not want to hear of it.
             let _ = self.engine.wait(call, request);
         }
+        self.engine.world().end_collectives(call);
         self.engine.finalize(call)
     }
 

@@ -42,7 +42,11 @@ const CALLS: u64 = 50;
 fn a_warm_allreduce_of_eight_bytes_allocates_nothing() {
     let program = Program::rust(|world| {
         let mut counts = [0; ROUNDS];
-        for count in &mut counts {
+        for (round, count) in counts.iter_mut().enumerate() {
+            // The others then wait long enough to sleep, and their messages come early.
+            if round % world.size() == world.rank() {
+                std::thread::sleep(std::time::Duration::from_millis(5));
+            }
             let before = ALLOCATIONS.get();
             for _ in 0..CALLS {
                 let mut sum = 0.0;
@@ -51,18 +55,15 @@ fn a_warm_allreduce_of_eight_bytes_allocates_nothing() {
             }
             *count = ALLOCATIONS.get() - before;
         }
-        // A path that is first taken late, such as to sleep or to keep an early message, warms up late. So this
+        // When a path is first taken or a pool grows depends on timing, and so does when it is warm. So this
         // asks for clean rounds, and not that all be clean. The first shows that the counter counts.
         let clean = counts.iter().filter(|&&count| count == 0).count();
         assert!(counts[0] > 0 && clean >= ROUNDS / 2, "allocations in each round: {counts:?}");
-        if !Program::arguments().is_empty() {
-            println!("{counts:?}");
-        }
         Ok(())
     });
     for transport in TRANSPORTS {
         for ranks in [2, 3] {
-            println!("{}", program.job(ranks, transport).arg("x").run().success());
+            program.job(ranks, transport).run().success();
         }
     }
 }

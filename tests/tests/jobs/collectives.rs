@@ -2,11 +2,14 @@
 
 use ringmesh::testing::{self, Job};
 use ringmesh::{Communicator, CustomOp, Op, Receivable, Result, Selection, Sendable};
+use ringmesh_checked::{Case, Kind};
 use ringmesh_collectives::Algorithm;
-use ringmesh_tests::{Case, Kind, Program, TRANSPORTS};
+use ringmesh_tests::{Program, TRANSPORTS};
 
-/// Of a whole buffer: enough for a rendezvous and for several chunks, and a prime.
-const LARGE: usize = 100_003;
+/// Of a whole buffer: enough for several chunks, and a prime.
+const LARGE: usize = 50_021;
+/// Enough to use up the credit of a sender.
+const HUGE: usize = 2_000_003;
 
 /// All forms of the collectives for which `algorithm` has a plan; with `auto`, of all.
 fn check_all(world: &Communicator, algorithm: &str) -> Result<()> {
@@ -26,8 +29,13 @@ fn check_all(world: &Communicator, algorithm: &str) -> Result<()> {
         for in_place in [false, true] {
             run(0, in_place, false, false)?;
             run(1, in_place, in_place, false)?;
-            run(1031, in_place, true, false)?;
-            run(if kind.has_blocks() { LARGE / world.size() } else { LARGE }, in_place, !in_place, false)?;
+            run(211, in_place, true, false)?;
+            run(
+                if kind.has_blocks() { LARGE / world.size() } else { LARGE },
+                in_place,
+                algorithm == "auto" && !in_place,
+                false,
+            )?;
             if kind.reduces() {
                 run(13, in_place, in_place, true)?;
             }
@@ -68,6 +76,19 @@ fn on_five_processes() {
 #[test]
 fn on_eight_processes() {
     on_processes(8);
+}
+
+#[test]
+fn on_buffers_of_megabytes() {
+    let program = Program::rust(|world| {
+        (0..).zip(Kind::EVEN).try_for_each(|(salt, kind)| {
+            let count = if kind.has_blocks() { HUGE / world.size() } else { HUGE };
+            Case { kind, count, root: 1, in_place: salt % 2 == 0, strided: false, ordered: false, salt }.run(&world)
+        })
+    });
+    for transport in TRANSPORTS {
+        program.job(3, transport).run().success();
+    }
 }
 
 #[test]

@@ -182,6 +182,11 @@ impl History {
         tag_of(self.count - 1)
     }
 
+    /// Notes that no call follows, so that one which another rank makes is found to disagree.
+    pub fn record_end(&mut self, call: Call) {
+        self.record(Signature::new(Verb::Finalize, None, None), call);
+    }
+
     fn calls(&self) -> impl Iterator<Item = (u64, Signature, &'static str)> {
         (self.count.saturating_sub(REMEMBERED)..self.count).map(|sequence| {
             let (signature, name) = self.latest[(sequence % REMEMBERED) as usize];

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use ringmesh_bootstrap::{RankState, Report, Traffic, Wait};
+use smallvec::SmallVec;
 
 use crate::engine::message::{ANY, Key};
 use crate::engine::operation::{Body, Operation, Owner};
@@ -32,7 +33,7 @@ pub(crate) enum Awaited<'a> {
 pub(super) struct Waiting {
     call: Call,
     since: Instant,
-    requests: Vec<Request>,
+    requests: SmallVec<[Request; 1]>,
     message: Option<Key>,
 }
 
@@ -56,9 +57,9 @@ impl State {
     pub fn begin_vigil(&mut self, call: Call, awaited: Awaited) -> Vigil {
         let since = Instant::now();
         let (requests, message) = match awaited {
-            Awaited::Requests(requests) => (requests.to_vec(), None),
-            Awaited::Message(key) => (Vec::new(), Some(key)),
-            Awaited::Departure => (Vec::new(), None),
+            Awaited::Requests(requests) => (requests.into(), None),
+            Awaited::Message(key) => (SmallVec::new(), Some(key)),
+            Awaited::Departure => (SmallVec::new(), None),
         };
         // A new wait is a new epoch.
         self.changes += 1;

@@ -4,7 +4,7 @@ use std::time::Duration;
 use std::{mem, ptr, thread};
 
 use ringmesh::{ANY_SOURCE, Communicator, ErrorKind, Op, Result};
-use ringmesh_tests::Case;
+use ringmesh_checked::Case;
 
 use crate::scenario::{Operation, Random, Scenario, Stage};
 

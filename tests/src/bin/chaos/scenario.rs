@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
+use ringmesh_checked::{Case, Kind};
 use ringmesh_collectives::Algorithm;
-use ringmesh_tests::{Case, Kind};
 
 /// Longer than a rank waits before it reports, so that the coordinator gets to judge.
 const LONG_DELAY_MS: usize = 600;

@@ -1,4 +1,6 @@
 //! Collectives whose results are compared with a plain sequential one.
+//!
+//! It is a crate of its own so that it can be optimised in a debug build.
 
 use ringmesh::{Communicator, CustomOp, Op, Reduction, Result, Selection, ViewMut};
 
