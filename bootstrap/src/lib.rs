@@ -22,6 +22,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use host::{host_name, usable_cores};
 pub use join::{Channel, Ticket, pmi};
 pub use secret::Secret;
+pub use service::SERVICE_THREAD;
 pub use settings::Settings;
 pub use unique_id::UniqueId;
 pub use version::{VERSION, check_version};

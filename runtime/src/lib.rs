@@ -17,6 +17,7 @@
 //! | send, receive and do collectives | [`Communicator`] |
 //! | send structs, or parts of a slice | [`Sendable`], [`Receivable`], [`Selection`], [`Datatype`] |
 //! | compute while data moves | [`Scope`], [`Request`] |
+//! | start many calls together, or queue them | [`Group`], [`Stream`] |
 //! | reduce | [`Op`], [`CustomOp`] |
 //! | start a job with no launcher | [`UniqueId`] |
 //! | run several ranks in a `#[test]` | [`testing`] |
@@ -30,6 +31,7 @@ mod membership;
 mod nonblocking;
 mod reduction;
 mod status;
+pub mod stream;
 pub mod testing;
 mod unique_id;
 
@@ -43,6 +45,7 @@ pub use ringmesh_datatypes::{
     ViewMut, pack, unpack,
 };
 pub use status::Status;
+pub use stream::{Group, Stream, StreamBuffer};
 pub use unique_id::UniqueId;
 
 #[cfg(doctest)]

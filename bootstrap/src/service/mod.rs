@@ -13,6 +13,9 @@ use crate::{Error, Result, Secret, Settings};
 /// The service's identity in handshakes.
 pub(crate) const SERVICE: u32 = u32::MAX;
 
+/// The name of the thread behind a unique id.
+pub const SERVICE_THREAD: &str = "ringmesh-meet";
+
 const STACK_BYTES: usize = 512 << 10;
 
 pub(crate) fn spawn(listener: TcpListener, secret: Secret, settings: &Settings) -> Result<()> {
@@ -22,7 +25,7 @@ pub(crate) fn spawn(listener: TcpListener, secret: Secret, settings: &Settings) 
     // The thread inherits a full mask, so that the program's signals never land on it.
     let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK);
     let thread = std::thread::Builder::new()
-        .name("ringmesh-meet".to_owned())
+        .name(SERVICE_THREAD.to_owned())
         .stack_size(STACK_BYTES)
         .spawn(move || job::Service::new(switchboard::Switchboard::new(door, secret), join_timeout).run());
     if let Ok(mask) = mask {

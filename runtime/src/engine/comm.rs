@@ -13,6 +13,7 @@ use super::fault::Awaited;
 use super::handle::WORLD_SLOT;
 use super::message::{ANY, Envelope, Hints, Key, Manner, kind};
 use super::operation::{Inbound, Owner};
+use super::order::Order;
 use super::state::State;
 use super::{Buffer, Call, Collective, Engine, Error, ErrorKind, Request, Result, Status};
 
@@ -43,6 +44,7 @@ struct Inner {
     id: u64,
     rank: u32,
     group: Arc<Group>,
+    order: Order,
 }
 
 impl Drop for Inner {
@@ -74,6 +76,7 @@ impl Comm {
             id: context.id,
             rank: context.rank,
             group: context.group.clone(),
+            order: Order::default(),
         }))
     }
 
@@ -137,20 +140,28 @@ impl Comm {
         // SAFETY: the vector is not touched until the collective has ended.
         let output = unsafe { Buffer::of(wishes.as_mut_ptr().cast(), 2 * wishes.len(), Basic::I64) };
         self.run(call, &Collective::Allgather { input: None, output })?;
+        Ok(self.split_as_wished(&wishes))
+    }
+
+    /// The local part of a split, given each rank's colour (-1 for none) and key.
+    pub(crate) fn split_as_wished(&self, wishes: &[[i64; 2]]) -> Option<Comm> {
+        let color = wishes[self.rank() as usize][0];
         let mut ranks: Vec<u32> =
-            (0..self.size()).filter(|&rank| Some(wishes[rank as usize][0]) == color.map(i64::from)).collect();
+            (0..self.size()).filter(|&rank| color >= 0 && wishes[rank as usize][0] == color).collect();
         ranks.sort_by_key(|&rank| wishes[rank as usize][1]);
-        Ok(self.subset(&ranks))
+        self.subset(&ranks)
     }
 
     /// Fails the communicator on all its ranks. Here, all its operations have let go of their buffers on return.
     pub fn revoke(&self, error: Error) {
         self.engine().shared.enter_quietly().revoke(self.id(), error, true);
+        self.0.order.cancel();
     }
 
     /// Like [`Comm::revoke`], but tells no other rank, so that none fails before this one has said why it did.
     pub fn abandon(&self, error: Error) {
         self.engine().shared.enter_quietly().revoke(self.id(), error, false);
+        self.0.order.cancel();
     }
 
     /// Why the communicator has failed, if it has.
@@ -158,9 +169,25 @@ impl Comm {
         self.engine().shared.enter_quietly().contexts[self.0.slot].error.clone()
     }
 
+    /// Where its calls queue. Two handles have the same one exactly if they are clones.
+    pub(crate) fn order(&self) -> &Order {
+        &self.0.order
+    }
+
+    /// Copies between two buffers, unless the communicator has failed. A revocation waits for the copy.
+    pub(crate) fn copy(&self, call: Call, from: &Buffer, into: &Buffer) -> Result<()> {
+        self.enter_for(call, true).map(|_entered| into.copy_from(from))
+    }
+
     /// Locks the engine, unless the communicator has failed.
     #[inline(always)]
     pub(super) fn enter(&self, call: Call) -> Result<Entered<'_>> {
+        self.enter_for(call, false)
+    }
+
+    #[inline(always)]
+    fn enter_for(&self, call: Call, collective: bool) -> Result<Entered<'_>> {
+        self.0.order.give_way(collective);
         let state = self.engine().shared.enter(call);
         match &state.contexts[self.0.slot].error {
             None => Ok(state),
@@ -297,7 +324,7 @@ impl Comm {
     /// Does a collective.
     #[inline]
     pub fn run(&self, call: Call, collective: &Collective) -> Result<()> {
-        let mut state = self.enter(call)?;
+        let mut state = self.enter_for(call, true)?;
         let linger = state.linger();
         match state.start_collective(self.0.slot, call, collective, Some(linger)) {
             Ok(Request::COMPLETE) => {
@@ -322,7 +349,7 @@ impl Comm {
 
     /// Starts a collective.
     pub fn start(&self, call: Call, collective: &Collective) -> Result<Request> {
-        let mut state = self.enter(call)?;
+        let mut state = self.enter_for(call, true)?;
         state.start_collective(self.0.slot, call, collective, None).map_err(|error| error.in_call(call, state.rank))
     }
 }

@@ -105,6 +105,11 @@ impl Engine {
         self.shared.cards.len() as u32
     }
 
+    /// Whether both are handles on the same rank.
+    pub(crate) fn is(&self, other: &Engine) -> bool {
+        Arc::ptr_eq(&self.shared, &other.shared)
+    }
+
     /// The communicator of all ranks.
     pub fn world(&self) -> Comm {
         Comm::at(self, &self.shared.enter_quietly(), WORLD_SLOT)
@@ -139,6 +144,11 @@ impl Engine {
     /// Promises that no thread will call while another is in a call. That makes more deadlocks certain.
     pub fn promise_one_caller(&self) {
         self.shared.enter_quietly().faults.one_caller = true;
+    }
+
+    /// Promises never to call [`Self::cancel`]. A wait for a rank that has finalized then fails among many threads too.
+    pub fn promise_not_to_cancel(&self) {
+        self.shared.enter_quietly().faults.never_cancels = true;
     }
 
     /// A communicator of these ranks, which must include this one. It needs no message: the n-th call with the same

@@ -23,6 +23,7 @@ mod handle;
 mod message;
 mod operation;
 mod operations;
+mod order;
 mod state;
 pub mod window;
 
@@ -30,7 +31,9 @@ pub use call::Call;
 pub use collective::Collective;
 pub use comm::{Comm, Message, SendMode};
 pub use data::{Buffer, CustomOp, Reducer};
+pub(crate) use drive::spawn_unsignalled;
 pub use error::{Error, ErrorKind, Result};
 pub use handle::Engine;
 pub use operation::{Request, Status};
+pub(crate) use order::Turn;
 pub use ringmesh_bootstrap::{Settings, UniqueId};

@@ -3,8 +3,10 @@
 mod allocation;
 mod collectives;
 mod commands;
+mod eccl;
 mod endings;
 mod errors;
 mod in_a_test;
 mod messages;
 mod numbers;
+mod streams;

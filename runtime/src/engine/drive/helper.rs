@@ -18,6 +18,17 @@ const TICK: Duration = Duration::from_millis(2);
 /// Where ranks take turns on a core, a caller that seems away is more often just waiting for its turn.
 const CROWDED_TICK: Duration = Duration::from_millis(8);
 
+/// The name of every helper thread.
+pub(crate) const HELPER_THREAD: &str = "ringmesh-helper";
+
+/// Starts a thread with all signals blocked, so that the program's signals go to the program's threads.
+pub(crate) fn spawn_unsignalled(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
+    let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
+    let thread = thread::Builder::new().name(name.into()).spawn(work);
+    mask.thread_set_mask()?;
+    thread
+}
+
 struct Orders {
     bell: Arc<Bell>,
     stop: AtomicBool,
@@ -35,11 +46,8 @@ impl Helper {
     pub fn start(shared: Arc<Shared>) -> io::Result<Self> {
         let orders = Arc::new(Orders { bell: Bell::new()?, stop: false.into(), take_over: false.into() });
         let own = orders.clone();
-        // The thread inherits this mask, so the program's signals go to the program's threads.
-        let mask = SigSet::all().thread_swap_mask(SigmaskHow::SIG_SETMASK)?;
-        let thread = thread::Builder::new().name("ringmesh".into()).spawn(move || watch(&shared, &own));
-        mask.thread_set_mask()?;
-        Ok(Self { orders, thread: Mutex::new(Some(thread?)), process: std::process::id() })
+        let thread = spawn_unsignalled(HELPER_THREAD, move || watch(&shared, &own))?;
+        Ok(Self { orders, thread: Mutex::new(Some(thread)), process: std::process::id() })
     }
 
     /// Has the thread step in now rather than after a tick or two.

@@ -10,7 +10,7 @@ mod waiting;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
-pub(crate) use helper::Helper;
+pub(crate) use helper::{HELPER_THREAD, Helper, spawn_unsignalled};
 pub(crate) use lock::Lock;
 pub(crate) use progress::Look;
 use ringmesh_bootstrap::{Card, Channel};

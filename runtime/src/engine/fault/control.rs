@@ -72,6 +72,7 @@ impl State {
     /// `all_read` says that the peer's last frame has come; the coordinator's word may overtake its frames.
     pub fn peer_finalized(&mut self, peer: u32, all_read: bool) {
         self.faults.finalized.insert(peer);
+        self.changes += 1;
         let suspects = self.faults.suspects.len();
         self.faults.suspects.retain(|suspect| suspect.peer != peer);
         if all_read || self.faults.suspects.len() < suspects {

@@ -39,6 +39,8 @@ pub(crate) struct Faults {
     pub timeout: Option<Duration>,
     /// The user promised that only one thread calls at a time, so a waiting one cannot be freed by another.
     pub one_caller: bool,
+    /// No operation is ever cancelled, so one that needs a rank that has left is lost, whatever other threads do.
+    pub never_cancels: bool,
     pub finalizing: bool,
     /// Once set, every communicator fails with it, new ones too.
     pub failed: Option<Error>,

@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use ringmesh_bootstrap::{RankState, Report, Traffic, Wait};
+use ringmesh_bootstrap::{RankState, Report, SERVICE_THREAD, Traffic, Wait};
 use smallvec::SmallVec;
 
+use crate::engine::drive::HELPER_THREAD;
 use crate::engine::message::{ANY, Key};
 use crate::engine::operation::{Body, Operation, Owner};
 use crate::engine::state::State;
@@ -85,6 +86,7 @@ impl State {
         }
         if vigil.report_at.take_if(|at| *at <= now).is_some() {
             self.check_arrivals();
+            self.condemn_forsaken();
             self.report();
             if self.faults.channel.is_none() {
                 self.judge_alone();
@@ -101,6 +103,23 @@ impl State {
             }
         }
         [vigil.report_at, vigil.time_out_at, vigil.departing.then(|| now + DEPARTURE_POLL)].into_iter().flatten().min()
+    }
+
+    /// After a standstill, fails the communicators that wait for a rank that has finalized and whose frames are all in.
+    fn condemn_forsaken(&mut self) {
+        let has_left = |&peer: &u32| {
+            self.faults.finalized.contains(&peer)
+                && (self.peers[peer as usize].gone || !self.mesh.linked().contains(&peer))
+        };
+        let pending = self.operations.iter().map(|(_, operation)| operation).filter(|operation| !operation.is_done());
+        let keys =
+            pending.map(|operation| operation.key).filter(|key| self.faults.never_cancels && has_left(&key.peer));
+        for Key { context, peer, .. } in Vec::from_iter(keys) {
+            let host = &self.cards[peer as usize].host;
+            let text =
+                format!("rank {peer} on {host} destroyed its communicator while rank {} waits for it", self.rank);
+            self.faults.condemn(context & !1, Error::new(ErrorKind::PeerLost, text), true);
+        }
     }
 
     /// With no coordinator, a rank can still tell that it waits only for itself or for ranks that have left.
@@ -157,7 +176,7 @@ impl State {
                 .filter(|peer| !needs.contains(peer)),
         );
         let alone =
-            self.faults.one_caller || thread_count().is_some_and(|threads| threads <= self.faults.waits.len() + 1);
+            self.faults.one_caller || possible_callers().is_some_and(|threads| threads <= self.faults.waits.len());
         RankState::Waiting(Wait {
             epoch: self.changes,
             call: oldest.call.name.into(),
@@ -234,8 +253,15 @@ fn in_words(wait: &Wait) -> String {
     format!("in {}{detail}, waiting for {whom}", wait.call)
 }
 
-/// The threads of this process, the engine's helper included.
-fn thread_count() -> Option<usize> {
+/// The threads of this process, less those of ours that never make a call.
+fn possible_callers() -> Option<usize> {
+    let threads = std::fs::read_dir("/proc/self/task").ok()?.collect::<Result<Vec<_>, _>>().ok()?;
+    let never_calls = |name: String| [HELPER_THREAD, SERVICE_THREAD].contains(&name.trim_end());
+    let ours =
+        threads.iter().filter(|thread| std::fs::read_to_string(thread.path().join("comm")).is_ok_and(never_calls));
+    let ours = ours.count();
+    // The listing can skip a thread while another ends. This count cannot.
     let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    status.lines().find_map(|line| line.strip_prefix("Threads:")?.trim().parse().ok())
+    let all: usize = status.lines().find_map(|line| line.strip_prefix("Threads:")?.trim().parse().ok())?;
+    (all == threads.len()).then(|| all - ours)
 }

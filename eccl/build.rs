@@ -1,0 +1,6 @@
+//! Gives the library its name, and keeps it mapped after `dlclose`, since its threads may still run.
+
+fn main() {
+    println!("cargo::rustc-link-arg-cdylib=-Wl,-soname,libeccl.so,-z,nodelete");
+    println!("cargo::rerun-if-changed=build.rs");
+}

@@ -1,0 +1,175 @@
+//! The collectives in which all ranks give the same count.
+
+use std::ffi::c_int;
+
+use ringmesh::engine::{Buffer, Collective};
+use ringmesh::stream::raw::Work;
+
+use super::memory::Address;
+use super::{issue, rank_in};
+use crate::abi::{Code, basic, reducer};
+use crate::handles::Handle;
+
+#[unsafe(no_mangle)]
+extern "C" fn ecclBroadcast(
+    send: Address,
+    recv: Address,
+    count: usize,
+    datatype: c_int,
+    root: c_int,
+    comm: Handle,
+    stream: Handle,
+) -> Code {
+    issue("ecclBroadcast", comm, stream, |comm| {
+        let (basic, root) = (basic(datatype)?, rank_in(comm, "root", root)?);
+        let output = recv.blocks("recv", 1, count, basic)?;
+        let input = if root == comm.rank() { send.blocks("send", 1, count, basic)? } else { output };
+        Ok(match input.unless_block(0, output)? {
+            Some(input) => Work::BroadcastFrom { input, output: output.buffer() },
+            None => Work::Collective(Collective::Broadcast { buffer: output.buffer(), root }),
+        })
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ecclAllReduce(
+    send: Address,
+    recv: Address,
+    count: usize,
+    datatype: c_int,
+    op: c_int,
+    comm: Handle,
+    stream: Handle,
+) -> Code {
+    issue("ecclAllReduce", comm, stream, |_| {
+        let (basic, reducer) = (basic(datatype)?, reducer(datatype, op)?);
+        let output = recv.blocks("recv", 1, count, basic)?;
+        let input = send.blocks("send", 1, count, basic)?.unless_block(0, output)?;
+        Ok(Work::Collective(Collective::Allreduce { input, output: output.buffer(), reducer }))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ecclReduce(
+    send: Address,
+    recv: Address,
+    count: usize,
+    datatype: c_int,
+    op: c_int,
+    root: c_int,
+    comm: Handle,
+    stream: Handle,
+) -> Code {
+    issue("ecclReduce", comm, stream, |comm| {
+        let (basic, reducer, root) = (basic(datatype)?, reducer(datatype, op)?, rank_in(comm, "root", root)?);
+        let input = send.blocks("send", 1, count, basic)?;
+        let (input, output) = if root == comm.rank() {
+            let output = recv.blocks("recv", 1, count, basic)?;
+            (input.unless_block(0, output)?, output.buffer())
+        } else {
+            (Some(input.buffer()), Buffer::EMPTY)
+        };
+        Ok(Work::Collective(Collective::Reduce { input, output, reducer, root }))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ecclReduceScatter(
+    send: Address,
+    recv: Address,
+    count: usize,
+    datatype: c_int,
+    op: c_int,
+    comm: Handle,
+    stream: Handle,
+) -> Code {
+    issue("ecclReduceScatter", comm, stream, |comm| {
+        let (basic, reducer) = (basic(datatype)?, reducer(datatype, op)?);
+        let whole = send.blocks("send", comm.size(), count, basic)?;
+        let (input, output) = match recv.blocks("recv", 1, count, basic)?.unless_block(comm.rank(), whole)? {
+            Some(output) => (Some(whole.buffer()), output),
+            None => (None, whole.buffer()),
+        };
+        Ok(Work::Collective(Collective::ReduceScatter { input, output, reducer, counts: None, at_front: false }))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ecclAllGather(
+    send: Address,
+    recv: Address,
+    count: usize,
+    datatype: c_int,
+    comm: Handle,
+    stream: Handle,
+) -> Code {
+    issue("ecclAllGather", comm, stream, |comm| {
+        let basic = basic(datatype)?;
+        let whole = recv.blocks("recv", comm.size(), count, basic)?;
+        let input = send.blocks("send", 1, count, basic)?.unless_block(comm.rank(), whole)?;
+        Ok(Work::Collective(Collective::Allgather { input, output: whole.buffer() }))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ecclGather(
+    send: Address,
+    recv: Address,
+    count: usize,
+    datatype: c_int,
+    root: c_int,
+    comm: Handle,
+    stream: Handle,
+) -> Code {
+    issue("ecclGather", comm, stream, |comm| {
+        let (basic, root) = (basic(datatype)?, rank_in(comm, "root", root)?);
+        let own = send.blocks("send", 1, count, basic)?;
+        let (input, output) = if root == comm.rank() {
+            let whole = recv.blocks("recv", comm.size(), count, basic)?;
+            (own.unless_block(root, whole)?, whole.buffer())
+        } else {
+            (Some(own.buffer()), Buffer::EMPTY)
+        };
+        Ok(Work::Collective(Collective::Gather { input, output, root }))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ecclScatter(
+    send: Address,
+    recv: Address,
+    count: usize,
+    datatype: c_int,
+    root: c_int,
+    comm: Handle,
+    stream: Handle,
+) -> Code {
+    issue("ecclScatter", comm, stream, |comm| {
+        let (basic, root) = (basic(datatype)?, rank_in(comm, "root", root)?);
+        let own = recv.blocks("recv", 1, count, basic)?;
+        let (input, output) = if root == comm.rank() {
+            let whole = send.blocks("send", comm.size(), count, basic)?;
+            (whole.buffer(), own.unless_block(root, whole)?)
+        } else {
+            (Buffer::EMPTY, Some(own.buffer()))
+        };
+        Ok(Work::Collective(Collective::Scatter { input, output, root }))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ecclAllToAll(
+    send: Address,
+    recv: Address,
+    count: usize,
+    datatype: c_int,
+    comm: Handle,
+    stream: Handle,
+) -> Code {
+    issue("ecclAllToAll", comm, stream, |comm| {
+        let basic = basic(datatype)?;
+        let output = recv.blocks("recv", comm.size(), count, basic)?;
+        let input = send.blocks("send", comm.size(), count, basic)?.unless_block(0, output)?;
+        Ok(Work::Collective(Collective::AllToAll { input, output: output.buffer() }))
+    })
+}

@@ -1,0 +1,76 @@
+//! Questions about the library, a communicator and errors.
+
+use std::ffi::{c_char, c_int};
+
+use crate::abi::{Code, Out};
+use crate::communicator::{COMMUNICATORS, Communicator, async_error};
+use crate::error::{boundary, code_of, latest_text};
+use crate::handles::Handle;
+
+const VERSION: c_int = decimal(env!("CARGO_PKG_VERSION_MAJOR")) * 10000
+    + decimal(env!("CARGO_PKG_VERSION_MINOR")) * 100
+    + decimal(env!("CARGO_PKG_VERSION_PATCH"));
+
+const fn decimal(digits: &str) -> c_int {
+    match c_int::from_str_radix(digits, 10) {
+        Ok(number) => number,
+        Err(_) => panic!("a version is made of numbers"),
+    }
+}
+
+fn tell(name: &str, comm: Handle, out: Out<c_int>, read: impl FnOnce(&Communicator) -> c_int) -> Code {
+    boundary(name, comm, || {
+        let this = COMMUNICATORS.get(comm)?;
+        out.checked("the pointer for the answer").map(|out| out.set(read(&this)))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ecclGetVersion(version: Out<c_int>) -> Code {
+    boundary("ecclGetVersion", Handle::NULL, || version.checked("version").map(|version| version.set(VERSION)))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ecclCommCount(comm: Handle, count: Out<c_int>) -> Code {
+    tell("ecclCommCount", comm, count, |this| this.comm.size() as c_int)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ecclCommDevice(comm: Handle, device: Out<c_int>) -> Code {
+    tell("ecclCommDevice", comm, device, |this| this.device)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ecclCommUserRank(comm: Handle, rank: Out<c_int>) -> Code {
+    tell("ecclCommUserRank", comm, rank, |this| this.comm.rank() as c_int)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ecclCommGetAsyncError(comm: Handle, error: Out<Code>) -> Code {
+    boundary("ecclCommGetAsyncError", comm, || {
+        let (failure, error) = (async_error(comm)?, error.checked("error")?);
+        error.set(failure.as_ref().map_or(Code::Success, code_of));
+        Ok(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ecclGetLastError(comm: Handle) -> *const c_char {
+    // A failure in the background counts as the latest, even if nobody has asked for it yet.
+    boundary("ecclGetLastError", comm, || async_error(comm).map(drop).or(Ok(())));
+    latest_text(comm)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ecclGetErrorString(result: c_int) -> *const c_char {
+    let text = match result {
+        0 => c"no error",
+        1 => c"a call of the tops runtime failed",
+        2 => c"system error: a rank, the network or the operating system failed",
+        3 => c"internal error: a fault in the library",
+        4 => c"invalid argument",
+        5 => c"invalid usage: the calls are out of order, or the ranks disagree",
+        _ => c"unknown result code",
+    };
+    text.as_ptr()
+}

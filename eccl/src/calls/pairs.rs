@@ -1,0 +1,40 @@
+//! Sends and receives.
+
+use std::ffi::c_int;
+
+use ringmesh::stream::raw::Work;
+
+use super::memory::Address;
+use super::{issue, rank_in};
+use crate::abi::{Code, basic};
+use crate::handles::Handle;
+
+#[unsafe(no_mangle)]
+extern "C" fn ecclSend(
+    send: Address,
+    count: usize,
+    datatype: c_int,
+    peer: c_int,
+    comm: Handle,
+    stream: Handle,
+) -> Code {
+    issue("ecclSend", comm, stream, |comm| {
+        let (basic, to) = (basic(datatype)?, rank_in(comm, "peer", peer)?);
+        Ok(Work::typed_send(send.blocks("send", 1, count, basic)?.buffer(), to, basic))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn ecclRecv(
+    recv: Address,
+    count: usize,
+    datatype: c_int,
+    peer: c_int,
+    comm: Handle,
+    stream: Handle,
+) -> Code {
+    issue("ecclRecv", comm, stream, |comm| {
+        let (basic, from) = (basic(datatype)?, rank_in(comm, "peer", peer)?);
+        Ok(Work::TypedReceive { output: recv.blocks("recv", 1, count, basic)?.buffer(), from, basic })
+    })
+}

@@ -1,0 +1,48 @@
+//! Streams.
+
+use ringmesh::engine::Result;
+use ringmesh::stream::raw::{Queue, Worker};
+
+use super::{Status, attempt, status};
+use crate::abi::Out;
+use crate::handles::{Handle, Table};
+
+static STREAMS: Table<Worker> = Table::new("stream");
+
+/// `None` for the null stream.
+pub fn queue_of(stream: Handle) -> Result<Option<Queue>> {
+    if stream == Handle::NULL { Ok(None) } else { Ok(Some(STREAMS.get(stream)?.queue().clone())) }
+}
+
+/// `look` gives `None` while the queue is busy. The null stream never is.
+fn outcome(name: &str, stream: Handle, look: impl FnOnce(&Queue) -> Option<Result<()>>) -> Status {
+    status(|| {
+        let Some(queue) = attempt(name, Status::InvalidHandle, || queue_of(stream))? else { return Ok(()) };
+        attempt(name, Status::OperationFailed, || look(&queue).transpose())?.ok_or(Status::NotReady)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn topsStreamCreate(stream: Out<Handle>) -> Status {
+    const NAME: &str = "topsStreamCreate";
+    status(|| {
+        let place = attempt(NAME, Status::InvalidValue, || stream.checked("stream"))?;
+        attempt(NAME, Status::OutOfMemory, || STREAMS.insert(Worker::start()?)).map(|handle| place.set(handle))
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn topsStreamSynchronize(stream: Handle) -> Status {
+    outcome("topsStreamSynchronize", stream, |queue| Some(queue.synchronize()))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn topsStreamQuery(stream: Handle) -> Status {
+    outcome("topsStreamQuery", stream, Queue::query)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn topsStreamDestroy(stream: Handle) -> Status {
+    let step = || if stream == Handle::NULL { Ok(()) } else { STREAMS.remove(stream, |_| ()).map(drop) };
+    status(|| attempt("topsStreamDestroy", Status::InvalidHandle, step))
+}

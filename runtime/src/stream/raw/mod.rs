@@ -1,0 +1,20 @@
+//! Streams and groups over the engine's buffers, for the safe API and for `eccl.h`. It may change in any release.
+//!
+//! A group is a list of [`Task`]s. [`submit`] cuts it into batches that share no communicator and no stream, and gives
+//! each batch a place in the order of its communicators and in the [`Queue`]s of its streams.
+
+mod batch;
+mod queue;
+mod split;
+mod submit;
+mod together;
+mod work;
+
+pub use queue::{Queue, Worker};
+pub use split::Split;
+pub use submit::{Task, drain, failure_of, submit};
+pub use work::Work;
+
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
