@@ -4,6 +4,9 @@ use ringmesh::{Result, Selection};
 
 const GIB: usize = 1 << 30;
 const MOST_EXTRA: usize = 16 << 20;
+/// The words of data after which the pattern repeats, but for its first, which counts the tiles.
+const TILE: usize = 30 * 1009;
+const GAP: u64 = u64::MAX;
 
 /// The most memory that this process has had, shared memory included.
 fn peak_bytes() -> usize {
@@ -17,23 +20,29 @@ fn peak_bytes() -> usize {
 fn main() -> Result<()> {
     let world = ringmesh::init()?;
     let (row, pitch) = if world.rank() == 0 { (15, 16) } else { (30, 31) };
-    let rows = GIB.div_ceil(30 * size_of::<u64>()) * 30 / row;
+    let tiles = GIB.div_ceil(TILE * size_of::<u64>());
+    let rows = tiles * TILE / row;
     let selection = Selection::block(&[rows, pitch], &[0..rows, 0..row])?;
-    let mut memory = vec![u64::MAX; rows * pitch];
-    let due = |number: usize| (number * row..(number + 1) * row).map(|word| word as u64).chain([u64::MAX]);
-    if world.rank() == 0 {
-        for (number, words) in memory.chunks_mut(pitch).enumerate() {
-            words.iter_mut().zip(due(number)).for_each(|(word, value)| *word = value);
-        }
+    let mut memory = vec![GAP; rows * pitch];
+    let data = Vec::from_iter(0..TILE as u64);
+    let mut tile = Vec::from_iter(data.chunks(row).flat_map(|words| words.iter().copied().chain([GAP])));
+    for (number, words) in (0..).zip(memory.chunks_mut(tile.len())).filter(|_| world.rank() == 0) {
+        tile[0] = number;
+        words.copy_from_slice(&tile);
     }
+
     let before = peak_bytes();
     if world.rank() == 0 {
         world.send(&selection.view(&memory)?, 1, 0)?;
     } else {
         world.receive(&mut selection.view_mut(&mut memory)?, 0, 0)?;
     }
-    let extra = peak_bytes() - before;
-    assert!(memory.chunks(pitch).enumerate().all(|(number, words)| words.iter().copied().eq(due(number))));
+    let extra = peak_bytes().saturating_sub(before);
+
+    for (number, words) in (0..).zip(memory.chunks(tile.len())) {
+        tile[0] = number;
+        assert!(words == tile, "tile {number} is wrong");
+    }
     println!("rank {}: 1 GiB of strided data took {} KiB more than its buffer", world.rank(), extra >> 10);
     assert!(extra < MOST_EXTRA);
     Ok(())
