@@ -2,7 +2,7 @@
 //!
 //! ```
 //! let sums = ringmesh::testing::run(4, |world| {
-//!     let mut sum = 0;
+//!     let mut sum = 0usize;
 //!     world.allreduce(&world.rank(), &mut sum, ringmesh::Op::Sum)?;
 //!     Ok(sum)
 //! });

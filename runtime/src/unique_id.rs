@@ -17,7 +17,8 @@ use crate::{Error, Result, engine};
 /// let other = std::thread::spawn(move || Communicator::join(&id, 1, 2)?.send("hello", 0, 0));
 /// let (text, _) = Communicator::join(&id, 0, 2)?.receive_vec::<u8>(1, 0)?;
 /// assert_eq!(text, b"hello");
-/// # other.join().unwrap()
+/// other.join().unwrap()?;
+/// # Ok::<(), ringmesh::Error>(())
 /// ```
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct UniqueId(pub(crate) engine::UniqueId);
