@@ -19,6 +19,7 @@
 //! | compute while data moves | [`Scope`], [`Request`] |
 //! | start many calls together, or queue them | [`Group`], [`Stream`] |
 //! | reduce | [`Op`], [`CustomOp`] |
+//! | read, write and update other ranks' memory | [`Window`], [`ReservationWindow`] |
 //! | start a job with no launcher | [`UniqueId`] |
 //! | run several ranks in a `#[test]` | [`testing`] |
 
@@ -34,6 +35,7 @@ mod status;
 pub mod stream;
 pub mod testing;
 mod unique_id;
+mod window;
 
 pub use communicator::{ANY_SOURCE, ANY_TAG, Communicator, init};
 pub use engine::{Error, ErrorKind, Result};
@@ -47,6 +49,11 @@ pub use ringmesh_datatypes::{
 pub use status::Status;
 pub use stream::{Group, Stream, StreamBuffer};
 pub use unique_id::UniqueId;
+pub use window::{Place, Reservation, ReservationWindow, Updated, Window, WindowLock};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/windows.md")]
+struct WindowsManual;
 
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/datatypes.md")]

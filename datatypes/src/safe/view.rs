@@ -105,12 +105,24 @@ impl<T: Sendable> Selection<T> {
 
     /// This part of `slice`, to receive into. It is an error if it reaches outside the slice, or names a byte twice.
     pub fn view_mut<'a>(&self, slice: &'a mut [T]) -> Result<ViewMut<'a, T>, Error> {
+        self.check_writable(slice.len())?;
+        Ok(ViewMut { slice, part: self.part.clone() })
+    }
+
+    /// This part of `length` elements in another process, checked as for a view. The base is an offset among them.
+    #[doc(hidden)]
+    pub fn region_within(&self, length: usize, writable: bool) -> Result<Region<'_>, Error> {
+        if writable { self.check_writable(length) } else { self.check_length(length) }?;
+        Ok(self.part.region(std::ptr::null::<T>()))
+    }
+
+    fn check_writable(&self, length: usize) -> Result<(), Error> {
         // First, because the search for an overlap may take time and memory in proportion to the bytes spanned.
-        self.check_length(slice.len())?;
+        self.check_length(length)?;
         let Part { start, count, datatype } = &self.part;
         match self.overlap.get_or_init(|| datatype.as_ref()?.overlap(*count)) {
             Some(byte) => Err(Error::Overlap(byte + (start * size_of::<T>()) as isize)),
-            None => Ok(ViewMut { slice, part: self.part.clone() }),
+            None => Ok(()),
         }
     }
 

@@ -1,6 +1,7 @@
 //! `ringmesh demo`: small jobs that show what ringmesh does, and check their own results.
 
 mod allreduce;
+mod counter;
 mod datatypes;
 
 use clap::{Args, ValueEnum};
@@ -14,6 +15,8 @@ enum Demo {
     Allreduce,
     /// Show some derived datatypes, and send each as one message
     Datatypes,
+    /// Add to one counter from all ranks: by get and put, by LL/SC, and by fetch-and-add
+    Counter,
 }
 
 #[derive(Args)]
@@ -35,5 +38,7 @@ pub(crate) fn run(options: &Options) -> Result<()> {
         (Demo::Allreduce, _) => allreduce::run(&options.job, options.bytes),
         (Demo::Datatypes, false) => launch_self(&options.job, 2, &["demo", "datatypes", "--as-rank"]),
         (Demo::Datatypes, true) => datatypes::run(&ringmesh::init()?),
+        (Demo::Counter, false) => launch_self(&options.job, counter::RANKS, &["demo", "counter", "--as-rank"]),
+        (Demo::Counter, true) => counter::run(&ringmesh::init()?),
     }
 }

@@ -2,6 +2,8 @@
 
 mod failure;
 mod traffic;
+mod window_models;
+mod window_target;
 
 use ringmesh::engine::{Buffer, Call, Comm, Engine, Settings, UniqueId};
 use ringmesh_datatypes::Basic;

@@ -10,3 +10,4 @@ mod in_a_test;
 mod messages;
 mod numbers;
 mod streams;
+mod windows;

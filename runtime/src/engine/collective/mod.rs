@@ -21,6 +21,8 @@ pub enum Collective {
     Barrier,
     /// A barrier that pairs only with its like, so that finalizing never stands in for a user's barrier.
     FinalBarrier,
+    /// The barrier that frees a window, which no fence can pair with.
+    WindowBarrier,
     Broadcast {
         buffer: Buffer,
         root: u32,

@@ -44,6 +44,7 @@ impl<'a> Planned<'a> {
         let at_root = |root: u32, blocks: usize| if root == rank { blocks } else { 0 };
         Some(match collective {
             Collective::Barrier => bare(Verb::Barrier, Kind::Barrier, None, [0, 0], None),
+            Collective::WindowBarrier => bare(Verb::FreeWindow, Kind::Barrier, None, [0, 0], None),
             Collective::FinalBarrier => bare(Verb::Finalize, Kind::Barrier, None, [0, 0], None),
             Collective::Broadcast { buffer, root } => {
                 bare(Verb::Broadcast, Kind::Broadcast, Some(buffer), [0, 1], Some(*root))

@@ -15,6 +15,7 @@ use crate::engine::{Buffer, Call, Error, ErrorKind, Reducer, Result};
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Verb {
     Barrier = 1,
+    FreeWindow,
     Finalize,
     Broadcast,
     Reduce,
@@ -29,9 +30,10 @@ pub(crate) enum Verb {
     Exchange,
 }
 
-const VERBS: [&str; 14] = [
+const VERBS: [&str; 15] = [
     "a send",
     "barrier",
+    "the freeing of a window",
     "finalize",
     "bcast",
     "reduce",

@@ -10,9 +10,10 @@
 //! | `memory` | Applies one to a part: atomic instructions, latches, the lock word |
 //! | `remote` | Carries one to a part that is not mapped here |
 //! | `create`, `sharing` | Make a window, and map its parts where the ranks can |
-//! | `handle`, `synchronize` | What the faces call |
+//! | `handle`, `atomics`, `synchronize` | What the faces call |
 
 mod access;
+mod atomics;
 mod create;
 mod handle;
 mod memory;
@@ -21,8 +22,9 @@ mod sharing;
 mod synchronize;
 
 pub use access::{Effect, Element, LINE, Target};
+pub use atomics::Reservation;
 pub use create::{Backing, Blueprint};
-pub use handle::{Completion, Extent, Reservation, Window};
+pub use handle::{Completion, Extent, Window};
 pub use memory::LockMode;
 pub use remote::rehearse_target;
 pub(crate) use remote::{LONGEST_FRAME, Purpose, Windows};

@@ -82,9 +82,15 @@ impl Window {
 
     /// A fence after which the window is closed, even if it fails.
     pub fn free(&self, call: Call) -> Result<()> {
-        let outcome = self.fence(call);
+        let outcome = self.flush_all(call, false).and(self.comm.run(call, &Collective::WindowBarrier));
         self.close();
         outcome
+    }
+
+    /// Flushes, and starts the rest of [`Window::free`]. [`Window::close`] must follow the end of the request.
+    pub fn start_free(&self, call: Call) -> Result<Request> {
+        self.flush_all(call, false)?;
+        self.comm.start(call, &Collective::WindowBarrier)
     }
 
     /// Whether the lock on a mapped part came free soon enough.

@@ -1,0 +1,6 @@
+//! No demand makes the target of a window panic, write outside the window, or act on what it refuses.
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|script: &[u8]| {
+    ringmesh::engine::window::rehearse_target(script);
+});
