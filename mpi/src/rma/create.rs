@@ -126,7 +126,7 @@ pub fn win_detach(win: WinHandle, base: Address, call: Call) -> Result<()> {
     win.engine.detach(call, base.value()).map_err(classed(ErrorKind::InvalidArgument, ERR_BASE))
 }
 
-/// A part that this process has not mapped is reported with size 0.
+/// A part that is empty, or that this process has not mapped, is reported as no bytes at a null address.
 pub fn win_shared_query(win: WinHandle, rank: i32, size: Out<i64>, unit: CountOut, base: Address) -> Result<()> {
     let (win, base) = (get(win)?, base.pointer_variable()?);
     win.ensure_dynamic(false)?;
@@ -134,9 +134,11 @@ pub fn win_shared_query(win: WinHandle, rank: i32, size: Out<i64>, unit: CountOu
         Some(rank) => win.engine.extent(rank),
         None => (0..).map_while(|rank| win.engine.extent(rank)).find(|extent| extent.len > 0).or(win.engine.extent(0)),
     };
-    size.set(extent.filter(|extent| extent.mapped_at.is_some()).map_or(0, |extent| extent.len as i64));
+    let mapped = extent.filter(|extent| extent.len > 0).and_then(|extent| Some((extent.len, extent.mapped_at?)));
+    let (len, address) = mapped.unwrap_or_default();
+    size.set(len as i64);
     unit.set(extent.map(|extent| extent.unit));
-    base.set(extent.and_then(|extent| extent.mapped_at).unwrap_or(0));
+    base.set(address);
     Ok(())
 }
 

@@ -1,4 +1,4 @@
-//! Checks the real latch and lock word of windows under every interleaving and reordering that loom knows.
+//! Checks the real latch and lock word of windows under the interleavings and reorderings that loom knows.
 
 #[path = "../../src/engine/window/memory/latch.rs"]
 mod latch;
@@ -102,8 +102,11 @@ fn the_model_notices_a_write_that_is_not_counted() {
 
 #[test]
 fn a_lock_excludes_and_its_queue_is_never_forgotten() {
+    // Three threads of retry loops have too many schedules to try all.
+    let mut model = loom::model::Builder::new();
+    model.preemption_bound = Some(2);
     for held in [LockMode::Shared, LockMode::Exclusive] {
-        loom::model(move || {
+        model.check(move || {
             let part = Arc::new(Guarded::<LockWord>::default());
             assert!(part.guard.try_take(held, false));
             let visitors = [true, false].map(|holds| {

@@ -2,6 +2,7 @@
 
 mod access;
 mod failure;
+mod from_c;
 mod locks;
 mod reservations;
 

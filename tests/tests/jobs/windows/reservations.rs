@@ -1,6 +1,7 @@
 //! A reservation is lost by every write to its line, and by nothing else.
 
 use ringmesh::{ErrorKind, Op, ReservationWindow, Result, Selection};
+use ringmesh_tests::{Finish, tool};
 
 use super::everywhere;
 
@@ -121,4 +122,13 @@ fn a_reservation_is_refused_elsewhere() {
         assert_eq!(odd.load_linked(0, 5).unwrap_err().kind(), ErrorKind::InvalidArgument);
         Ok(())
     });
+}
+
+#[test]
+fn the_demo_tells_what_each_counter_reached() {
+    let output = tool("ringmesh").args(["demo", "counter"]).finish().success();
+    let results = Vec::from_iter(output.lines().skip(1).map(|line| Vec::from_iter(line.split_whitespace().take(3))));
+    assert_eq!(results[1..], [["LL/SC", "5000", "0"], ["fetch-and-add", "5000", "0"]], "{output}");
+    let reached_and_lost: u32 = results[0][1..].iter().map(|number| number.parse::<u32>().unwrap()).sum();
+    assert_eq!(reached_and_lost, 5000, "{output}");
 }
