@@ -47,3 +47,11 @@ fn the_survivors_finish_the_work() {
         assert!(!outcome.stderr.contains("Error"), "{outcome}");
     }
 }
+
+#[test]
+fn the_stack_loses_and_repeats_no_job() {
+    for transport in TRANSPORTS {
+        let output = Program::file(env!("CARGO_BIN_EXE_stack")).job(4, transport).run().success();
+        assert_eq!(output, "16 of 16 jobs were finished, in 800 steps\n");
+    }
+}
