@@ -56,20 +56,20 @@ fn main() -> Result<()> {
     world.barrier()?;
 
     // A rank that finds the stack empty may stop: whoever holds a job will come back to it.
-    let mut own_steps = 0;
+    let mut own_steps = 0u64;
     while let Some(job) = stack.pop()? {
         // Only the holder of a job touches its count, so a plain get and put will do.
         let mut done = 0u64;
         steps.get(&mut done, 0, job)?;
         steps.put(&(done + 1), 0, job)?;
         steps.flush(0)?;
-        own_steps += 1u64;
+        own_steps += 1;
         if done + 1 < STEPS_PER_JOB {
             stack.push(job)?;
         }
     }
 
-    let mut all_steps = 0;
+    let mut all_steps = 0u64;
     world.allreduce(&own_steps, &mut all_steps, Op::Sum)?;
     let steps = steps.into_vec()?;
     if world.rank() == 0 {

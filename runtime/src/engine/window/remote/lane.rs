@@ -16,11 +16,12 @@ use crate::engine::{Buffer, Error, ErrorKind, Request, Result, Status};
 
 /// What a frame counts for beyond its operand and result.
 pub const FRAME_COST: usize = 256;
-/// The most that may be unanswered. Through shared memory, more than this would only fall out of the caches.
-const SMALLEST_BUDGET: usize = 512 << 10;
+/// The most that may be unanswered. A link through shared memory takes no more than the smallest, and the rest would
+/// have to be copied to wait for it.
+const SMALLEST_BUDGET: usize = 256 << 10;
 pub const LARGEST_BUDGET: usize = 2 << 20;
-/// Confirmation is asked for this often, so that the budget comes back while it is spent.
-const CONFIRM_EVERY: usize = SMALLEST_BUDGET / 4;
+/// Confirmation is asked for this many times per budget, so that it comes back while it is spent.
+const CONFIRMATIONS: usize = 4;
 /// With more jobs than this waiting for budget, the caller waits too.
 const LONGEST_QUEUE: usize = 1024;
 /// Operands up to this length are copied, so they may lie on the caller's stack.
@@ -233,7 +234,8 @@ impl Lane {
             self.unanswered_cost += cost;
             self.unconfirmed_cost += cost;
             self.sent += u64::from(last);
-            let confirm = matches!(job, Job::Signal(_)) || !result.is_empty() || self.unconfirmed_cost >= CONFIRM_EVERY;
+            let confirm =
+                matches!(job, Job::Signal(_)) || !result.is_empty() || self.unconfirmed_cost >= budget / CONFIRMATIONS;
             if confirm {
                 self.due.push_back(Due { result, cost: std::mem::take(&mut self.unconfirmed_cost), jobs: self.sent });
             }
