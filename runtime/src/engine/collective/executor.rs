@@ -7,7 +7,7 @@ use ringmesh_collectives::Algorithm;
 
 use super::operands::Operands;
 use super::program::{Act, Part, Program};
-use super::signature::Signature;
+use super::signature::{CHECKS, Signature};
 use crate::engine::data::{Fold, Scratch};
 use crate::engine::message::{Envelope, Hints, Key, Manner};
 use crate::engine::operation::{Body, Inbound, Owner};
@@ -293,7 +293,7 @@ impl State {
         let run = &self.executor.runs[slot as usize];
         let &Act::Receive { into, len: expected, .. } = run.act(step) else { return false };
         let (key, ours) = (run.key(from), run.signature_of(into));
-        let agrees = ours.agrees_with(theirs) && len == expected;
+        let agrees = (!CHECKS || ours.agrees_with(theirs)) && len == expected;
         if !agrees {
             self.mismatch(key, ours, theirs);
         }

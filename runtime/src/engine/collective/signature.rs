@@ -11,6 +11,9 @@ use crate::engine::message::Key;
 use crate::engine::state::State;
 use crate::engine::{Buffer, Call, Error, ErrorKind, Reducer, Result};
 
+/// Only `bench/cost-of-checks` builds without them. The signature itself is made anyway, to find the call's plan.
+pub(super) const CHECKS: bool = option_env!("RINGMESH_BUILD_WITHOUT_CHECKS").is_none();
+
 /// Which collective.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Verb {
@@ -179,7 +182,9 @@ impl History {
     /// Notes a call and returns the tag of its messages.
     #[inline]
     pub fn record(&mut self, signature: Signature, call: Call) -> u32 {
-        self.latest[(self.count % REMEMBERED) as usize] = (signature, call.name);
+        if CHECKS {
+            self.latest[(self.count % REMEMBERED) as usize] = (signature, call.name);
+        }
         self.count += 1;
         tag_of(self.count - 1)
     }
@@ -210,7 +215,7 @@ impl State {
     /// Compares a message that no receive wants yet with this rank's own call of that number, if it has made it.
     #[inline]
     pub fn check_early(&mut self, key: Key, theirs: Signature) -> bool {
-        if key.context & 1 == 0 {
+        if key.context & 1 == 0 || !CHECKS {
             return true;
         }
         let own = self

@@ -5,7 +5,7 @@ use ringmesh_transport::Header;
 
 use super::operands::Operands;
 use super::program::{Act, Program};
-use super::signature::Signature;
+use super::signature::{CHECKS, Signature};
 use crate::engine::data::{Copying, Discard, Folded};
 use crate::engine::message::{Key, Linger, kind};
 use crate::engine::state::State;
@@ -21,10 +21,11 @@ impl State {
         signature: Signature,
         linger: Linger,
     ) -> usize {
+        let arguments = if CHECKS { signature.0 } else { [0; 2] };
         for (step, instruction) in program.instructions.iter().enumerate() {
             match &instruction.act {
                 Act::Send { to, from, .. } => {
-                    let header = Header::new(kind::EAGER, from.len, key.context, key.tag, signature.0);
+                    let header = Header::new(kind::EAGER, from.len, key.context, key.tag, arguments);
                     if !self.send_at_once(*to, &header, operands.view(*from), true) {
                         return step;
                     }
@@ -32,7 +33,9 @@ impl State {
                 act @ &Act::Receive { from, into, len, may_linger, .. } => {
                     let header =
                         self.ready_at_once(Key { peer: from, ..key }, if may_linger { linger } else { Linger::No });
-                    if header.is_none_or(|header| header.payload_len() != len || header.arguments != signature.0) {
+                    if header
+                        .is_none_or(|header| header.payload_len() != len || (CHECKS && header.arguments != signature.0))
+                    {
                         return step;
                     }
                     match operands.fold(act) {
