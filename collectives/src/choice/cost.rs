@@ -24,8 +24,10 @@ const SHORT_MESSAGE: f64 = 8_192.0;
 const WARM_PEERS: f64 = 32.0;
 /// What a message to such a peer costs, in ordinary ones.
 const COLD_MESSAGE: f64 = 8.0;
-/// On a crowded host, the wait until a message's receiver is given a core.
-const SCHEDULER_TURN: f64 = 4_000.0;
+/// On a crowded host, what a further round costs. It is little: the core works for another rank meanwhile.
+const SCHEDULER_TURN: f64 = 500.0;
+/// On a crowded host, what a message costs beyond its overhead: other ranks have had the caches since the last.
+const CROWDED_MESSAGE: f64 = 250.0;
 /// On a crowded host, how many ranks are taken to share a core.
 const RANKS_PER_CORE: f64 = 3.0;
 
@@ -289,7 +291,8 @@ impl<'a> Job<'a> {
 
     fn busy(&self, path: Work, mean: Work) -> f64 {
         let byte = self.link.byte * if self.link.one_wire { self.sharers as f64 } else { 1.0 };
-        let price = |work: Work| work.messages * self.link.overhead + work.bytes * byte + work.local * LOCAL_BYTE;
+        let overhead = self.link.overhead + if self.crowded { CROWDED_MESSAGE } else { 0.0 };
+        let price = |work: Work| work.messages * overhead + work.bytes * byte + work.local * LOCAL_BYTE;
         price(path).max(if self.crowded { RANKS_PER_CORE * price(mean) } else { 0.0 })
     }
 }

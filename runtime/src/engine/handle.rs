@@ -266,7 +266,7 @@ impl Engine {
     /// Leaves the job in good order, once all that was sent has left. It needs no call on any other rank.
     /// It fails if the engine has, or if another rank's collective found no counterpart here.
     pub fn finalize(&self, call: Call) -> Result<()> {
-        let mut state = self.shared.enter(call);
+        let mut state = self.shared.enter_quietly();
         if std::mem::replace(&mut state.faults.finalizing, true) {
             return Ok(());
         }

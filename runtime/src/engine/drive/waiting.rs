@@ -145,7 +145,10 @@ impl Entered<'_> {
             match pace.next(self.shared.crowded) {
                 Pause::Spin => std::hint::spin_loop(),
                 Pause::Yield => {
-                    self.stop_lending();
+                    // A peer that shares a core needs a few turns before it can be expected to fetch.
+                    if !self.shared.crowded || pace.passes > CROWDED_YIELDS / 4 {
+                        self.stop_lending();
+                    }
                     look = if patient || (self.shared.crowded && pace.passes < 8) { look } else { Look::All };
                     self.step_aside();
                 }

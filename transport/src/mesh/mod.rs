@@ -1,5 +1,8 @@
 //! All the links of one rank, and the one descriptor on which it can sleep.
 
+mod reading;
+mod writing;
+
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, RawFd};
 use std::sync::Arc;
@@ -10,15 +13,10 @@ use mio::{Events, Interest, Poll, Token};
 use ringmesh_bootstrap::{Card, Secret};
 
 use crate::connect::{Connector, Listeners, Site};
-use crate::frame::{AT_ONCE, Bounce, Header, Sink, Source};
+use crate::frame::Bounce;
 use crate::huge_pages::HugePages;
 use crate::shm::{Pool, ShmLink, sleep_flag};
 use crate::tcp::TcpLink;
-
-/// Below this, the system call that fetches a loan costs more than the copy that it saves.
-const LEND_FROM: usize = 12 << 10;
-/// Above this, two cores that copy through the pool beat one that must pin small pages first.
-const LEND_SMALL_PAGES_UP_TO: usize = 128 << 10;
 
 /// Who this rank is, and how it should behave.
 pub struct Options {
@@ -125,16 +123,6 @@ macro_rules! site {
     };
 }
 
-/// Has a peer that sleeps woken now or, with `more`, at the next flush.
-#[inline(always)]
-fn announce(link: &mut ShmLink, peer: u32, more: bool, unflushed: &mut Vec<u32>) {
-    if !more {
-        link.announce();
-    } else if !std::mem::replace(&mut link.listed, true) {
-        unflushed.push(peer);
-    }
-}
-
 impl Mesh {
     /// A mesh with no link yet. `cards` has one entry for each rank.
     pub fn new(options: Options, cards: Arc<[Card]>, listeners: Listeners) -> io::Result<Self> {
@@ -161,77 +149,6 @@ impl Mesh {
         self.poll.registry().register(&mut SourceFd(&file.as_raw_fd()), Watched::Other.into(), Interest::READABLE)
     }
 
-    /// Takes as much of a frame for `peer` as it can, and returns true once it has all. Until then, the next call for
-    /// that peer must offer the same frame. With `more`, a small frame may wait for [`Mesh::flush`] to save system calls.
-    #[inline(always)]
-    pub fn write(&mut self, peer: u32, header: &Header, source: &(impl Source + ?Sized), more: bool) -> bool {
-        match &mut self.links[peer as usize] {
-            Link::Shm(link) if ShmLink::is_inline(header.payload_len()) => {
-                let done = link.write_inline(header, source, more);
-                announce(link, peer, more, &mut self.unflushed);
-                done
-            }
-            _ => self.write_long(peer, header, source, more),
-        }
-    }
-
-    #[inline(never)]
-    fn write_long(&mut self, peer: u32, header: &Header, source: &(impl Source + ?Sized), more: bool) -> bool {
-        if self.pool.would_grow()
-            && matches!(&self.links[peer as usize], Link::Shm(link) if link.outgrows_chunk(header.payload_len()))
-        {
-            for &other in &self.linked {
-                if let Link::Shm(link) = &mut self.links[other as usize] {
-                    link.reclaim(&mut self.pool);
-                }
-            }
-        }
-        match &mut self.links[peer as usize] {
-            Link::Shm(link) => {
-                let len = header.payload_len();
-                if len >= LEND_FROM
-                    && !self.connector.options.crowded
-                    && link.could_lend()
-                    && let Some(payload) = source.lendable()
-                    && (self.huge_pages.note(payload.address, len)
-                        || payload.sender_is_busy
-                        || len <= LEND_SMALL_PAGES_UP_TO)
-                {
-                    link.lend(header, payload.address);
-                    return false;
-                }
-                let done = link.write(header, source, &mut self.pool, &mut self.moved);
-                if done {
-                    announce(link, peer, more && len <= AT_ONCE, &mut self.unflushed);
-                }
-                done
-            }
-            Link::Tcp(link) => {
-                let done = link.write(header, source, more, &mut self.moved);
-                if link.has_unsent() && !std::mem::replace(&mut link.listed, true) {
-                    self.unflushed.push(peer);
-                }
-                done
-            }
-            Link::Absent => self.connect(peer) && self.write(peer, header, source, more),
-            Link::Closed => false,
-        }
-    }
-
-    /// Makes sure that `peer` will not use the memory of a frame that is partly written. The next write copies it.
-    pub fn recall(&mut self, peer: u32) {
-        if let Link::Shm(link) = &self.links[peer as usize] {
-            link.call_off_loan(true);
-        }
-    }
-
-    /// Stops waiting for `peer` to begin fetching a frame. The next write copies it, which needs no peer.
-    pub fn stop_waiting_for(&mut self, peer: u32) {
-        if let Link::Shm(link) = &self.links[peer as usize] {
-            self.moved += u64::from(link.call_off_loan(false));
-        }
-    }
-
     /// Starts a link; true if it is there at once.
     #[cold]
     fn connect(&mut self, peer: u32) -> bool {
@@ -252,123 +169,6 @@ impl Mesh {
         }
     }
 
-    /// Writes out the frames that wait in user space, as far as the sockets take them, and wakes local peers.
-    #[inline(always)]
-    pub fn flush(&mut self) {
-        if !self.unflushed.is_empty() {
-            self.flush_listed();
-        }
-    }
-
-    fn flush_listed(&mut self) {
-        let mut index = 0;
-        while let Some(&peer) = self.unflushed.get(index) {
-            let flushed = match &mut self.links[peer as usize] {
-                Link::Tcp(link) => {
-                    link.listed = !link.flush(&mut self.moved);
-                    !link.listed
-                }
-                Link::Shm(link) => {
-                    link.announce();
-                    link.listed = false;
-                    true
-                }
-                _ => true,
-            };
-            if flushed {
-                self.unflushed.swap_remove(index);
-            } else {
-                index += 1;
-            }
-        }
-    }
-
-    /// Like [`Mesh::peek`], but only for a frame of at most [`AT_ONCE`] bytes that has arrived whole. It makes no
-    /// system call.
-    #[inline(always)]
-    pub fn peek_whole(&mut self, peer: u32) -> Option<Header> {
-        let header = match &mut self.links[peer as usize] {
-            Link::Shm(link) => link.peek(),
-            Link::Tcp(link) => link.peek_whole(),
-            _ => None,
-        };
-        header.filter(|header| header.payload_len() <= AT_ONCE)
-    }
-
-    /// False only if `peer` has a link on which no frame has begun to arrive. This tries its socket.
-    #[inline(always)]
-    pub fn has_frame(&mut self, peer: u32) -> bool {
-        match &mut self.links[peer as usize] {
-            Link::Shm(link) => link.peek().is_some(),
-            Link::Tcp(link) => {
-                link.readable = true;
-                link.peek(&mut self.moved).is_some()
-            }
-            _ => true,
-        }
-    }
-
-    /// Says that several frames from `peer` are about to be read.
-    #[inline(always)]
-    pub fn expect_burst(&self, peer: u32) {
-        if let Link::Shm(link) = &self.links[peer as usize] {
-            link.prefetch();
-        }
-    }
-
-    /// The header of the next frame from `peer`. Not to be called in the middle of a frame.
-    #[inline]
-    pub fn peek(&mut self, peer: u32) -> Option<Header> {
-        let (header, ended) = match &mut self.links[peer as usize] {
-            Link::Shm(link) => (link.peek(), link.ended.is_some()),
-            Link::Tcp(link) => (link.peek(&mut self.moved), link.ended.is_some()),
-            _ => return None,
-        };
-        if ended && header.is_none() {
-            self.report_end(peer);
-        }
-        header
-    }
-
-    /// Gives `sink` what has arrived of the frame that [`Mesh::peek`] showed with `len` bytes; true at its end.
-    #[inline(always)]
-    pub fn read(&mut self, peer: u32, len: usize, sink: &mut impl Sink) -> bool {
-        match &mut self.links[peer as usize] {
-            Link::Shm(link) if ShmLink::is_inline(len) => link.read_inline(len, sink),
-            _ => self.read_long(peer, len, sink),
-        }
-    }
-
-    #[inline(never)]
-    fn read_long(&mut self, peer: u32, len: usize, sink: &mut impl Sink) -> bool {
-        let (done, ended) = match &mut self.links[peer as usize] {
-            Link::Shm(link) => {
-                let done = link.read(len, sink, &mut self.bounce, &mut self.moved).unwrap_or_else(|why| {
-                    link.ended = Some(why.into());
-                    false
-                });
-                (done, link.ended.is_some())
-            }
-            Link::Tcp(link) => (link.read(sink, &mut self.bounce, &mut self.moved), link.ended.is_some()),
-            _ => return false,
-        };
-        if ended && !done {
-            self.report_end(peer);
-        }
-        done
-    }
-
-    #[cold]
-    fn report_end(&mut self, peer: u32) {
-        let why = match &mut self.links[peer as usize] {
-            Link::Shm(link) => link.ended.take(),
-            Link::Tcp(link) => link.ended.take(),
-            _ => None,
-        };
-        self.events.extend(why.map(|why| Event::Broken { peer, why }));
-        self.close(peer);
-    }
-
     /// Ends the link to `peer` for good. That rank stays in [`Mesh::linked`].
     pub fn close(&mut self, peer: u32) {
         self.connector.forget(peer);
@@ -380,14 +180,6 @@ impl Mesh {
     pub fn shut_down(&mut self) {
         self.connector.stop();
         (0..self.links.len() as u32).for_each(|peer| self.close(peer));
-    }
-
-    /// Makes the next read from `peer` try its socket without waiting for [`Mesh::poll`] to say so.
-    #[inline]
-    pub fn expect(&mut self, peer: u32) {
-        if let Link::Tcp(link) = &mut self.links[peer as usize] {
-            link.readable = true;
-        }
     }
 
     /// Asks the kernel which sockets have news, and goes on with connections that are being made.
