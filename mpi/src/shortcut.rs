@@ -16,6 +16,7 @@ use crate::objects::Ref;
 use crate::op;
 use crate::p2p::{Destination, Filter};
 use crate::request::{self, Form, Mode, report_receive};
+pub use crate::rma::atomic::add_to_counter as fetch_and_op;
 
 type Shortcut = Option<Result<()>>;
 

@@ -60,5 +60,9 @@ struct WindowsManual;
 struct DatatypesManual;
 
 #[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+struct Readme;
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/rust.md")]
 struct RustManual;

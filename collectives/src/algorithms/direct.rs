@@ -2,7 +2,7 @@
 //!
 //! P-1 messages a rank. Allreduce and broadcast send (P-1) n; the kinds with blocks send (P-1) b. Operands that cannot
 //! be reduced on arrival wait in working memory. Rank order is kept, and no partial result travels. With the fewest
-//! dependent steps, this suits few ranks, and ranks that share cores.
+//! dependent steps, this suits few ranks.
 
 use super::pairwise;
 use super::sharded::Phases;

@@ -92,11 +92,12 @@ fn a_large_allreduce_sends_each_result_before_it_has_reduced_much_more() {
     }
 }
 
+/// With 4 and 8 ranks on 2 cores, the star measured 1.5 to 2 times as fast as one round of P² messages.
 #[test]
-fn crowded_ranks_take_the_fewest_dependent_steps() {
-    for ranks in [3, 4, 8] {
+fn crowded_ranks_send_the_fewest_messages() {
+    for ranks in [4, 8, 16] {
         for shape in [floats(Kind::Barrier, 0), floats(Kind::Allreduce, 2)] {
-            assert_eq!(plan(&shape, &Crowded.topology(ranks), 0, None).algorithm, Algorithm::Direct);
+            assert_eq!(plan(&shape, &Crowded.topology(ranks), 0, None).algorithm, Algorithm::Star);
         }
     }
 }

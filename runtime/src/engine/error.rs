@@ -1,6 +1,7 @@
 //! The one error type of all faces.
 
 use std::fmt;
+use std::panic::Location;
 use std::sync::Arc;
 
 use super::Call;
@@ -54,10 +55,16 @@ impl Error {
 
     /// The same error, saying who met it and where.
     #[doc(hidden)]
-    #[cold]
+    #[inline(always)]
     pub fn in_call(&self, call: Call, rank: u32) -> Self {
-        let place = call.location.map_or_else(String::new, |place| format!(" ({}:{})", place.file(), place.line()));
-        Self::new(self.kind(), format!("{} on rank {rank}{place}: {self}", call.name))
+        // Passed whole, the call would be copied in every caller, whether or not it fails.
+        self.met_in(call.name, call.location, rank)
+    }
+
+    #[cold]
+    fn met_in(&self, name: &str, location: Option<&Location>, rank: u32) -> Self {
+        let place = location.map_or_else(String::new, |place| format!(" ({}:{})", place.file(), place.line()));
+        Self::new(self.kind(), format!("{name} on rank {rank}{place}: {self}"))
     }
 }
 

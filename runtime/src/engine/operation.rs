@@ -86,7 +86,7 @@ pub(crate) struct Inbound {
 }
 
 impl Inbound {
-    #[inline]
+    #[inline(always)]
     pub fn new(into: Buffer, source: u32, group: Option<Arc<Group>>) -> Self {
         Self {
             into,

@@ -6,7 +6,6 @@ use std::time::{Duration, Instant, SystemTime};
 use ringmesh_bootstrap::{TraceEvent, Up};
 
 use super::Shared;
-use crate::engine::Call;
 
 /// Events go to the launcher in batches of this many, which bounds a rank's memory.
 const BATCH: usize = 2048;
@@ -23,9 +22,9 @@ pub(super) struct Span {
 
 impl Span {
     #[cold]
-    pub fn begin(call: Call) -> Box<Self> {
+    pub fn begin(call: &str) -> Box<Self> {
         let start_ns = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
-        let event = TraceEvent { call: call.name.into(), start_ns, duration_ns: 0, waited_for: None, waited_ns: 0 };
+        let event = TraceEvent { call: call.into(), start_ns, duration_ns: 0, waited_for: None, waited_ns: 0 };
         Box::new(Self { event, began: Instant::now() })
     }
 

@@ -45,7 +45,7 @@ impl Shared {
     pub fn enter(&self, call: Call) -> Entered<'_> {
         let mut entered = self.enter_quietly();
         if self.trace.is_some() {
-            entered.span = Some(Span::begin(call));
+            entered.span = Some(Span::begin(call.name));
         }
         entered
     }
@@ -96,7 +96,7 @@ impl Entered<'_> {
         self.shared.entries.store(self.shared.entries.load(Relaxed) + 1, Relaxed);
     }
 
-    #[inline]
+    #[inline(always)]
     fn attend_if_asked(&mut self) {
         if self.shared.attention.load(Relaxed) {
             self.shared.attention.store(false, Relaxed);
@@ -110,7 +110,7 @@ impl Entered<'_> {
         self.flush();
         let outcome = match self.outcome(request, true) {
             Some(outcome) => outcome,
-            None => self.wait_for(call, request),
+            None => self.wait_for(Call { name: call.name, location: call.location }, request),
         };
         outcome.map_err(|error| error.in_call(call, self.rank))
     }

@@ -56,7 +56,7 @@ impl<T, const PATTERNS: bool> Default for Queue<T, PATTERNS> {
 }
 
 impl<T: Copy, const PATTERNS: bool> Queue<T, PATTERNS> {
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, key: Key, value: T) {
         self.recent.push_back((key, value));
     }

@@ -34,12 +34,17 @@ impl State {
     #[inline(always)]
     pub fn receive(&mut self, key: Key, inbound: impl FnOnce() -> Inbound, owner: Owner) -> Request {
         let request = self.begin_with(key, owner, || Body::Receive(inbound()));
-        let early = if self.arrivals.unmatched.is_empty() { None } else { self.arrivals.unmatched.find(key, true) };
-        match early {
-            Some(slot) => self.receive_arrival(request, slot),
-            None => self.posted.push(key, request),
+        if self.arrivals.unmatched.is_empty() || !self.receive_early(request) {
+            self.posted.push(key, request);
         }
         request
+    }
+
+    /// Gives a new receive the oldest waiting message that it admits, if there is one.
+    #[inline(never)]
+    fn receive_early(&mut self, request: Request) -> bool {
+        let early = self.arrivals.unmatched.find(self.operations[request.slot()].key, true);
+        early.map(|slot| self.receive_arrival(request, slot)).is_some()
     }
 
     /// Gives a message that came early to its receive.

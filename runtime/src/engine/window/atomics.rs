@@ -64,7 +64,7 @@ impl Window {
 
     /// The short way, for one element that one instruction can update. Any doubt is left to the long way.
     #[inline(always)]
-    fn update_word(
+    pub fn update_word(
         &self,
         element: Element,
         effect: Effect,
