@@ -68,7 +68,7 @@ pub fn compare_and_swap(
     let (new, expected, old) = (origin.buffer(1, datatype)?, compare.buffer(1, datatype)?, result.buffer(1, datatype)?);
     let target = Target::bytes(rank, offset, basic.size());
     win.engine.ensure_aligned(call, basic, target)?;
-    win.engine.compare_swap(call, [&new, &expected, &old], target, Completion::Deferred)?;
+    win.engine.compare_swap(call, basic, [&new, &expected, &old], target, Completion::Deferred)?;
     Ok(())
 }
 

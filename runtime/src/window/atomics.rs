@@ -46,7 +46,7 @@ impl<T: Receivable> Window<T> {
         let target = self.one_number(call, rank, index)?;
         // SAFETY: the call blocks until it has let go of the buffers.
         let buffers = unsafe { [readable(&new)?, readable(&expected)?, writable(&mut old)?] };
-        self.engine().compare_swap(call, buffers.each_ref(), target, Completion::Blocking)?;
+        self.engine().compare_swap(call, const { number::<T>() }, buffers.each_ref(), target, Completion::Blocking)?;
         Ok(old)
     }
 

@@ -27,6 +27,14 @@ impl Element {
     pub fn size(self) -> usize {
         self.basic.size() + self.index.map_or(0, Basic::size)
     }
+
+    /// Whether atomic instructions update it in shared memory. Floats have none that adds, and are what programs
+    /// accumulate in bulk: under a latch one costs no more, and a row of them can take the vector loop.
+    #[inline(always)]
+    pub(super) fn is_word(self) -> bool {
+        use Basic::*;
+        self.index.is_none() && matches!(self.basic, Byte | Bool | I8 | U8 | I16 | U16 | I32 | U32 | I64 | U64)
+    }
 }
 
 impl From<Basic> for Element {
@@ -78,7 +86,7 @@ pub(super) enum Verb {
     /// An accumulate whose result is the old elements.
     Fetch(Element, Effect),
     /// The operand is the new value and the expected one; the result is the old value.
-    CompareSwap,
+    CompareSwap(Basic),
     /// The result is the value and its line's version.
     LoadLinked,
     /// The operand is the value and the expected version; the result is one byte, 1 if it was stored.
@@ -94,7 +102,7 @@ impl Verb {
             Self::Put | Self::Accumulate(..) => (len, 0),
             Self::Get | Self::Fetch(_, Effect::Read) => (0, len),
             Self::Fetch(..) => (len, len),
-            Self::CompareSwap => (2 * len, len),
+            Self::CompareSwap(_) => (2 * len, len),
             Self::LoadLinked => (0, len + VERSION),
             Self::StoreConditional => (len + VERSION, 1),
         }
@@ -128,7 +136,7 @@ impl Verb {
             _ if spot.layout.is_some() || !(1..=LINE).contains(&len) => {
                 Some(format!("the value has {len} bytes, but must have from 1 to {LINE}, in a row"))
             }
-            Self::CompareSwap => None,
+            Self::CompareSwap(_) => None,
             _ if !reservations => Some("the window was not created for reservations".into()),
             _ => (spot.offset as usize % LINE + len > LINE).then(|| {
                 format!("the {len} bytes at offset {} cross a multiple of {LINE}: no one line holds them", spot.offset)

@@ -73,7 +73,7 @@ impl Window {
         Target { rank, spot }: Target,
     ) -> Option<()> {
         let size = spot.len;
-        let simple = spot.layout.is_none() && element.index.is_none() && size == element.basic.size();
+        let simple = spot.layout.is_none() && element.is_word() && size == element.basic.size();
         let fitting = (effect == Effect::Read || operand.len() >= size) && old.is_none_or(|old| old.len() >= size);
         let part = self.members.get(rank as usize)?.part.as_ref()?;
         let word = part.word(spot.offset, size).filter(|_| simple && fitting && !self.closed.load(Relaxed))?;
@@ -101,11 +101,12 @@ impl Window {
         self.error(call, ErrorKind::InvalidArgument, text)
     }
 
-    /// Stores `new` if the target's bytes equal `expected`. Either way `old` gets what they were.
+    /// Stores `new` if the target, which is one `basic`, has the bytes of `expected`. Either way `old` gets what they were.
     #[inline]
     pub fn compare_swap(
         &self,
         call: Call,
+        basic: Basic,
         [new, expected, old]: [&Buffer; 3],
         target: Target,
         completion: Completion,
@@ -115,7 +116,7 @@ impl Window {
         expected.view().read(0, &mut both[len..2 * len]);
         // SAFETY: an operand as short as this is copied before the call returns.
         let operand = unsafe { Buffer::of(both.as_ptr(), 2 * len, Basic::Byte) };
-        self.access(call, Verb::CompareSwap, target, (&operand, old), completion)
+        self.access(call, Verb::CompareSwap(basic), target, (&operand, old), completion)
     }
 
     /// Reads `value.len()` bytes of one line, and reserves them.

@@ -1,8 +1,9 @@
 //! A rank's handle on a window, and the way that every operation on its memory takes.
 
+use std::cell::Cell;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, fence};
 use std::thread;
 
 use super::Target;
@@ -10,6 +11,7 @@ use super::access::{Spot, Verb};
 use super::memory::Part;
 use super::remote::Lane;
 use crate::engine::comm::check_rank;
+use crate::engine::data::View;
 use crate::engine::drive::Entered;
 use crate::engine::state::State;
 use crate::engine::{Buffer, Call, Comm, Error, ErrorKind, Request, Result};
@@ -20,6 +22,11 @@ pub(super) const YIELDS: u32 = 400;
 /// its peers and lets others have the core. A write weighs 1, and whatever may be a poll [`POLL`].
 const BREATH: u32 = 4096;
 pub(super) const POLL: u32 = BREATH / 32;
+
+thread_local! {
+    /// Whether this thread may have stored into a mapped part since its last fence. An atomic instruction needs none.
+    pub(super) static UNFENCED: Cell<bool> = const { Cell::new(false) };
+}
 
 /// What all ranks know of one rank's part.
 #[derive(Clone, Copy, Debug)]
@@ -189,6 +196,7 @@ impl Window {
         }
         let mut done = 0;
         if let Some(part) = &member.part {
+            UNFENCED.set(true);
             done = Self::apply_directly(part, verb, spot, operand, result);
             if done == spot.len {
                 self.bustle(if result_len == 0 { 1 } else { POLL });
@@ -247,16 +255,36 @@ impl Window {
         )
     }
 
+    /// The short way for a put or a get: the target's bytes, if a plain copy will do. Any doubt is left to the long way.
+    #[inline(always)]
+    fn row(&self, Target { rank, spot }: Target, buffer: &Buffer) -> Option<View<'_>> {
+        let simple = spot.layout.is_none() && buffer.len() >= spot.len && !self.closed.load(Relaxed);
+        self.members.get(rank as usize)?.part.as_ref()?.row(spot.offset, spot.len).filter(|_| simple)
+    }
+
     /// Copies the start of `from` to the target.
     #[inline]
     pub fn put(&self, call: Call, from: &Buffer, target: Target, completion: Completion) -> Result<Request> {
-        self.access(call, Verb::Put, target, (from, &Buffer::EMPTY), completion)
+        let Some(row) = self.row(target, from) else {
+            return self.access(call, Verb::Put, target, (from, &Buffer::EMPTY), completion);
+        };
+        row.copy_from(from.view());
+        UNFENCED.set(true);
+        self.bustle(1);
+        Ok(Request::COMPLETE)
     }
 
     /// Copies the target to the start of `into`.
     #[inline]
     pub fn get(&self, call: Call, into: &Buffer, target: Target, completion: Completion) -> Result<Request> {
-        self.access(call, Verb::Get, target, (&Buffer::EMPTY, into), completion)
+        let Some(row) = self.row(target, into) else {
+            return self.access(call, Verb::Get, target, (&Buffer::EMPTY, into), completion);
+        };
+        // Keeps the compiler from reusing what an earlier get read, and the processor from reading ahead of it.
+        fence(Acquire);
+        into.view().copy_from(row);
+        self.bustle(POLL);
+        Ok(Request::COMPLETE)
     }
 
     /// Opens `len` bytes at `address` to the others, in a window of attached memory.

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{Ordering, fence};
 
-use super::handle::{POLL, YIELDS};
+use super::handle::{POLL, UNFENCED, YIELDS};
 use super::memory::{Part, patiently};
 use super::remote::Lane;
 use super::{LockMode, Window};
@@ -37,7 +37,7 @@ impl Window {
         if self.member(call, rank)?.part.is_none() {
             return self.wait_on_lane(call, rank, if locally { Lane::flush_locally } else { Lane::flush });
         }
-        if !locally {
+        if !locally && UNFENCED.replace(false) {
             fence(Ordering::SeqCst);
         }
         Ok(())

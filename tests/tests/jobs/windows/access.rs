@@ -112,7 +112,13 @@ fn atomics_of_all_ranks_exclude_each_other() {
             wide.fetch_and_op(1 << 63, 0, 0, Op::Sum)?;
             halves.accumulate(&[1u16; 8], 0, 1, Op::Sum)?;
             halves.fetch_and_op(1, 0, 5, Op::Sum)?;
-            reals.fetch_and_op(0.5, 0, 0, Op::Sum)?;
+            reals.fetch_and_op(0.25, 0, 0, Op::Sum)?;
+            let mut guess = 0.0;
+            while let seen = reals.compare_and_swap(guess, guess + 0.25, 0, 0)?
+                && seen != guess
+            {
+                guess = seen;
+            }
         }
         let mut all = vec![0; 4 * fetched.len()];
         world.allgather(&fetched, &mut all)?;

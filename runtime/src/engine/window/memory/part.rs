@@ -19,7 +19,7 @@ use crate::engine::window::{Effect, Element, LINE};
 /// What makes operations on a part atomic. All that reach the part use the same.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Discipline {
-    /// For memory that processes share: atomic instructions, and the part's latch for elements that have none.
+    /// For memory that processes share: atomic instructions for integers, and the part's latch for other elements.
     /// Puts and gets are plain copies, so one that meets a write may see or leave any mix of the bytes.
     Instructions,
     /// For memory that only its owner touches: the part's latch around everything, and vector loops inside.
@@ -101,10 +101,23 @@ impl Part {
     #[inline(always)]
     pub fn word(&self, offset: isize, size: usize) -> Option<Word<'_>> {
         let address = self.address.wrapping_add_signed(offset);
-        let inside = self.len.checked_sub(size).is_some_and(|last| offset as usize <= last);
-        // SAFETY: it fits, and is memory of the part: one of attached memory has another discipline.
-        (self.discipline == Discipline::Instructions && inside && Word::fits(address, size))
-            .then(|| unsafe { Word::at(address, size) })
+        // SAFETY: it fits, and is memory of the part.
+        (self.shares(offset, size) && Word::fits(address, size)).then(|| unsafe { Word::at(address, size) })
+    }
+
+    /// The bytes there, if they lie in the part and a put or a get of them is a plain copy.
+    #[inline(always)]
+    pub fn row(&self, offset: isize, len: usize) -> Option<View<'_>> {
+        let first = ptr::with_exposed_provenance_mut(self.address.wrapping_add_signed(offset));
+        // SAFETY: they are memory of the part.
+        self.shares(offset, len).then(|| unsafe { View::new(first, 0, len, None) })
+    }
+
+    /// Whether these bytes are memory of the part, and it is under [`Discipline::Instructions`].
+    #[inline(always)]
+    fn shares(&self, offset: isize, len: usize) -> bool {
+        self.discipline == Discipline::Instructions
+            && self.len.checked_sub(len).is_some_and(|last| offset as usize <= last)
     }
 
     /// Whether this operation takes no latch, and so may be of any length.
@@ -124,13 +137,15 @@ impl Part {
         match (self.discipline, verb) {
             (Discipline::Lines, _) => return self.with_lines(spot, yields, plainly),
             _ if self.is_plain_copy(verb) => _ = plainly(0),
-            (_, Verb::CompareSwap) if self.word(spot.offset, spot.len).is_some() => {
+            (_, Verb::CompareSwap(basic))
+                if Element::from(basic).is_word() && self.word(spot.offset, spot.len).is_some() =>
+            {
                 let [new, expected] = [0, spot.len].map(|start| operand.slice(start, spot.len).read_word(spot.len));
                 let old = self.word(spot.offset, spot.len).map_or(0, |word| word.compare_swap(expected, new));
                 result.write_word(spot.len, old);
             }
             (Discipline::Instructions, Verb::Accumulate(element, effect) | Verb::Fetch(element, effect))
-                if element.index.is_none() && Word::fits(0, element.size()) =>
+                if element.is_word() =>
             {
                 let (mut whole, mut aligned) = (true, true);
                 spot.for_each_run(|offset, len| {
@@ -233,7 +248,7 @@ fn apply_plainly(verb: Verb, memory: View, operand: View, result: View, version:
             }
             None => effect == Effect::Replace,
         },
-        Verb::CompareSwap => {
+        Verb::CompareSwap(_) => {
             let (mut present, mut expected) = ([0; LINE], [0; LINE]);
             memory.read(0, &mut present[..len]);
             operand.read(len, &mut expected[..len]);

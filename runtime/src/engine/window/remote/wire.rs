@@ -159,7 +159,10 @@ fn encode_verb(verb: Verb, details: &mut [u8; 3]) -> u8 {
         Verb::Get => code::GET,
         Verb::Accumulate(..) => code::ACCUMULATE,
         Verb::Fetch(..) => code::FETCH,
-        Verb::CompareSwap => code::COMPARE_SWAP,
+        Verb::CompareSwap(basic) => {
+            details[1] = basic as u8;
+            code::COMPARE_SWAP
+        }
         Verb::LoadLinked => code::LOAD_LINKED,
         Verb::StoreConditional => code::STORE_CONDITIONAL,
     }
@@ -180,7 +183,7 @@ fn decode_verb(code: u8, [effect, basic, index]: [u8; 3]) -> Option<Verb> {
         code::GET => Some(Verb::Get),
         code::ACCUMULATE => accumulate(Verb::Accumulate),
         code::FETCH => accumulate(Verb::Fetch),
-        code::COMPARE_SWAP => Some(Verb::CompareSwap),
+        code::COMPARE_SWAP => Basic::from_code(basic).map(Verb::CompareSwap),
         code::LOAD_LINKED => Some(Verb::LoadLinked),
         code::STORE_CONDITIONAL => Some(Verb::StoreConditional),
         _ => None,
