@@ -7,7 +7,7 @@
 //! use ringmesh_collectives::{Action, Kind, Shape, Topology, plan};
 //!
 //! let two_floats = Shape { element_size: 4, ..Shape::new(Kind::Allreduce, 2) };
-//! let one_host = Topology::new(vec![0, 0], vec![0, 0], false);
+//! let one_host = Topology::new(vec![0, 0], vec![0, 0], 1);
 //! let steps = plan(&two_floats, &one_host, 0, None).steps;
 //! assert!(matches!(steps[0].action, Action::Send { to: 1, .. }));
 //! assert!(matches!(steps[1].action, Action::RecvReduce { from: 1, .. }));

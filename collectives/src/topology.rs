@@ -8,7 +8,7 @@ use crate::choice::cost::{self, Link};
 #[derive(Clone, Debug)]
 pub struct Topology {
     pub(crate) ranks: usize,
-    pub(crate) crowded: bool,
+    pub(crate) crowding: u32,
     /// The slowest link between two ranks.
     pub(crate) link: Link,
     /// `None` where no hierarchy helps: there is one group, or each rank is alone in its own.
@@ -31,13 +31,13 @@ pub(crate) struct Groups {
 }
 
 impl Topology {
-    /// Ranks with equal `islands` share memory and those with equal `hosts` a machine. `crowded` says that some host
-    /// has more ranks than cores.
+    /// Ranks with equal `islands` share memory and those with equal `hosts` a machine. `crowding` is the most ranks
+    /// that have to share one core.
     ///
     /// # Panics
     ///
     /// If the lists are empty or differ in length.
-    pub fn new(islands: Vec<u32>, hosts: Vec<u32>, crowded: bool) -> Topology {
+    pub fn new(islands: Vec<u32>, hosts: Vec<u32>, crowding: u32) -> Topology {
         assert!(!hosts.is_empty() && islands.len() == hosts.len(), "each rank needs one island and one host");
         let island_count = hosts.iter().zip(&islands).collect::<HashSet<_>>().len();
         let host_count = hosts.iter().collect::<HashSet<_>>().len();
@@ -46,7 +46,7 @@ impl Topology {
             1 => (within_host, Groups::new(&islands, cost::SHARED_MEMORY)),
             _ => (cost::NETWORK, Groups::new(&hosts, within_host)),
         };
-        Topology { ranks: hosts.len(), crowded, link, groups }
+        Topology { ranks: hosts.len(), crowding, link, groups }
     }
 
     /// The number of ranks.

@@ -13,6 +13,7 @@ mod safe;
 mod typemap;
 
 pub use basic::Basic;
+pub use copy::{copy_bytes, copy_crawls};
 pub use error::Error;
 pub use ringmesh_derive::{Receivable, Sendable};
 pub use safe::{Items, Receivable, Region, Selection, Sendable, Sink, Source, View, ViewMut, pack, unpack};

@@ -43,6 +43,15 @@ impl Header {
         (self.word >> 24) as u8 & 0x7f
     }
 
+    /// How many bytes lie between it and its payload in a TCP stream.
+    ///
+    /// The kernel starts a send at the start of a page. Without this gap, a buffer from `malloc` would land 16 bytes
+    /// further into its page than it came from, and some processors copy 15 times slower over such a distance.
+    #[inline]
+    pub fn gap(&self) -> usize {
+        if self.payload_len() > AT_ONCE { 96 } else { 0 }
+    }
+
     /// How many bytes follow.
     #[inline]
     pub fn payload_len(&self) -> usize {
@@ -83,18 +92,20 @@ pub struct Lendable {
 
 /// The step in which payload passes from the kernel to a sink that has no room of its own. It fits a second-level cache.
 const BOUNCE: usize = 128 << 10;
+const PAGE: usize = 4096;
 
-/// Memory for that.
+/// Memory for that. It starts in the middle of a page, for the reason given at [`Header::gap`].
 #[derive(Default)]
 pub(crate) struct Bounce(Vec<u8>);
 
 impl Bounce {
     pub fn up_to(&mut self, len: usize) -> &mut [u8] {
         let len = len.min(BOUNCE);
-        if self.0.len() < len {
-            self.0.resize(len, 0);
+        if self.0.len() < PAGE + len {
+            self.0.resize(PAGE + len, 0);
         }
-        &mut self.0[..len]
+        let start = (PAGE / 2).wrapping_sub(self.0.as_ptr().addr()) % PAGE;
+        &mut self.0[start..][..len]
     }
 }
 
@@ -106,6 +117,11 @@ pub trait Sink {
     /// Memory into which the next bytes, at most `len`, may be read directly. [`Sink::filled`] must follow.
     fn room(&mut self, _len: usize) -> Option<&mut [MaybeUninit<u8>]> {
         None
+    }
+
+    /// Whether the kernel may be asked to copy the next bytes from `address` in their sender's memory.
+    fn takes_loan(&self, _address: usize) -> bool {
+        true
     }
 
     /// The first `len` bytes of [`Sink::room`] were written.

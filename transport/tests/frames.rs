@@ -41,7 +41,10 @@ proptest! {
                 (header, (0..len).map(|i| (i % 251) as u8 ^ seed as u8).collect())
             })
             .collect();
-        let stream: Vec<u8> = frames.iter().flat_map(|(header, bytes)| [bytemuck::bytes_of(header), bytes].concat()).collect();
+        let stream: Vec<u8> = frames
+            .iter()
+            .flat_map(|(header, bytes)| [bytemuck::bytes_of(header), &vec![0; header.gap()], bytes].concat())
+            .collect();
         prop_assert_eq!(decode(&stream, &cuts), frames);
     }
 

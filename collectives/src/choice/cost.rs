@@ -24,12 +24,12 @@ const SHORT_MESSAGE: f64 = 8_192.0;
 const WARM_PEERS: f64 = 32.0;
 /// What a message to such a peer costs, in ordinary ones.
 const COLD_MESSAGE: f64 = 8.0;
-/// On a crowded host, what a further round costs. It is little: the core works for another rank meanwhile.
-const SCHEDULER_TURN: f64 = 500.0;
+/// On a crowded host, what a further round costs: about one switch between processes.
+const SCHEDULER_TURN: f64 = 1_500.0;
 /// On a crowded host, what a message costs beyond its overhead: other ranks have had the caches since the last.
-const CROWDED_MESSAGE: f64 = 250.0;
-/// On a crowded host, how many ranks are taken to share a core.
-const RANKS_PER_CORE: f64 = 3.0;
+const CROWDED_MESSAGE: f64 = 150.0;
+/// More ranks to a core count as this many. Else plans with the least work in all would win, however long one rank's part.
+const MOST_CROWDING: u32 = 4;
 
 /// What it costs to talk to another rank.
 #[derive(Clone, Copy, Debug)]
@@ -172,7 +172,8 @@ pub(crate) struct Job<'a> {
     pub link: Link,
     /// How many ranks of a host use the link at once.
     pub sharers: usize,
-    pub crowded: bool,
+    /// How many ranks share a core.
+    pub crowding: u32,
     pub groups: Option<&'a Groups>,
 }
 
@@ -180,25 +181,14 @@ impl<'a> Job<'a> {
     pub fn new(shape: &Shape, topology: &'a Topology) -> Self {
         let groups = topology.groups.as_ref();
         let sharers = groups.map_or(1, |groups| groups.largest);
-        Job { groups, sharers, crowded: topology.crowded, ..Job::flat(shape, topology.ranks, topology.link) }
+        Job { groups, sharers, crowding: topology.crowding, ..Job::flat(shape, topology.ranks, topology.link) }
     }
 
     pub fn flat(shape: &Shape, ranks: usize, link: Link) -> Self {
         let Shape { commutative, widens, .. } = *shape;
         let count = if shape.kind == Kind::Barrier || shape.element_size == 0 { 0 } else { shape.count };
         let element_size = shape.element_size.max(1);
-        Job {
-            ranks,
-            count,
-            slabs: 1,
-            element_size,
-            commutative,
-            widens,
-            link,
-            sharers: 1,
-            crowded: false,
-            groups: None,
-        }
+        Job { ranks, count, slabs: 1, element_size, commutative, widens, link, sharers: 1, crowding: 1, groups: None }
     }
 
     /// The call as slabs of about equal length: at most `limit` bytes, or one element. There is always a slab, so that
@@ -273,7 +263,7 @@ impl<'a> Job<'a> {
     /// The time of `rounds` dependent rounds with `path` on the critical path, and `mean` for the average rank. The
     /// latter decides when ranks share cores.
     pub fn uneven(&self, rounds: f64, path: Work, mean: Work) -> Time {
-        let turn = if self.crowded { SCHEDULER_TURN } else { 0.0 };
+        let turn = if self.crowding > 1 { SCHEDULER_TURN } else { 0.0 };
         let turn = turn + if path.bytes > path.messages * SHORT_MESSAGE { self.link.ramp } else { 0.0 };
         let alone = rounds * (self.link.latency + turn) + self.busy(path, mean);
         Time { alone, pipelined: alone }
@@ -291,8 +281,8 @@ impl<'a> Job<'a> {
 
     fn busy(&self, path: Work, mean: Work) -> f64 {
         let byte = self.link.byte * if self.link.one_wire { self.sharers as f64 } else { 1.0 };
-        let overhead = self.link.overhead + if self.crowded { CROWDED_MESSAGE } else { 0.0 };
+        let overhead = self.link.overhead + if self.crowding > 1 { CROWDED_MESSAGE } else { 0.0 };
         let price = |work: Work| work.messages * overhead + work.bytes * byte + work.local * LOCAL_BYTE;
-        price(path).max(if self.crowded { RANKS_PER_CORE * price(mean) } else { 0.0 })
+        price(path).max(if self.crowding > 1 { f64::from(self.crowding.min(MOST_CROWDING)) * price(mean) } else { 0.0 })
     }
 }

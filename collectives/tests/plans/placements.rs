@@ -5,6 +5,7 @@ use ringmesh_collectives::Topology;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Placement {
     OneHost,
+    /// One host with two cores.
     Crowded,
     /// One host, and no shared memory.
     Tcp,
@@ -39,8 +40,9 @@ impl Placement {
             Placement::OneOnTcp => u32::from(rank + 1 == ranks as u32),
             _ => self.host(rank),
         };
+        let crowding = if self == Placement::Crowded { ranks.div_ceil(2) as u32 } else { 1 };
         let ranks = 0..ranks as u32;
         let hosts = ranks.clone().map(|rank| self.host(rank)).collect();
-        Topology::new(ranks.map(island).collect(), hosts, self == Placement::Crowded)
+        Topology::new(ranks.map(island).collect(), hosts, crowding)
     }
 }

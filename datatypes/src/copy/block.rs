@@ -25,8 +25,9 @@ pub struct Exactly<const N: usize>;
 impl<const N: usize> Block for Exactly<N> {
     #[inline(always)]
     unsafe fn transfer<const PACK: bool>(self, at: *mut u8, packed: *mut u8) {
+        let (from, to) = if PACK { (at, packed) } else { (packed, at) };
         // SAFETY: the caller's promise.
-        unsafe { Long(N).transfer::<PACK>(at, packed) }
+        unsafe { to.copy_from_nonoverlapping(from, N) }
     }
 }
 
@@ -54,7 +55,7 @@ impl Block for Long {
     unsafe fn transfer<const PACK: bool>(self, at: *mut u8, packed: *mut u8) {
         let (from, to) = if PACK { (at, packed) } else { (packed, at) };
         // SAFETY: the caller's promise.
-        unsafe { to.copy_from_nonoverlapping(from, self.0) }
+        unsafe { super::copy_bytes(from, to, self.0) }
     }
 
     /// Only the first lines: the hardware takes over from there.

@@ -6,6 +6,7 @@
 //! bytes to be valid, and the two sides not to overlap.
 
 mod block;
+mod bytes;
 mod loops;
 #[cfg(not(target_arch = "x86_64"))]
 mod other;
@@ -20,6 +21,7 @@ use std::sync::OnceLock;
 
 use crate::Datatype;
 use crate::layout::{Repeat, Sequence, Visitor};
+pub use bytes::{copy_bytes, copy_crawls};
 #[cfg(not(target_arch = "x86_64"))]
 use other::{Cpu, VectorPlan};
 #[cfg(target_arch = "x86_64")]

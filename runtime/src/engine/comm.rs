@@ -8,6 +8,7 @@ use ringmesh_transport::{AT_ONCE, Header};
 use super::collective::Signature;
 use super::context::{Group, derive_id};
 use super::data::Copying;
+use super::data::lending_pays;
 use super::drive::Entered;
 use super::fault::Awaited;
 use super::handle::WORLD_SLOT;
@@ -16,6 +17,9 @@ use super::operation::{Inbound, Owner};
 use super::order::Order;
 use super::state::State;
 use super::{Buffer, Call, Collective, Engine, Error, ErrorKind, Request, Result, Status};
+
+/// In bytes that wait for one link.
+const LONG_QUEUE: usize = 1 << 20;
 
 /// When a send is complete.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -233,7 +237,10 @@ impl Comm {
         let offer_from = if mode == SendMode::Standard { state.limits.eager } else { 0 };
         let hints = {
             let peer = &state.peers[key.peer as usize];
-            Hints::new(from.len().saturating_mul(peer.outgoing.len() + 1), peer.expecting > 0 && nonblocking, 0)
+            // Behind a long queue this rank has nothing better to do than its share of the copying.
+            let queued = from.len().saturating_mul(peer.outgoing.len());
+            let lendable = queued < LONG_QUEUE && lending_pays(from.len(), from.len(), false);
+            Hints::new(lendable, peer.expecting > 0 && nonblocking, 0)
         };
         let manner = Manner { offer_from, more, hints, owner: Owner::Caller };
         state.send(Envelope { key, signature: Signature::default() }, from, manner)
@@ -269,7 +276,7 @@ impl Comm {
         let key = self.key(call, from, tag)?;
         let mut state = self.enter(call)?;
         let linger = state.linger();
-        if let Some(header) = state.ready_at_once(key, linger) {
+        if let Some(header) = state.ready_at_once(key, linger, &[]) {
             state.receive_at_once(key.peer, header.payload_len(), &mut Copying(into.view()));
             return Ok(Status::of_message(from.unwrap_or(0), header.tag, header.payload_len(), into.len()));
         }

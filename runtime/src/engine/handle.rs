@@ -8,7 +8,7 @@ use ringmesh_collectives::Algorithm;
 use ringmesh_transport::{Listeners, Mesh, Options};
 
 use super::context::{Group, WORLD, derive_id};
-use super::drive::{Entered, Helper, Lock, Look, Shared, Trace};
+use super::drive::{Entered, Helper, Home, Lock, Look, Shared, Trace};
 use super::fault::{Awaited, Faults, end_process};
 use super::message::{Linger, kind};
 use super::operation::{Body, Inbound, Owner};
@@ -58,7 +58,8 @@ impl Engine {
 
         let refused = |error| Error::new(ErrorKind::System, format!("rank {rank} cannot start: {error}"));
         let own = &cards[rank as usize];
-        let crowded = cards.iter().filter(|card| card.host_key == own.host_key).count() > own.cores as usize;
+        let neighbours = |cards: &[Card]| cards.iter().filter(|card| card.host_key == own.host_key).count();
+        let crowded = neighbours(&cards) > own.cores as usize;
         let options = Options { rank, secret, crowded, host_timeout: settings.host_timeout };
         let mesh = Mesh::new(options, cards.clone(), listeners).map_err(refused)?;
         channel.iter().try_for_each(|channel| mesh.watch(channel.as_fd())).map_err(refused)?;
@@ -68,6 +69,9 @@ impl Engine {
         let mut state =
             State::new(rank, cards.clone(), mesh, forced, Faults::new(channel.clone(), launched, settings.timeout));
         state.open_context(WORLD, Group::new(Vec::from_iter(0..cards.len() as u32)), rank);
+        if crowded {
+            state.home = Home::at(neighbours(&cards[..rank as usize]), neighbours(&cards));
+        }
         state.hear_coordinator();
 
         let trace = (settings.trace && launched).then(Trace::default);

@@ -10,7 +10,7 @@ use slab::Slab;
 
 use super::collective::Executor;
 use super::context::Context;
-use super::drive::Sleepers;
+use super::drive::{Home, Sleepers};
 use super::fault::Faults;
 use super::message::{Arrivals, Limits, Peer, Posted};
 use super::operations::Operations;
@@ -51,6 +51,7 @@ pub(crate) struct State {
     /// Grows with each pass over the links.
     pub passes: u64,
     pub sleepers: Sleepers,
+    pub home: Home,
     pub faults: Faults,
 }
 
@@ -80,6 +81,7 @@ impl State {
             last_sender: None,
             passes: 0,
             sleepers: Sleepers::default(),
+            home: Home::default(),
             faults,
         }
     }

@@ -21,7 +21,7 @@ use slab::Slab;
 use socket2::{SockAddr, Socket, TcpKeepalive, Type};
 
 use crate::mesh::{Event, Link, Options, Watched};
-use crate::shm::{PAIR_SIZE, Pool, PoolView, Segment, ShmLink};
+use crate::shm::{PAIR_SIZE, Pool, PoolView, Segment, ShmLink, segment_size};
 use crate::tcp::TcpLink;
 use attempt::Attempt;
 pub use listeners::Listeners;
@@ -237,7 +237,7 @@ impl Connector {
         let open_pool = |file: Option<&OwnedFd>| PoolView::open(file.ok_or(ErrorKind::InvalidData)?.as_fd());
         let memory = if attempt.dialed.is_some() {
             if !attempt.offered {
-                let rings = attempt.local.then(|| Segment::create(PAIR_SIZE)).transpose()?;
+                let rings = attempt.local.then(|| Segment::create(segment_size(site.pool.links()))).transpose()?;
                 let files: Vec<_> = own_pool.into_iter().chain(rings.as_ref().map(|rings| rings.1.as_fd())).collect();
                 attempt.send_byte(0, &files)?;
                 (attempt.rings, attempt.offered) = (rings.map(|rings| rings.0), true);

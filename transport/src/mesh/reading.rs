@@ -1,5 +1,7 @@
 //! Reading frames from any kind of link.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use super::{Event, Link, Mesh};
 use crate::frame::{AT_ONCE, Header, Sink};
 use crate::shm::ShmLink;
@@ -28,6 +30,21 @@ impl Mesh {
             }
             _ => true,
         }
+    }
+
+    /// Tells the local peers on which core this rank waits.
+    #[inline]
+    pub fn announce_core(&self, core: u32) {
+        // They read this line with every frame that they send.
+        if self.pool.view().core().load(Relaxed) != core {
+            self.pool.view().core().store(core, Relaxed);
+        }
+    }
+
+    /// Whether `peer` has no use for `core` before its next frame is here: it has sent one, or it runs elsewhere.
+    #[inline]
+    pub fn can_spare_core(&self, peer: u32, core: u32) -> bool {
+        matches!(&self.links[peer as usize], Link::Shm(link) if link.core() != core || link.peek().is_some())
     }
 
     /// Says that several frames from `peer` are about to be read.

@@ -4,8 +4,6 @@ use super::{Link, Mesh};
 use crate::frame::{AT_ONCE, Header, Source};
 use crate::shm::ShmLink;
 
-/// Below this, the system call that fetches a loan costs more than the copy that it saves.
-const LEND_FROM: usize = 12 << 10;
 /// Above this, two cores that copy through the pool beat one that must pin small pages first.
 const LEND_SMALL_PAGES_UP_TO: usize = 128 << 10;
 
@@ -48,7 +46,7 @@ impl Mesh {
         match &mut self.links[peer as usize] {
             Link::Shm(link) => {
                 let len = header.payload_len();
-                if len >= LEND_FROM
+                if len > AT_ONCE
                     // Where ranks share cores, one copy for all that read it is the least work.
                     && !(self.connector.options.crowded && source.shared_as().is_some())
                     && link.could_lend()

@@ -1,4 +1,5 @@
-//! A link through shared memory: a ring of cells each way. A longer payload lies in the sender's pool, or is lent.
+//! A link through shared memory: a ring of cells each way. A longer payload lies in the link's trays or in the
+//! sender's pool, or is lent.
 
 mod loan;
 mod pool;
@@ -10,6 +11,7 @@ pub(crate) mod sleep_flag;
 mod sync {
     pub use std::sync::atomic::{AtomicU32, Ordering, fence};
 }
+mod trays;
 mod writing;
 
 use std::io::{self, ErrorKind, Read};
@@ -23,6 +25,8 @@ pub(crate) use pool::{Pool, PoolView};
 use reading::Reading;
 pub(crate) use ring::PAIR_SIZE;
 pub use segment::Segment;
+use trays::Trays;
+pub(crate) use trays::segment_size;
 use writing::Writing;
 
 const LINE: usize = 64;
@@ -30,10 +34,12 @@ const LINE: usize = 64;
 /// The third word of a cell that points at its payload. The first two are the position and the length.
 const IN_POOL: u64 = 0;
 const LENT: u64 = 1;
+const IN_TRAY: u64 = 2;
 
 pub(crate) struct ShmLink {
     reading: Reading,
     writing: Writing,
+    trays: Trays,
     peer: Neighbour,
     /// Why nothing more will arrive after what the ring holds.
     pub ended: Option<String>,
@@ -75,6 +81,7 @@ impl ShmLink {
         let pid = credentials.map(|peer| peer.pid()).filter(|&pid| pid > 0);
         Self {
             writing: Writing::new(ring::Writer::new(rings.clone(), sides[0]), window, pid.is_some()),
+            trays: Trays::new(rings.clone(), sides[0]),
             reading: Reading::new(ring::Reader::new(rings, sides[1])),
             peer: Neighbour { pool, bell, pid },
             ended: None,
@@ -90,6 +97,12 @@ impl ShmLink {
     #[inline]
     pub fn is_inline(len: usize) -> bool {
         len <= ring::BODY
+    }
+
+    /// The core on which the peer last waited.
+    #[inline]
+    pub fn core(&self) -> u32 {
+        self.peer.pool.core().load(sync::Ordering::Relaxed)
     }
 
     /// Wakes the peer if it sleeps. This waits until the frames written so far are visible to it.

@@ -3,6 +3,7 @@
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
 
 use rustc_hash::FxHashMap;
 
@@ -11,7 +12,7 @@ use super::sleep_flag::SleepFlag;
 
 /// Large enough to hide the cost of a cell, small enough for a first-level cache.
 pub const CHUNK: usize = 32 << 10;
-/// The first page holds the owner's sleep flag.
+/// The first page holds the owner's sleep flag, and the number of its core.
 const FIRST_CHUNK: usize = 4096;
 /// With this many chunks in use, each link is held to its minimum. It bounds the memory that a rank touches.
 const PLENTY: usize = 128;
@@ -36,6 +37,13 @@ impl PoolView {
         unsafe { &*self.0.as_ptr().cast() }
     }
 
+    /// The core on which the owner last waited.
+    #[inline]
+    pub fn core(&self) -> &AtomicU32 {
+        // SAFETY: as above, for the second word.
+        unsafe { &*self.0.as_ptr().cast::<AtomicU32>().add(1) }
+    }
+
     /// The bytes that a cell points at, or `None` if they lie outside the pool.
     #[inline]
     pub fn piece(&self, offset: usize, len: usize) -> Option<&[u8]> {
@@ -54,6 +62,7 @@ struct Chunk {
 pub struct Pool {
     view: PoolView,
     file: Option<OwnedFd>,
+    links: usize,
     /// Only those that have ever been used.
     chunks: Vec<Chunk>,
     /// The last one freed is the first one taken: it is the likeliest to be in a cache.
@@ -70,7 +79,11 @@ impl Pool {
             _ => (Segment::private(size)?, None),
         };
         let view = PoolView(Arc::new(segment));
-        Ok(Self { view, file, chunks: Vec::new(), free: Vec::new(), by_content: FxHashMap::default() })
+        Ok(Self { view, file, links, chunks: Vec::new(), free: Vec::new(), by_content: FxHashMap::default() })
+    }
+
+    pub fn links(&self) -> usize {
+        self.links
     }
 
     pub fn view(&self) -> &PoolView {

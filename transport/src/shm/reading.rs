@@ -3,7 +3,7 @@
 use super::loan::{self, Stage};
 use super::pool::CHUNK;
 use super::ring::{CELLS, Reader};
-use super::{LENT, LINE, ShmLink, sleep_flag};
+use super::{IN_TRAY, LENT, LINE, ShmLink, sleep_flag};
 use crate::frame::{AT_ONCE, Bounce, Header, Sink};
 
 pub(super) struct Reading {
@@ -59,11 +59,15 @@ impl ShmLink {
                 self.reading.unreleased = CHUNK;
             } else {
                 let fits = size == len - self.reading.position || (size < len - self.reading.position && len > AT_ONCE);
-                let piece = self.peer.pool.piece(place, size).filter(|_| fits);
+                let piece = if form == IN_TRAY {
+                    self.trays.take(place, size)
+                } else {
+                    self.reading.unreleased += size.min(CHUNK) + LINE;
+                    self.peer.pool.piece(place, size)
+                };
                 let known = self.reading.fetched.saturating_sub(self.reading.position).min(size);
-                sink.put(&piece.ok_or("it pointed outside its shared memory")?[known..]);
+                sink.put(&piece.filter(|_| fits).ok_or("it pointed outside its shared memory")?[known..]);
                 self.reading.position += size;
-                self.reading.unreleased += size + LINE;
             }
             self.pop();
             if self.reading.position == len {
@@ -82,6 +86,10 @@ impl ShmLink {
             advance(Stage::Offered, Stage::Forbidden);
             return false;
         };
+        if !sink.takes_loan(address) {
+            advance(Stage::Offered, Stage::CalledOff);
+            return false;
+        }
         let mut stands = advance(Stage::Offered, Stage::Fetching);
         while stands && *fetched < len {
             let (from, missing) = (address.wrapping_add(*fetched), len - *fetched);

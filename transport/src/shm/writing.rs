@@ -5,11 +5,11 @@ use std::collections::VecDeque;
 use super::loan::Stage;
 use super::pool::{CHUNK, Content, Pool};
 use super::ring::{CELLS, Writer};
-use super::{IN_POOL, LENT, LINE, ShmLink, prefetch};
+use super::{IN_POOL, IN_TRAY, LENT, LINE, ShmLink, prefetch};
 use crate::frame::{AT_ONCE, Header, Source};
 
 /// A payload is cut into about this many pieces, so that the receiver copies one while the sender copies the next.
-const PIECES: usize = 16;
+const PIECES: usize = 8;
 const SMALLEST_PIECE: usize = AT_ONCE;
 
 /// A piece of the pool that the peer may still be reading.
@@ -155,6 +155,16 @@ impl ShmLink {
             if shared.is_some() { CHUNK } else { (len / PIECES).next_power_of_two().clamp(SMALLEST_PIECE, CHUNK) };
         let before = writing.written.unwrap_or(0);
         let mut written = before;
+        while shared.is_none()
+            && written < len
+            && writing.ring.has_room()
+            && let Some((tray, room)) = self.trays.give(piece.min(len - written))
+        {
+            source.copy_to(written, room);
+            writing.ring.push_words(header, [tray as u64, room.len() as u64, IN_TRAY, 0]);
+            written += room.len();
+        }
+        let all_in_trays = written == len;
         while written < len && writing.ring.has_room() {
             let size = piece.min(len - written);
             let content = shared.map(|(name, start)| (name, start + written));
@@ -166,7 +176,7 @@ impl ShmLink {
             written += size;
         }
         writing.written = (written < len).then_some(written);
-        if let Some((chunk, used)) = writing.open.filter(|_| len <= SMALLEST_PIECE) {
+        if let Some((chunk, used)) = writing.open.filter(|_| len <= SMALLEST_PIECE && !all_in_trays) {
             // The next message is probably as long, and these lines are still in the peer's cache.
             let next = pool.room(Pool::offset(chunk) + used, len.min(CHUNK - used));
             next.chunks(LINE).for_each(|line| prefetch::for_writing(line.as_ptr()));

@@ -38,7 +38,10 @@ impl Inbox {
     pub fn header(&mut self) -> Option<Header> {
         if self.current.is_none() && self.end - self.start >= Header::SIZE {
             let header: Header = bytemuck::pod_read_unaligned(&self.bytes[self.start..][..Header::SIZE]);
-            self.start += Header::SIZE;
+            if self.end - self.start < Header::SIZE + header.gap() {
+                return None;
+            }
+            self.start += Header::SIZE + header.gap();
             self.current = Some((header, header.payload_len()));
         }
         self.current.map(|(header, _)| header)

@@ -60,6 +60,7 @@ impl TcpLink {
                     return false;
                 }
                 self.reserve(Header::SIZE).copy_from_slice(bytemuck::bytes_of(header));
+                self.reserve(header.gap()).fill(0);
                 0
             }
         };

@@ -21,6 +21,13 @@ use sieve::Sieve;
 /// Up to this length a block is moved inline; beyond it the C library's `memcpy` is as fast.
 const LONGEST_INLINE: usize = 1024;
 
+pub fn is_intel() -> bool {
+    #[allow(unused_unsafe, reason = "older compilers need it")]
+    // SAFETY: every x86-64 has the instruction.
+    let vendor = unsafe { std::arch::x86_64::__cpuid(0) }.ebx;
+    vendor.to_le_bytes() == *b"Genu"
+}
+
 /// The instructions in use. A value proves that the processor has them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cpu {
@@ -47,12 +54,9 @@ impl Cpu {
             && is_x86_feature_detected!("avx512bw")
             && is_x86_feature_detected!("bmi2")
             && is_x86_feature_detected!("popcnt");
-        #[allow(unused_unsafe, reason = "older compilers need it")]
-        // SAFETY: every x86-64 has the instruction.
-        let intel = unsafe { std::arch::x86_64::__cpuid(0) }.ebx.to_le_bytes() == *b"Genu";
         let all = [
             (avx512, Cpu::Avx512),
-            (avx2 && intel, Cpu::Avx2 { fast_masked_stores: true }),
+            (avx2 && is_intel(), Cpu::Avx2 { fast_masked_stores: true }),
             (avx2, Cpu::Avx2 { fast_masked_stores: false }),
             (true, Cpu::Baseline),
         ];

@@ -77,6 +77,8 @@ pub(super) struct Program {
     pub is_two_way: bool,
     /// Whether all its messages are short.
     pub is_brief: bool,
+    /// The senders of its first messages, up to the next that it sends.
+    pub first_senders: Vec<u32>,
 }
 
 impl Program {
@@ -180,7 +182,8 @@ impl Program {
         for (index, instruction) in instructions.iter_mut().enumerate().rev() {
             match &mut instruction.act {
                 Act::Receive { may_linger, .. } => *may_linger = holds_up_nothing,
-                _ => holds_up_nothing = false,
+                Act::Send { .. } => holds_up_nothing = false,
+                _ => {}
             }
             holds_up_nothing |= instruction.after as usize >= index;
         }
@@ -189,7 +192,12 @@ impl Program {
         let is_brief = !has(
             |act| matches!(act, Act::Send { from: Part { len, .. }, .. } | Act::Receive { len, .. } if *len > AT_ONCE),
         );
-        Self { instructions, scratch, algorithm: None, is_two_way, is_brief }
+        let first_senders = (instructions.iter().map(|instruction| &instruction.act))
+            .skip_while(|act| !matches!(act, Act::Receive { .. }))
+            .take_while(|act| !matches!(act, Act::Send { .. }))
+            .filter_map(|act| if let Act::Receive { from, .. } = act { Some(*from) } else { None })
+            .collect();
+        Self { instructions, scratch, algorithm: None, is_two_way, is_brief, first_senders }
     }
 }
 
@@ -244,7 +252,7 @@ fn topology_of(world_ranks: &[u32], cards: &[Card]) -> Topology {
     let mut population: FxHashMap<u64, u32> = FxHashMap::default();
     cards.iter().for_each(|card| *population.entry(card.host_key).or_default() += 1);
     let (mut first_on_host, mut first_sharing) = (FxHashMap::default(), FxHashMap::default());
-    let (mut hosts, mut islands, mut crowded) = (Vec::new(), Vec::new(), false);
+    let (mut hosts, mut islands, mut crowding) = (Vec::new(), Vec::new(), 1);
     for (rank, card) in (0..).zip(world_ranks.iter().map(|&world_rank| &cards[world_rank as usize])) {
         hosts.push(*first_on_host.entry(card.host_key).or_insert(rank));
         islands.push(if card.local_socket.is_some() {
@@ -252,7 +260,7 @@ fn topology_of(world_ranks: &[u32], cards: &[Card]) -> Topology {
         } else {
             rank
         });
-        crowded |= population[&card.host_key] > card.cores;
+        crowding = crowding.max(population[&card.host_key].div_ceil(card.cores.max(1)));
     }
-    Topology::new(islands, hosts, crowded)
+    Topology::new(islands, hosts, crowding)
 }

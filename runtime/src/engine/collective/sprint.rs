@@ -22,6 +22,9 @@ impl State {
         linger: Linger,
     ) -> usize {
         let arguments = if CHECKS { signature.0 } else { [0; 2] };
+        // Only a rank that hears from all others can know that none of them needs its core.
+        let hears_all = program.is_two_way && program.first_senders.len() + 1 == operands.ranks;
+        let mut unheard = if hears_all { &program.first_senders[..] } else { &[] };
         for (step, instruction) in program.instructions.iter().enumerate() {
             match &instruction.act {
                 Act::Send { to, from, .. } => {
@@ -31,8 +34,12 @@ impl State {
                     }
                 }
                 act @ &Act::Receive { from, into, len, may_linger, .. } => {
-                    let header =
-                        self.ready_at_once(Key { peer: from, ..key }, if may_linger { linger } else { Linger::No });
+                    let header = self.ready_at_once(
+                        Key { peer: from, ..key },
+                        if may_linger { linger } else { Linger::No },
+                        unheard,
+                    );
+                    unheard.split_off_first();
                     if header
                         .is_none_or(|header| header.payload_len() != len || (CHECKS && header.arguments != signature.0))
                     {

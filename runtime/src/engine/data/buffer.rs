@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 use std::num::NonZeroU64;
 use std::{ptr, slice};
 
-use ringmesh_datatypes::{Basic, Datatype, Signature};
+use ringmesh_datatypes::{Basic, Datatype, Signature, copy_bytes};
 use ringmesh_transport::{Lendable, Runs, Source};
 
 /// From this mean length on, the kernel walks a list of runs faster than we can pack them.
@@ -240,7 +240,7 @@ impl<'a> View<'a> {
     pub fn write_past_caches(self, offset: usize, bytes: &[u8]) {
         match self.slice(offset, bytes.len()).contiguous() {
             // SAFETY: as in `write`; what arrives from a link never lies in a user's buffer.
-            Some(to) => unsafe { super::streaming::copy(bytes.as_ptr(), to, bytes.len()) },
+            Some(to) => unsafe { super::caches::stream(bytes.as_ptr(), to, bytes.len()) },
             None => self.write(offset, bytes),
         }
     }
@@ -299,7 +299,7 @@ unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
             8..=16 => ends::<u64>(from, to, len),
             4..8 => ends::<u32>(from, to, len),
             0 => {}
-            _ => ptr::copy(from, to, len),
+            _ => copy_bytes(from, to, len),
         }
     }
 }

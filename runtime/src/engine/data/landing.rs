@@ -2,8 +2,10 @@
 
 use std::mem::MaybeUninit;
 
+use ringmesh_datatypes::copy_crawls;
 use ringmesh_transport::Sink;
 
+use super::caches::has_slow_shared_cache;
 use super::{Reducer, View, WIDE};
 
 /// How arriving elements are combined with local ones.
@@ -94,6 +96,13 @@ impl Sink for Landing<'_> {
     fn room(&mut self, len: usize) -> Option<&mut [MaybeUninit<u8>]> {
         let room = self.into.len().saturating_sub(*self.received).min(len);
         if room == 0 || self.fold.is_some() { None } else { self.into.slice(*self.received, room).room() }
+    }
+
+    fn takes_loan(&self, address: usize) -> bool {
+        match self.into.contiguous() {
+            Some(into) if self.fold.is_none() => !copy_crawls(address, into.addr().wrapping_add(*self.received)),
+            _ => has_slow_shared_cache(),
+        }
     }
 
     fn filled(&mut self, len: usize) {

@@ -1,6 +1,7 @@
 //! Who drives the engine, and when: the caller while it waits, and a helper thread while the caller is away.
 
 mod helper;
+mod home;
 mod lock;
 mod progress;
 mod sleepers;
@@ -11,6 +12,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 pub(crate) use helper::{HELPER_THREAD, Helper, spawn_unsignalled};
+pub(crate) use home::{Home, current_core};
 pub(crate) use lock::Lock;
 pub(crate) use progress::Look;
 use ringmesh_bootstrap::{Card, Channel};

@@ -174,6 +174,7 @@ impl Entered<'_> {
     pub fn step_aside(&mut self) {
         let activity = self.activity();
         self.sleepers.wake_if_behind(activity);
+        self.home.before_yield();
         self.state.unlocked(thread::yield_now);
         self.note_entry();
     }

@@ -5,6 +5,7 @@ use ringmesh_transport::{Header, Sink};
 use super::{ANY, ENVELOPE_COST, Key, kind};
 use crate::engine::Status;
 use crate::engine::data::{Copying, Payload, View};
+use crate::engine::drive::current_core;
 use crate::engine::operation::{Body, Owner};
 use crate::engine::state::State;
 
@@ -14,6 +15,8 @@ const UNDELAYED: u32 = 2;
 const GLANCES: u32 = 256;
 /// By then the messages of an exchange have crossed, and a peer that has not answered may be asleep.
 const GLANCES_BEFORE_FLUSH: u32 = 8;
+/// About as long as a switch between processes takes on another core.
+const GLANCES_WHILE_CROWDED: u32 = 128;
 /// A system call, to read a socket or to yield, counts as this many.
 const SYSTEM_CALL: u32 = 8;
 
@@ -50,9 +53,10 @@ impl State {
     }
 
     /// The header of the next frame from `key.peer`, if that is all there and is certain to be the message that a
-    /// receive posted now would get. The caller may then take it with [`State::receive_at_once`].
+    /// receive posted now would get. The caller may then take it with [`State::receive_at_once`]. `unheard` is empty,
+    /// or all the ranks that still have work to do for this call.
     #[inline(always)]
-    pub fn ready_at_once(&mut self, key: Key, linger: Linger) -> Option<Header> {
+    pub fn ready_at_once(&mut self, key: Key, linger: Linger, unheard: &[u32]) -> Option<Header> {
         let peer = self.peers.get(key.peer as usize)?;
         if peer.expecting != 0 || peer.unexpected != 0 || self.wildcards != 0 || peer.incoming.is_some() {
             return None;
@@ -60,16 +64,16 @@ impl State {
         let header = match self.mesh.peek_whole(key.peer) {
             Some(header) => header,
             None if linger == Linger::No || self.pending != 0 || !self.backlog.is_empty() => return None,
-            None => self.linger_for(key.peer, linger)?,
+            None if linger == Linger::Yielding => self.yield_for(key.peer, unheard)?,
+            None => self.spin_for(key.peer)?,
         };
         (header.kind() == kind::EAGER && header.context == key.context && (header.tag == key.tag || key.tag == ANY))
             .then_some(header)
     }
 
     #[inline(always)]
-    fn linger_for(&mut self, from: u32, linger: Linger) -> Option<Header> {
-        let quick = linger == Linger::Spinning && self.mesh.is_shared(from);
-        let (step, flush_at) = if quick { (1, GLANCES_BEFORE_FLUSH) } else { (SYSTEM_CALL, 0) };
+    fn spin_for(&mut self, from: u32) -> Option<Header> {
+        let (step, flush_at) = if self.mesh.is_shared(from) { (1, GLANCES_BEFORE_FLUSH) } else { (SYSTEM_CALL, 0) };
         let mut glances = 0;
         while glances < GLANCES {
             if glances == flush_at {
@@ -79,7 +83,27 @@ impl State {
                 return self.mesh.peek_whole(from);
             }
             glances += step;
-            if linger == Linger::Yielding { std::thread::yield_now() } else { std::hint::spin_loop() }
+            std::hint::spin_loop();
+        }
+        None
+    }
+
+    /// The last rank of a core to join a collective keeps the core for a moment. If the other cores are as far, it then
+    /// ends this call and begins the next in one turn, which saves a switch between processes.
+    fn yield_for(&mut self, from: u32, unheard: &[u32]) -> Option<Header> {
+        self.flush();
+        for _ in 0..GLANCES / SYSTEM_CALL {
+            let core = current_core();
+            self.mesh.announce_core(core);
+            let keeps_core = !unheard.is_empty() && unheard.iter().all(|&peer| self.mesh.can_spare_core(peer, core));
+            for _ in 0..if keeps_core { GLANCES_WHILE_CROWDED } else { 1 } {
+                if self.mesh.has_frame(from) {
+                    return self.mesh.peek_whole(from);
+                }
+                std::hint::spin_loop();
+            }
+            self.home.before_yield();
+            std::thread::yield_now();
         }
         None
     }

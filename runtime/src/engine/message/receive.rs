@@ -4,7 +4,7 @@ use ringmesh_transport::Sink;
 
 use super::{Destination, Key, kind};
 use crate::engine::collective::{Executor, Signature};
-use crate::engine::data::{BEYOND_CACHE, Landing, streaming_pays};
+use crate::engine::data::{Landing, is_beyond_caches};
 use crate::engine::operation::{Body, Inbound, Operation, Owner};
 use crate::engine::state::State;
 use crate::engine::{Request, Status};
@@ -18,7 +18,7 @@ impl Operation {
             Owner::Step { run, step } => (executor.fold(run, step), executor.footprint(run, step)),
             _ => (None, inbound.status.bytes.saturating_mul(siblings as usize)),
         };
-        let past_caches = footprint >= BEYOND_CACHE && streaming_pays(footprint);
+        let past_caches = is_beyond_caches(footprint);
         Some(Landing {
             into: inbound.into.view(),
             fold,

@@ -4,7 +4,7 @@ use ringmesh_transport::Header;
 
 use super::{ENVELOPE_COST, Key, kind};
 use crate::engine::collective::Signature;
-use crate::engine::data::{BEYOND_CACHE, Payload, View};
+use crate::engine::data::{Payload, View};
 use crate::engine::operation::{Body, Outbound, Owner};
 use crate::engine::state::State;
 use crate::engine::{Buffer, Request, Status};
@@ -55,11 +55,9 @@ pub(crate) struct Hints {
 }
 
 impl Hints {
-    /// `footprint` is the length of all the data of which the message is a part. Data that does not fit a core's cache
-    /// is not lent: two cores then copy it faster than the receiver alone.
     #[inline]
-    pub fn new(footprint: usize, busy: bool, shared_as: u64) -> Self {
-        Self { shared_as, lendable: (footprint < BEYOND_CACHE).then_some(busy) }
+    pub fn new(lendable: bool, busy: bool, shared_as: u64) -> Self {
+        Self { shared_as, lendable: lendable.then_some(busy) }
     }
 
     #[inline]
