@@ -86,8 +86,17 @@ pub trait Source {
 pub struct Lendable {
     /// Its first byte.
     pub address: usize,
+    /// When that is worth it.
+    pub terms: Terms,
+}
+
+/// What the sender of a [`Lendable`] knows.
+#[derive(Clone, Copy)]
+pub struct Terms {
     /// The sender has other work, so it is better spared its share of the copying.
     pub sender_is_busy: bool,
+    /// The receiver alone would be slower than two copies on two cores.
+    pub needs_help: bool,
 }
 
 /// The step in which payload passes from the kernel to a sink that has no room of its own. It fits a second-level cache.

@@ -26,7 +26,7 @@ struct Region {
 pub(crate) struct HugePages(FxHashMap<usize, Region>);
 
 impl HugePages {
-    /// Notes that these bytes are being sent, and returns whether all lie in huge pages.
+    /// Notes that these bytes are being lent or fetched, and returns whether all lie in huge pages.
     pub fn note(&mut self, address: usize, len: usize) -> bool {
         if self.0.len() > MOST_REGIONS {
             self.0.clear();

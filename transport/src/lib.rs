@@ -11,7 +11,7 @@ mod shm;
 mod tcp;
 
 pub use connect::Listeners;
-pub use frame::{AT_ONCE, Header, Lendable, MAX_PAYLOAD, Runs, Sink, Source};
+pub use frame::{AT_ONCE, Header, Lendable, MAX_PAYLOAD, Runs, Sink, Source, Terms};
 pub use mesh::{Event, Mesh, Options};
 pub use shm::{Segment, admit_fetches_under};
 pub use tcp::Inbox;

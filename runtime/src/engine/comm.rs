@@ -8,7 +8,7 @@ use ringmesh_transport::{AT_ONCE, Header};
 use super::collective::Signature;
 use super::context::{Group, derive_id};
 use super::data::Copying;
-use super::data::lending_pays;
+use super::data::loan_terms;
 use super::drive::Entered;
 use super::fault::Awaited;
 use super::handle::WORLD_SLOT;
@@ -17,9 +17,6 @@ use super::operation::{Inbound, Owner};
 use super::order::Order;
 use super::state::State;
 use super::{Buffer, Call, Collective, Engine, Error, ErrorKind, Request, Result, Status};
-
-/// In bytes that wait for one link.
-const LONG_QUEUE: usize = 1 << 20;
 
 /// When a send is complete.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -237,10 +234,9 @@ impl Comm {
         let offer_from = if mode == SendMode::Standard { state.limits.eager } else { 0 };
         let hints = {
             let peer = &state.peers[key.peer as usize];
-            // Behind a long queue this rank has nothing better to do than its share of the copying.
-            let queued = from.len().saturating_mul(peer.outgoing.len());
-            let lendable = queued < LONG_QUEUE && lending_pays(from.len(), from.len(), false);
-            Hints::new(lendable, peer.expecting > 0 && nonblocking, 0)
+            let (footprint, busy) =
+                (from.len().saturating_mul(peer.outgoing.len() + 1), peer.expecting > 0 && nonblocking);
+            Hints { shared_as: 0, lendable: loan_terms(from.len(), footprint, false, busy) }
         };
         let manner = Manner { offer_from, more, hints, owner: Owner::Caller };
         state.send(Envelope { key, signature: Signature::default() }, from, manner)

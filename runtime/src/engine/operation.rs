@@ -91,7 +91,8 @@ impl Inbound {
         Self {
             into,
             sender: None,
-            status: Status { source, ..Status::default() },
+            // With `..Status::default()` it is copied from the stack, by a load that stalls.
+            status: Status { source, tag: 0, bytes: 0, sent: 0, cancelled: false, truncated: false },
             received: 0,
             held: Vec::new(),
             group,

@@ -82,10 +82,12 @@ impl Mesh {
     fn read_long(&mut self, peer: u32, len: usize, sink: &mut impl Sink) -> bool {
         let (done, ended) = match &mut self.links[peer as usize] {
             Link::Shm(link) => {
-                let done = link.read(len, sink, &mut self.bounce, &mut self.moved).unwrap_or_else(|why| {
-                    link.ended = Some(why.into());
-                    false
-                });
+                let done = link
+                    .read(len, sink, &mut self.bounce, &mut self.huge_pages, &mut self.moved)
+                    .unwrap_or_else(|why| {
+                        link.ended = Some(why.into());
+                        false
+                    });
                 (done, link.ended.is_some())
             }
             Link::Tcp(link) => (link.read(sink, &mut self.bounce, &mut self.moved), link.ended.is_some()),

@@ -1,8 +1,8 @@
 //! Writing frames to any kind of link.
 
 use super::{Link, Mesh};
-use crate::frame::{AT_ONCE, Header, Source};
-use crate::shm::ShmLink;
+use crate::frame::{AT_ONCE, Header, Lendable, Source};
+use crate::shm::{SMALLEST_CLAIM, ShmLink};
 
 /// Above this, two cores that copy through the pool beat one that must pin small pages first.
 const LEND_SMALL_PAGES_UP_TO: usize = 128 << 10;
@@ -45,17 +45,20 @@ impl Mesh {
         }
         match &mut self.links[peer as usize] {
             Link::Shm(link) => {
-                let len = header.payload_len();
+                let (len, crowded) = (header.payload_len(), self.connector.options.crowded);
                 if len > AT_ONCE
                     // Where ranks share cores, one copy for all that read it is the least work.
-                    && !(self.connector.options.crowded && source.shared_as().is_some())
+                    && !(crowded && source.shared_as().is_some())
                     && link.could_lend()
-                    && let Some(payload) = source.lendable()
-                    && (self.huge_pages.note(payload.address, len)
-                        || payload.sender_is_busy
+                    && let Some(Lendable { address, terms }) = source.lendable()
+                    && let helpful = !terms.sender_is_busy && !crowded && len >= 2 * SMALLEST_CLAIM
+                    && (helpful || !terms.needs_help)
+                    && (self.huge_pages.note(address, len)
+                        || helpful
+                        || terms.sender_is_busy
                         || len <= LEND_SMALL_PAGES_UP_TO)
                 {
-                    link.lend(header, payload.address);
+                    link.lend(header, address, helpful);
                     return false;
                 }
                 let done = link.write(header, source, &mut self.pool, &mut self.moved);

@@ -8,6 +8,7 @@ mod reading;
 mod ring;
 mod segment;
 pub(crate) mod sleep_flag;
+mod split;
 mod sync {
     pub use std::sync::atomic::{AtomicU32, Ordering, fence};
 }
@@ -25,6 +26,7 @@ pub(crate) use pool::{Pool, PoolView};
 use reading::Reading;
 pub(crate) use ring::PAIR_SIZE;
 pub use segment::Segment;
+pub(crate) use split::SMALLEST_CLAIM;
 use trays::Trays;
 pub(crate) use trays::segment_size;
 use writing::Writing;
@@ -35,6 +37,8 @@ const LINE: usize = 64;
 const IN_POOL: u64 = 0;
 const LENT: u64 = 1;
 const IN_TRAY: u64 = 2;
+/// The fourth word of a loan whose writer has time to help.
+const HELPFUL: u64 = 1;
 
 pub(crate) struct ShmLink {
     reading: Reading,

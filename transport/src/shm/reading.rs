@@ -1,10 +1,15 @@
 //! The receiving half of a shared-memory link.
 
+use std::io;
+use std::mem::MaybeUninit;
+
 use super::loan::{self, Stage};
 use super::pool::CHUNK;
 use super::ring::{CELLS, Reader};
-use super::{IN_TRAY, LENT, LINE, ShmLink, sleep_flag};
+use super::split::{self, Split};
+use super::{HELPFUL, IN_TRAY, LENT, LINE, ShmLink, sleep_flag};
 use crate::frame::{AT_ONCE, Bounce, Header, Sink};
+use crate::huge_pages::HugePages;
 
 pub(super) struct Reading {
     ring: Reader,
@@ -14,11 +19,13 @@ pub(super) struct Reading {
     fetched: usize,
     /// Bytes of the peer's pool that were read since the last release.
     unreleased: usize,
+    /// Whether the writer may be asked to help with its loans; `None` until it first offers to.
+    may_help: Option<bool>,
 }
 
 impl Reading {
     pub fn new(ring: Reader) -> Self {
-        Self { ring, position: 0, fetched: 0, unreleased: 0 }
+        Self { ring, position: 0, fetched: 0, unreleased: 0, may_help: None }
     }
 }
 
@@ -43,17 +50,18 @@ impl ShmLink {
         len: usize,
         sink: &mut impl Sink,
         bounce: &mut Bounce,
+        huge_pages: &mut HugePages,
         moved: &mut u64,
     ) -> Result<bool, &'static str> {
         while let Some((_, body)) = self.reading.ring.front() {
-            let [place, size, form, _] = bytemuck::cast::<_, [u64; 4]>(*body);
+            let [place, size, form, offer] = bytemuck::cast::<_, [u64; 4]>(*body);
             let (place, size) = (place as usize, size as usize);
             *moved += 1;
             if form == LENT {
                 if self.reading.position + self.reading.fetched > 0 || len <= AT_ONCE {
                     return Err("it lent a frame that it may not lend");
                 }
-                let whole = self.fetch(place, len, sink, bounce);
+                let whole = self.fetch(place, len, offer == HELPFUL, sink, bounce, huge_pages);
                 self.reading.position = if whole { len } else { 0 };
                 // The writer waits for the outcome.
                 self.reading.unreleased = CHUNK;
@@ -79,8 +87,16 @@ impl ShmLink {
     }
 
     /// Takes up the loan in the front cell. False if it was called off, perhaps half way.
-    fn fetch(&mut self, address: usize, len: usize, sink: &mut impl Sink, bounce: &mut Bounce) -> bool {
-        let Reading { ring, fetched, .. } = &mut self.reading;
+    fn fetch(
+        &mut self,
+        address: usize,
+        len: usize,
+        helpful: bool,
+        sink: &mut impl Sink,
+        bounce: &mut Bounce,
+        huge_pages: &mut HugePages,
+    ) -> bool {
+        let Reading { ring, fetched, may_help, .. } = &mut self.reading;
         let advance = |from, to| ring.loan().advance(ring.position(), from, to);
         let Some(pid) = self.peer.pid else {
             advance(Stage::Offered, Stage::Forbidden);
@@ -93,7 +109,7 @@ impl ShmLink {
         let mut stands = advance(Stage::Offered, Stage::Fetching);
         while stands && *fetched < len {
             let (from, missing) = (address.wrapping_add(*fetched), len - *fetched);
-            let mut confirm = |size, outcome: std::io::Result<()>| {
+            let mut confirm = |size, outcome: io::Result<()>| {
                 let next = if size == missing { Stage::Fetched } else { Stage::Fetching };
                 stands =
                     advance(Stage::Fetching, if outcome.is_ok() { next } else { Stage::Forbidden }) && outcome.is_ok();
@@ -102,7 +118,13 @@ impl ShmLink {
             };
             if let Some(room) = sink.room(missing) {
                 let size = room.len();
-                if confirm(size, loan::fetch(pid, from, room)) {
+                huge_pages.note(room.as_ptr().addr(), size);
+                let outcome = if helpful && size == len && *may_help.get_or_insert_with(|| split::may_help(pid)) {
+                    fetch_with_help(ring.split(), pid, from, room, may_help)
+                } else {
+                    loan::fetch(pid, from, room)
+                };
+                if confirm(size, outcome) {
                     sink.filled(size);
                 }
             } else {
@@ -134,4 +156,27 @@ impl ShmLink {
         self.reading.ring.release();
         self.peer.notify(sleep_flag::ROOM);
     }
+}
+
+/// Like [`loan::fetch`], while the writer delivers what it can.
+fn fetch_with_help(
+    split: &Split,
+    pid: i32,
+    from: usize,
+    room: &mut [MaybeUninit<u8>],
+    may_help: &mut Option<bool>,
+) -> io::Result<()> {
+    split.open(room.as_mut_ptr().expose_provenance(), room.len());
+    let (mut done, mut outcome) = (0, Ok(()));
+    while outcome.is_ok()
+        && let size @ 1.. = split.claim_front().min(room.len() - done)
+    {
+        outcome = loan::fetch(pid, from.wrapping_add(done), &mut room[done..][..size]);
+        done += size;
+    }
+    if !split.close(pid) {
+        *may_help = Some(false);
+        return outcome.and_then(|()| loan::fetch(pid, from.wrapping_add(done), &mut room[done..]));
+    }
+    outcome
 }

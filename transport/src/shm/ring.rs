@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 
 use super::loan::LoanWord;
+use super::split::Split;
 use super::{Segment, prefetch};
 use crate::frame::Header;
 
@@ -31,6 +32,7 @@ struct Ring {
     /// How many cells the reader has given back.
     released: AtomicU64,
     loan: LoanWord,
+    split: Split,
 }
 
 /// How many cells ahead a burst is prefetched.
@@ -96,6 +98,10 @@ impl Writer {
         &self.end.ring().loan
     }
 
+    pub fn split(&self) -> &Split {
+        &self.end.ring().split
+    }
+
     /// How many cells the reader is done with. This fetches a line from the other core.
     pub fn released(&mut self) -> u64 {
         // Pairs with the store in `Reader::release`.
@@ -155,6 +161,10 @@ impl Reader {
 
     pub fn loan(&self) -> &LoanWord {
         &self.end.ring().loan
+    }
+
+    pub fn split(&self) -> &Split {
+        &self.end.ring().split
     }
 
     /// The oldest cell that has not been popped.

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use super::loan::Stage;
 use super::pool::{CHUNK, Content, Pool};
 use super::ring::{CELLS, Writer};
-use super::{IN_POOL, IN_TRAY, LENT, LINE, ShmLink, prefetch};
+use super::{HELPFUL, IN_POOL, IN_TRAY, LENT, LINE, ShmLink, prefetch};
 use crate::frame::{AT_ONCE, Header, Source};
 
 /// A payload is cut into about this many pieces, so that the receiver copies one while the sender copies the next.
@@ -26,6 +26,8 @@ pub(super) struct Writing {
     written: Option<usize>,
     /// The cell of the loan that the current frame is out on.
     loan: Option<u64>,
+    /// Where that frame's payload lies.
+    lent: usize,
     may_lend: bool,
     pieces: VecDeque<Piece>,
     bytes_out: usize,
@@ -38,7 +40,7 @@ pub(super) struct Writing {
 impl Writing {
     pub fn new(ring: Writer, window: usize, may_lend: bool) -> Self {
         let pieces = VecDeque::with_capacity(CELLS as usize);
-        Self { ring, written: None, loan: None, may_lend, pieces, bytes_out: 0, window, open: None }
+        Self { ring, written: None, loan: None, lent: 0, may_lend, pieces, bytes_out: 0, window, open: None }
     }
 
     /// Finds `size` bytes of the pool for the next cell. The flag says that they already hold `content`.
@@ -118,12 +120,16 @@ impl ShmLink {
         self.writing.written.is_none() && self.writing.may_lend && self.writing.ring.has_room()
     }
 
-    /// Starts a frame by lending the memory at `address`. [`Self::write`] tells when it is done.
-    pub fn lend(&mut self, header: &Header, address: usize) {
+    /// Starts a frame by lending the memory at `address`. [`Self::write`] tells when it is done and, if `helpful`,
+    /// does some of the copying.
+    pub fn lend(&mut self, header: &Header, address: usize, helpful: bool) {
         let writing = &mut self.writing;
+        writing.lent = address;
         (writing.written, writing.loan) = (Some(0), Some(writing.ring.position()));
         writing.ring.loan().offer(writing.ring.position());
-        writing.ring.push_words(header, [address as u64, header.payload_len() as u64, LENT, 0]);
+        writing
+            .ring
+            .push_words(header, [address as u64, header.payload_len() as u64, LENT, if helpful { HELPFUL } else { 0 }]);
         self.announce();
     }
 
@@ -143,7 +149,12 @@ impl ShmLink {
         let (writing, len) = (&mut self.writing, header.payload_len());
         if writing.loan.is_some() {
             match writing.ring.loan().stage() {
-                Stage::Offered | Stage::Fetching => return false,
+                Stage::Offered => return false,
+                Stage::Fetching => {
+                    let deliver = |pid| writing.ring.split().deliver(pid, writing.lent..writing.lent + len);
+                    *moved += u64::from(self.peer.pid.is_some_and(deliver));
+                    return false;
+                }
                 Stage::Fetched => writing.written = Some(len),
                 Stage::CalledOff => {}
                 Stage::Forbidden => writing.may_lend = false,

@@ -8,7 +8,7 @@ use ringmesh_collectives::Algorithm;
 use super::operands::Operands;
 use super::program::{Act, Part, Program};
 use super::signature::{CHECKS, Signature};
-use crate::engine::data::{Fold, Scratch, lending_pays};
+use crate::engine::data::{Fold, Scratch, loan_terms};
 use crate::engine::message::{Envelope, Hints, Key, Manner};
 use crate::engine::operation::{Body, Inbound, Owner};
 use crate::engine::state::State;
@@ -269,9 +269,9 @@ impl State {
                 Act::Send { to, from, same_as } => {
                     let envelope = Envelope { key: run.key(to), signature: run.signature_of(from) };
                     let shared_as = same_as.map_or(0, |first| run.first_name + u64::from(first));
-                    let lendable =
-                        lending_pays(from.len, run.buffers[from.buffer as usize].len(), run.reducer.is_some());
-                    let hints = Hints::new(lendable, run.program.is_two_way, shared_as);
+                    let (footprint, busy) = (run.buffers[from.buffer as usize].len(), run.program.is_two_way);
+                    let hints =
+                        Hints { shared_as, lendable: loan_terms(from.len, footprint, run.reducer.is_some(), busy) };
                     let from = run.buffer(from);
                     let more = waits || self.in_burst(to);
                     let manner = Manner { offer_from: self.limits.eager_in_collective, more, hints, owner };

@@ -6,7 +6,7 @@ use std::num::NonZeroU64;
 use std::{ptr, slice};
 
 use ringmesh_datatypes::{Basic, Datatype, Signature, copy_bytes};
-use ringmesh_transport::{Lendable, Runs, Source};
+use ringmesh_transport::{Lendable, Runs, Source, Terms};
 
 /// From this mean length on, the kernel walks a list of runs faster than we can pack them.
 const VECTORED_RUN: usize = 2048;
@@ -309,8 +309,8 @@ pub(crate) struct Payload<'a> {
     pub bytes: View<'a>,
     /// Set where several peers get these bytes: a name for the message, and this frame's offset in it.
     pub shared_as: Option<(u64, usize)>,
-    /// Set if the receiver may fetch the bytes itself: whether this rank has other work meanwhile.
-    pub lendable: Option<bool>,
+    /// Set if the receiver may fetch the bytes itself.
+    pub lendable: Option<Terms>,
 }
 
 impl Source for Payload<'_> {
@@ -338,6 +338,6 @@ impl Source for Payload<'_> {
     }
 
     fn lendable(&self) -> Option<Lendable> {
-        Some(Lendable { address: self.bytes.contiguous()? as usize, sender_is_busy: self.lendable? })
+        Some(Lendable { address: self.bytes.contiguous()? as usize, terms: self.lendable? })
     }
 }

@@ -3,12 +3,14 @@
 use std::io::Read;
 use std::sync::LazyLock;
 
+use ringmesh_transport::Terms;
+
 /// From here on, data does not stay in the cache that a core has to itself.
 const BEYOND_OWN_CACHE: usize = 2 << 20;
 /// Below this, the system call that fetches a loan costs more than the copy that it saves.
 const LEND_FROM: usize = 12 << 10;
 /// The same where the two copies through the shared cache are cheap.
-const LEND_FROM_WITH_FAST_CACHE: usize = 128 << 10;
+const LEND_FROM_WITH_FAST_CACHE: usize = 256 << 10;
 
 /// Whether this much data would only push everything else out of the caches that are worth having.
 #[inline]
@@ -17,13 +19,17 @@ pub fn is_beyond_caches(footprint: usize) -> bool {
     footprint >= BEYOND_OWN_CACHE && footprint >= *FROM
 }
 
-/// Whether the receiver had better fetch `len` bytes, out of `footprint`, from their sender's memory. Beyond the caches
-/// two cores copy faster than one. For a reduction the kernel's copy is an extra pass, which only a slow cache repays.
+/// The terms on which the receiver had better fetch `len` bytes, out of `footprint`, from their sender's memory. For a
+/// reduction the kernel's copy is an extra pass, which only a slow cache repays.
 #[inline]
-pub fn lending_pays(len: usize, footprint: usize, reduced: bool) -> bool {
-    len >= LEND_FROM
-        && !is_beyond_caches(footprint)
-        && (has_slow_shared_cache() || (len >= LEND_FROM_WITH_FAST_CACHE && !reduced))
+pub fn loan_terms(len: usize, footprint: usize, reduced: bool, sender_is_busy: bool) -> Option<Terms> {
+    if len < LEND_FROM {
+        return None;
+    }
+    let needs_help = is_beyond_caches(footprint);
+    let pays =
+        if has_slow_shared_cache() { !(reduced && needs_help) } else { !reduced && len >= LEND_FROM_WITH_FAST_CACHE };
+    pays.then_some(Terms { sender_is_busy, needs_help })
 }
 
 /// On Intel's servers one core gets little more from the shared cache, or from another core, than from memory.

@@ -101,7 +101,7 @@ impl Sink for Landing<'_> {
     fn takes_loan(&self, address: usize) -> bool {
         match self.into.contiguous() {
             Some(into) if self.fold.is_none() => !copy_crawls(address, into.addr().wrapping_add(*self.received)),
-            _ => has_slow_shared_cache(),
+            _ => has_slow_shared_cache() && !self.past_caches,
         }
     }
 

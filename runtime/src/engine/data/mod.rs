@@ -8,7 +8,7 @@ mod scratch;
 
 pub use buffer::Buffer;
 pub(crate) use buffer::{Payload, View};
-pub(crate) use caches::{is_beyond_caches, lending_pays};
+pub(crate) use caches::{is_beyond_caches, loan_terms};
 pub(crate) use landing::{Copying, Discard, Fold, Folded, Landing, divide};
 pub use reducer::{CustomOp, Reducer};
 pub(crate) use reducer::{WIDE, average, convert};

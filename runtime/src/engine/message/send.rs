@@ -1,6 +1,6 @@
 //! The sending side: from a buffer to frames on a link.
 
-use ringmesh_transport::Header;
+use ringmesh_transport::{Header, Terms};
 
 use super::{ENVELOPE_COST, Key, kind};
 use crate::engine::collective::Signature;
@@ -49,17 +49,12 @@ enum Content {
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Hints {
     /// Names the bytes if other peers get them too; else 0.
-    shared_as: u64,
-    /// Set if the receiver may fetch the bytes itself: whether this rank receives as much as it sends meanwhile.
-    lendable: Option<bool>,
+    pub shared_as: u64,
+    /// Set if the receiver may fetch the bytes itself.
+    pub lendable: Option<Terms>,
 }
 
 impl Hints {
-    #[inline]
-    pub fn new(lendable: bool, busy: bool, shared_as: u64) -> Self {
-        Self { shared_as, lendable: lendable.then_some(busy) }
-    }
-
     #[inline]
     fn payload(self, from: &Buffer, offset: usize, len: usize) -> Payload<'_> {
         let (shared_as, lendable) = ((self.shared_as != 0).then_some((self.shared_as, offset)), self.lendable);
