@@ -16,8 +16,10 @@ mod trays;
 mod writing;
 
 use std::io::{self, ErrorKind, Read};
+use std::os::fd::AsFd;
 use std::sync::Arc;
 
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::socket::{getsockopt, sockopt};
 use socket2::Socket;
 
@@ -33,12 +35,11 @@ use writing::Writing;
 
 const LINE: usize = 64;
 
-/// The third word of a cell that points at its payload. The first two are the position and the length.
+/// The third word of a cell that points at its payload. The first two are the position and the length. A writer
+/// that has time to help with a loan puts its process id in the fourth.
 const IN_POOL: u64 = 0;
 const LENT: u64 = 1;
 const IN_TRAY: u64 = 2;
-/// The fourth word of a loan whose writer has time to help.
-const HELPFUL: u64 = 1;
 
 pub(crate) struct ShmLink {
     reading: Reading,
@@ -66,6 +67,12 @@ impl Neighbour {
         if self.pool.sleep_flag().claim(news) {
             self.ring_bell();
         }
+    }
+
+    /// Its process id, unless it has ended: the number may then be another's.
+    fn pid_if_alive(&self) -> Option<i32> {
+        let mut hang_up = [PollFd::new(self.bell.as_ref()?.as_fd(), PollFlags::empty())];
+        self.pid.filter(|_| poll(&mut hang_up, PollTimeout::ZERO) == Ok(0))
     }
 
     #[cold]

@@ -7,7 +7,7 @@ use super::loan::{self, Stage};
 use super::pool::CHUNK;
 use super::ring::{CELLS, Reader};
 use super::split::{self, Split};
-use super::{HELPFUL, IN_TRAY, LENT, LINE, ShmLink, sleep_flag};
+use super::{IN_TRAY, LENT, LINE, ShmLink, sleep_flag};
 use crate::frame::{AT_ONCE, Bounce, Header, Sink};
 use crate::huge_pages::HugePages;
 
@@ -61,7 +61,9 @@ impl ShmLink {
                 if self.reading.position + self.reading.fetched > 0 || len <= AT_ONCE {
                     return Err("it lent a frame that it may not lend");
                 }
-                let whole = self.fetch(place, len, offer == HELPFUL, sink, bounce, huge_pages);
+                // In another namespace the ids of its threads would mean nothing here.
+                let helpful = self.peer.pid.is_some_and(|pid| offer == pid as u64);
+                let whole = self.fetch(place, len, helpful, sink, bounce, huge_pages);
                 self.reading.position = if whole { len } else { 0 };
                 // The writer waits for the outcome.
                 self.reading.unreleased = CHUNK;

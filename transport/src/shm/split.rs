@@ -7,14 +7,19 @@
 use std::ops::Range;
 use std::sync::LazyLock;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicI32, AtomicU64, AtomicUsize};
 use std::time::{Duration, Instant};
-use std::{env, fs, io, thread};
+use std::{env, fs, thread};
+
+use nix::unistd::gettid;
 
 /// A side claims half of what is left, so that the two end together, but enough to be worth a system call.
 pub const SMALLEST_CLAIM: usize = 128 << 10;
 /// A delivery that takes longer than this may never end.
 const PATIENCE: Duration = Duration::from_millis(2);
+
+/// Where the threads of a frozen cgroup wait in the kernel.
+const FREEZERS: [&str; 3] = ["do_freezer_trap", "get_signal", "__refrigerator"];
 
 /// What nobody has claimed yet, and how the writer's latest claim stands.
 #[derive(Clone, Copy)]
@@ -53,6 +58,8 @@ pub struct Split {
     room: AtomicUsize,
     /// The `iovec` of the writer's latest claim.
     delivery: [AtomicUsize; 2],
+    /// The thread that made it.
+    deliverer: AtomicI32,
 }
 
 impl Split {
@@ -75,8 +82,7 @@ impl Split {
         while claims().delivering {
             if began.elapsed() > PATIENCE {
                 self.delivery[1].store(0, SeqCst);
-                // A process stops only outside the kernel.
-                if is_still(pid) {
+                if is_held_outside_delivery(pid, self.deliverer.load(Relaxed)) {
                     return false;
                 }
                 thread::yield_now();
@@ -86,14 +92,17 @@ impl Split {
         !claims().failed
     }
 
-    /// The writer delivers some of `payload`, in its own memory, to process `pid`. False if there is nothing to do.
-    pub fn deliver(&self, pid: i32, payload: Range<usize>) -> bool {
+    /// The writer delivers some of `payload`, in its own memory, to the process that `reader` names. False if there is
+    /// nothing to do.
+    pub fn deliver(&self, reader: impl FnOnce() -> Option<i32>, payload: Range<usize>) -> bool {
         let word = self.claims.load(SeqCst);
         let (claims, len) = (Claims::decode(word), Claims::decode(word).share());
         if len == 0 || claims.failed || claims.back > payload.len() {
             return false;
         }
+        let Some(pid) = reader() else { return false };
         let start = claims.back - len;
+        self.deliverer.store(gettid().as_raw(), Relaxed);
         self.delivery[0].store(self.room.load(Relaxed).wrapping_add(start), Relaxed);
         self.delivery[1].store(len, Relaxed);
         let claimed = (word - ((len as u64) << 24)) | Claims::DELIVERING;
@@ -117,24 +126,29 @@ pub fn may_help(pid: i32) -> bool {
     !*WATCHED && numbers_agree() && fs::read(format!("/proc/{pid}/stat")).is_ok()
 }
 
-/// Whether every thread of a process is stopped or dead.
-fn is_still(pid: i32) -> bool {
-    let is_gone = |error: io::Error| matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ESRCH));
-    // The state follows the name, which is in brackets and may hold any bytes.
-    let is_stopped = |stat: Vec<u8>| {
-        let state = stat.iter().rposition(|&byte| byte == b')').and_then(|end| stat.get(end + 2));
-        state.is_some_and(|state| b"TtZX".contains(state))
+/// Whether a thread is dead, or stands still where no delivery can be under way. One that waits for a page is not.
+fn is_held_outside_delivery(pid: i32, thread: i32) -> bool {
+    let read = |name| fs::read(format!("/proc/{pid}/task/{thread}/{name}"));
+    let stat = match read("stat") {
+        Ok(stat) => stat,
+        Err(error) => return matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ESRCH)),
     };
-    fs::read_dir(format!("/proc/{pid}/task")).map_or_else(is_gone, |mut threads| {
-        threads.all(|thread| {
-            thread.and_then(|thread| fs::read(thread.path().join("stat"))).map_or_else(is_gone, is_stopped)
-        })
-    })
+    // The state follows the name, which is in brackets and may hold any bytes.
+    let state = stat.iter().rposition(|&byte| byte == b')').and_then(|end| stat.get(end + 2));
+    let is_stopped = state.is_some_and(|state| b"TtZX".contains(state));
+    let is_frozen = || read("wchan").is_ok_and(|place| FREEZERS.iter().any(|freezer| place == freezer.as_bytes()));
+    // A signal handler may block. The file starts with the number of the system call, or says "running".
+    let call = |text: Vec<u8>| str::from_utf8(&text).ok()?.split(' ').next()?.parse::<libc::c_long>().ok();
+    let waits_elsewhere =
+        || read("syscall").ok().and_then(call).is_some_and(|call| call != libc::SYS_process_vm_writev);
+    is_stopped || is_frozen() || waits_elsewhere()
 }
 
 #[cfg(test)]
 mod tests {
     use std::process::Command;
+    use std::sync::atomic::AtomicBool;
+    use std::sync::mpsc;
 
     use nix::sys::signal::{Signal, kill};
     use nix::unistd::Pid;
@@ -144,7 +158,7 @@ mod tests {
     const LEN: usize = 5 * SMALLEST_CLAIM + 7;
 
     fn opened(room: usize) -> Split {
-        let split = Split { claims: 0.into(), room: 0.into(), delivery: [0.into(), 0.into()] };
+        let split = Split { claims: 0.into(), room: 0.into(), delivery: [0.into(), 0.into()], deliverer: 0.into() };
         split.open(room, LEN);
         split
     }
@@ -157,9 +171,9 @@ mod tests {
     fn the_writer_delivers_exactly_what_the_reader_has_not_claimed() {
         let (payload, mut room) = (vec![7u8; LEN], vec![0u8; LEN + 1]);
         let (from, split) = (payload.as_ptr().expose_provenance(), opened(room.as_mut_ptr().expose_provenance()));
-        assert!(!split.deliver(own_pid(), from..from + LEN - 1), "the reader asked for more than was lent");
+        assert!(!split.deliver(|| Some(own_pid()), from..from + LEN - 1), "the reader asked for more than was lent");
         let claimed = split.claim_front();
-        while split.deliver(own_pid(), from..from + LEN) {}
+        while split.deliver(|| Some(own_pid()), from..from + LEN) {}
         assert_eq!(split.claim_front(), 0);
         // A sandbox may forbid the system call. The reader must then hear of it.
         let delivered = if split.close(own_pid()) { LEN - claimed } else { 0 };
@@ -170,26 +184,55 @@ mod tests {
     fn a_failed_delivery_is_reported_and_none_follows_the_close() {
         let payload = vec![7u8; LEN];
         let (from, split) = (payload.as_ptr().expose_provenance(), opened(0));
-        assert!(split.deliver(own_pid(), from..from + LEN));
+        assert!(split.deliver(|| Some(own_pid()), from..from + LEN));
         assert!(!split.close(own_pid()));
         let split = opened(0);
         assert!(split.close(own_pid()));
-        assert!(!split.deliver(own_pid(), from..from + LEN));
+        assert!(!split.deliver(|| Some(own_pid()), from..from + LEN));
+    }
+
+    /// Closes a split on which `thread` has made a claim and no delivery.
+    fn assert_revoked(pid: i32, thread: i32) {
+        let split = opened(4096);
+        split.delivery[1].store(SMALLEST_CLAIM, Relaxed);
+        split.deliverer.store(thread, Relaxed);
+        split.claims.fetch_or(Claims::DELIVERING, SeqCst);
+        assert_eq!((split.close(pid), split.delivery[1].load(Relaxed)), (false, 0));
     }
 
     #[test]
     fn a_writer_that_stops_or_dies_before_its_delivery_is_not_waited_for() {
         for signal in [Signal::SIGSTOP, Signal::SIGKILL] {
             let mut writer = Command::new("sleep").arg("60").spawn().unwrap();
-            let (pid, split) = (writer.id() as i32, opened(4096));
-            split.delivery[1].store(SMALLEST_CLAIM, Relaxed);
-            split.claims.fetch_or(Claims::DELIVERING, SeqCst);
-            let seemed_still = is_still(pid);
+            let pid = writer.id() as i32;
             kill(Pid::from_raw(pid), signal).unwrap();
-            let complete = split.close(pid);
+            assert_revoked(pid, pid);
             writer.kill().and_then(|()| writer.wait()).unwrap();
-            assert_eq!((seemed_still, complete, split.delivery[1].load(Relaxed)), (false, false, 0));
-            assert!(is_still(pid));
+            assert_revoked(pid, pid);
         }
+    }
+
+    #[test]
+    fn a_writer_that_blocks_in_another_call_is_not_waited_for() {
+        let ((tell, told), (_release, released)) = (mpsc::channel(), mpsc::channel::<()>());
+        thread::spawn(move || tell.send(gettid().as_raw()).map(|()| released.recv()));
+        assert_revoked(own_pid(), told.recv().unwrap());
+    }
+
+    #[test]
+    fn a_writer_that_runs_is_waited_for() {
+        static ENDED: AtomicBool = AtomicBool::new(false);
+        let (tell, told) = mpsc::channel();
+        thread::spawn(move || {
+            tell.send(gettid().as_raw()).unwrap();
+            while !ENDED.load(Relaxed) {
+                std::hint::spin_loop();
+            }
+        });
+        let thread = told.recv().unwrap();
+        // On its way to the loop it may block, for a page or a lock.
+        let seen_running = (0..10_000).any(|_| !is_held_outside_delivery(own_pid(), thread));
+        ENDED.store(true, Relaxed);
+        assert!(seen_running);
     }
 }

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use super::loan::Stage;
 use super::pool::{CHUNK, Content, Pool};
 use super::ring::{CELLS, Writer};
-use super::{HELPFUL, IN_POOL, IN_TRAY, LENT, LINE, ShmLink, prefetch};
+use super::{IN_POOL, IN_TRAY, LENT, LINE, ShmLink, prefetch};
 use crate::frame::{AT_ONCE, Header, Source};
 
 /// A payload is cut into about this many pieces, so that the receiver copies one while the sender copies the next.
@@ -127,9 +127,10 @@ impl ShmLink {
         writing.lent = address;
         (writing.written, writing.loan) = (Some(0), Some(writing.ring.position()));
         writing.ring.loan().offer(writing.ring.position());
-        writing
-            .ring
-            .push_words(header, [address as u64, header.payload_len() as u64, LENT, if helpful { HELPFUL } else { 0 }]);
+        writing.ring.push_words(
+            header,
+            [address as u64, header.payload_len() as u64, LENT, if helpful { std::process::id().into() } else { 0 }],
+        );
         self.announce();
     }
 
@@ -151,8 +152,8 @@ impl ShmLink {
             match writing.ring.loan().stage() {
                 Stage::Offered => return false,
                 Stage::Fetching => {
-                    let deliver = |pid| writing.ring.split().deliver(pid, writing.lent..writing.lent + len);
-                    *moved += u64::from(self.peer.pid.is_some_and(deliver));
+                    let payload = writing.lent..writing.lent + len;
+                    *moved += u64::from(writing.ring.split().deliver(|| self.peer.pid_if_alive(), payload));
                     return false;
                 }
                 Stage::Fetched => writing.written = Some(len),

@@ -60,6 +60,34 @@ impl Home {
         let mut home = CpuSet::new();
         home.set(core).ok()?;
         sched_setaffinity(this_thread, &home).ok()?;
-        sched_setaffinity(this_thread, &allowed).ok()
+        // Somebody may have bound the thread while it waited for its new core.
+        let is_bound_to = |cores: CpuSet| sched_getaffinity(this_thread) == Ok(cores);
+        is_bound_to(home).then_some(())?;
+        // A thread that was not bound must still follow its cgroup when that gets more cores.
+        let mut any = CpuSet::new();
+        (0..CpuSet::count()).for_each(|core| _ = any.set(core));
+        if sched_setaffinity(this_thread, &any).is_err() || !is_bound_to(allowed) {
+            sched_setaffinity(this_thread, &allowed).ok()?;
+        }
+        Some(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn going_home_leaves_the_affinity_as_it_was() {
+        let this_thread = Pid::from_raw(0);
+        let mut one_core = CpuSet::new();
+        one_core.set(current_core() as usize).unwrap();
+        for allowed in [sched_getaffinity(this_thread).unwrap(), one_core] {
+            sched_setaffinity(this_thread, &allowed).unwrap();
+            for place in [0, 4095] {
+                assert_eq!(Home::at(place, 4096).go_home(), Some(()));
+                assert_eq!(sched_getaffinity(this_thread), Ok(allowed));
+            }
+        }
     }
 }
