@@ -1,7 +1,13 @@
 //! Messages between two ranks, blocking and not.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread;
+use std::time::Duration;
 
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use ringmesh::testing::{self, Job};
 use ringmesh::{ANY_SOURCE, ANY_TAG, Communicator, ErrorKind, Pending, Request, Result, Selection, UniqueId};
 use ringmesh_tests::{Program, TRANSPORTS};
@@ -34,6 +40,41 @@ fn messages_of_all_lengths_go_round_a_ring_of_processes() {
             program.job(ranks, transport).run().success();
         }
     }
+}
+
+/// Both cores copy these, so the sender is often stopped in the middle of writing into the receiver's buffer.
+#[test]
+fn long_messages_fill_just_their_place_while_their_sender_is_stopped_and_continued() {
+    let program = Program::rust(|world| {
+        let bytes = Vec::from_iter((0..3u32 << 20).map(|index| (index % 251) as u8));
+        let places = (0..60).map(|round| (round * 7, round * 4 % 64, (200 << 10) + round * 47_001));
+        let mut sender = std::process::id() as i32;
+        world.broadcast(&mut sender, 0)?;
+        if world.rank() == 0 {
+            places.into_iter().try_for_each(|(from, _, len)| world.send(&bytes[from..][..len], 1, 0))?;
+            return world.barrier();
+        }
+        let ended = AtomicBool::new(false);
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                while !ended.load(Relaxed) {
+                    for (signal, micros) in [(Signal::SIGSTOP, 3000), (Signal::SIGCONT, 300)] {
+                        kill(Pid::from_raw(sender), signal).unwrap();
+                        thread::sleep(Duration::from_micros(micros));
+                    }
+                }
+            });
+            let intact = places.into_iter().all(|(from, to, len)| {
+                let mut room = vec![255u8; to + len + 64];
+                world.receive(&mut room[to..][..len], 0, 0).is_ok()
+                    && room == [&[255; 64][..to], &bytes[from..][..len], &[255; 64]].concat()
+            });
+            ended.store(true, Relaxed);
+            assert!(intact);
+        });
+        world.barrier()
+    });
+    program.job(2, "auto").run().success();
 }
 
 #[test]

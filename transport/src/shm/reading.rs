@@ -122,7 +122,7 @@ impl ShmLink {
                 let size = room.len();
                 huge_pages.note(room.as_ptr().addr(), size);
                 let outcome = if helpful && size == len && *may_help.get_or_insert_with(|| split::may_help(pid)) {
-                    fetch_with_help(ring.split(), pid, from, room, may_help)
+                    fetch_with_help(ring.split(), pid, from, room)
                 } else {
                     loan::fetch(pid, from, room)
                 };
@@ -161,13 +161,7 @@ impl ShmLink {
 }
 
 /// Like [`loan::fetch`], while the writer delivers what it can.
-fn fetch_with_help(
-    split: &Split,
-    pid: i32,
-    from: usize,
-    room: &mut [MaybeUninit<u8>],
-    may_help: &mut Option<bool>,
-) -> io::Result<()> {
+fn fetch_with_help(split: &Split, pid: i32, from: usize, room: &mut [MaybeUninit<u8>]) -> io::Result<()> {
     split.open(room.as_mut_ptr().expose_provenance(), room.len());
     let (mut done, mut outcome) = (0, Ok(()));
     while outcome.is_ok()
@@ -177,7 +171,6 @@ fn fetch_with_help(
         done += size;
     }
     if !split.close(pid) {
-        *may_help = Some(false);
         return outcome.and_then(|()| loan::fetch(pid, from.wrapping_add(done), &mut room[done..]));
     }
     outcome

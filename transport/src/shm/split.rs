@@ -75,7 +75,8 @@ impl Split {
         self.claims.fetch_update(SeqCst, SeqCst, claim).map_or(0, |word| Claims::decode(word).share())
     }
 
-    /// Ends the help of process `pid`. True if it has delivered all that it claimed; else it must not be asked again.
+    /// Ends the help of process `pid`. True if it has delivered all that it claimed. A revoked writer is back from its
+    /// delivery before it can lend again.
     pub fn close(&self, pid: i32) -> bool {
         while self.claim_front() > 0 {}
         let (began, claims) = (Instant::now(), || Claims::decode(self.claims.load(SeqCst)));
