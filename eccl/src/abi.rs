@@ -4,7 +4,7 @@ use std::ffi::c_int;
 use std::ptr::NonNull;
 use std::sync::LazyLock;
 
-use ringmesh::engine::{Error, Reducer, Result};
+use ringmesh::engine::{Error, Result};
 use ringmesh_collectives::{Kernel, Op};
 use ringmesh_datatypes::Basic;
 
@@ -61,8 +61,8 @@ pub fn basic(datatype: c_int) -> Result<Basic> {
 }
 
 #[inline(always)]
-pub fn reducer(datatype: c_int, op: c_int) -> Result<Reducer> {
-    Ok(Reducer::Builtin(KERNELS[below("type", datatype, TYPES.len())?][below("op", op, OPS.len())?]))
+pub fn kernel(datatype: c_int, op: c_int) -> Result<&'static Kernel> {
+    Ok(&KERNELS[below("type", datatype, TYPES.len())?][below("op", op, OPS.len())?])
 }
 
 /// Where a function stores a result.

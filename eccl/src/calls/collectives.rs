@@ -2,12 +2,12 @@
 
 use std::ffi::c_int;
 
-use ringmesh::engine::{Buffer, Collective};
+use ringmesh::engine::{Buffer, Collective, Reducer};
 use ringmesh::stream::raw::Work;
 
 use super::memory::Address;
 use super::{issue, rank_in};
-use crate::abi::{Code, basic, reducer};
+use crate::abi::{Code, basic, kernel};
 use crate::handles::Handle;
 
 #[unsafe(no_mangle)]
@@ -42,10 +42,14 @@ extern "C" fn ecclAllReduce(
     stream: Handle,
 ) -> Code {
     issue("ecclAllReduce", comm, stream, |_| {
-        let (basic, reducer) = (basic(datatype)?, reducer(datatype, op)?);
+        let (basic, kernel) = (basic(datatype)?, kernel(datatype, op)?);
         let output = recv.blocks("recv", 1, count, basic)?;
         let input = send.blocks("send", 1, count, basic)?.unless_block(0, output)?;
-        Ok(Work::Collective(Collective::Allreduce { input, output: output.buffer(), reducer }))
+        Ok(Work::Collective(Collective::Allreduce {
+            input,
+            output: output.buffer(),
+            reducer: Reducer::Builtin(*kernel),
+        }))
     })
 }
 
@@ -61,7 +65,7 @@ extern "C" fn ecclReduce(
     stream: Handle,
 ) -> Code {
     issue("ecclReduce", comm, stream, |comm| {
-        let (basic, reducer, root) = (basic(datatype)?, reducer(datatype, op)?, rank_in(comm, "root", root)?);
+        let (basic, kernel, root) = (basic(datatype)?, kernel(datatype, op)?, rank_in(comm, "root", root)?);
         let input = send.blocks("send", 1, count, basic)?;
         let (input, output) = if root == comm.rank() {
             let output = recv.blocks("recv", 1, count, basic)?;
@@ -69,7 +73,7 @@ extern "C" fn ecclReduce(
         } else {
             (Some(input.buffer()), Buffer::EMPTY)
         };
-        Ok(Work::Collective(Collective::Reduce { input, output, reducer, root }))
+        Ok(Work::Collective(Collective::Reduce { input, output, reducer: Reducer::Builtin(*kernel), root }))
     })
 }
 
@@ -84,13 +88,19 @@ extern "C" fn ecclReduceScatter(
     stream: Handle,
 ) -> Code {
     issue("ecclReduceScatter", comm, stream, |comm| {
-        let (basic, reducer) = (basic(datatype)?, reducer(datatype, op)?);
+        let (basic, kernel) = (basic(datatype)?, kernel(datatype, op)?);
         let whole = send.blocks("send", comm.size(), count, basic)?;
         let (input, output) = match recv.blocks("recv", 1, count, basic)?.unless_block(comm.rank(), whole)? {
             Some(output) => (Some(whole.buffer()), output),
             None => (None, whole.buffer()),
         };
-        Ok(Work::Collective(Collective::ReduceScatter { input, output, reducer, counts: None, at_front: false }))
+        Ok(Work::Collective(Collective::ReduceScatter {
+            input,
+            output,
+            reducer: Reducer::Builtin(*kernel),
+            counts: None,
+            at_front: false,
+        }))
     })
 }
 

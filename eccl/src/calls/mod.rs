@@ -25,10 +25,15 @@ fn issue(name: &'static str, comm: Handle, stream: Handle, describe: impl FnOnce
     let call = Call::named(name);
     boundary(name, comm, || {
         let this = COMMUNICATORS.get(comm).or_else(|error| refuse(named(name, error)))?;
-        let work = describe(&this.comm).or_else(|error| refuse(error.in_call(call, this.comm.engine().rank())))?;
-        if stream == Handle::NULL && !group::is_open() {
+        let work = describe(&this.comm);
+        // By reference: moving what was just written stalls for a tenth of a short call.
+        if let Ok(work) = &work
+            && stream == Handle::NULL
+            && !group::is_open()
+        {
             return work.run(&this.comm, call);
         }
+        let work = work.or_else(|error| refuse(error.in_call(call, this.comm.engine().rank())))?;
         let comm = this.comm.clone();
         drop(this);
         defer(comm, call, work, stream)
