@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::Mover;
-use super::block::{self, Block, Ends, LINE, Pair};
+use super::block::{self, Block, Ends, Exactly, LINE, Pair};
 use super::loops::{Bodies, Loop, Plane, Runs, Step, Strided};
 use crate::layout::{Form, Origins, Repeat};
 
@@ -79,9 +79,15 @@ unsafe fn records<const PACK: bool>(repeat: &Repeat, bodies: Bodies) -> bool {
     if let [(_, first @ 4..=32), (offset, second @ 4..=32)] = runs[..count]
         && let Some(bodies) = bodies.strided()
     {
+        let is_usual = |len| matches!(len, 4 | 8 | 12 | 16 | 24);
         // SAFETY: the caller's promise, and each kind of block gets a length that it can move.
         unsafe {
             match first {
+                4 if is_usual(second) => usual_pair::<PACK, 4>(bodies, offset),
+                8 if is_usual(second) => usual_pair::<PACK, 8>(bodies, offset),
+                12 if is_usual(second) => usual_pair::<PACK, 12>(bodies, offset),
+                16 if is_usual(second) => usual_pair::<PACK, 16>(bodies, offset),
+                24 if is_usual(second) => usual_pair::<PACK, 24>(bodies, offset),
                 ..=8 => pair::<PACK>(bodies, Ends::<4>(first), offset, second),
                 9..=16 => pair::<PACK>(bodies, Ends::<8>(first), offset, second),
                 _ => pair::<PACK>(bodies, Ends::<16>(first), offset, second),
@@ -99,6 +105,22 @@ unsafe fn records<const PACK: bool>(repeat: &Repeat, bodies: Bodies) -> bool {
         }
     }
     true
+}
+
+/// Moves bodies of two runs that are each 1 to 3 floats or doubles, or 4 floats, with no store to spare.
+#[inline(never)]
+unsafe fn usual_pair<const PACK: bool, const FIRST: usize>(bodies: Strided, offset: isize) {
+    let (first, start) = (Exactly::<FIRST>, FIRST);
+    // SAFETY: the caller's promise.
+    unsafe {
+        match bodies.step.size - FIRST {
+            4 => bodies.run::<PACK>(Pair { first, second: Exactly::<4>, offset, start }),
+            8 => bodies.run::<PACK>(Pair { first, second: Exactly::<8>, offset, start }),
+            12 => bodies.run::<PACK>(Pair { first, second: Exactly::<12>, offset, start }),
+            16 => bodies.run::<PACK>(Pair { first, second: Exactly::<16>, offset, start }),
+            _ => bodies.run::<PACK>(Pair { first, second: Exactly::<24>, offset, start }),
+        }
+    }
 }
 
 /// Moves bodies of two runs, the second of `len` bytes, from 4 to 32, at `offset`.
