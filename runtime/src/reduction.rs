@@ -81,7 +81,7 @@ impl Op {
 impl<T> Reduction<T> for Op {}
 
 impl<T> sealed::Reduction<T> for Op {
-    #[inline]
+    #[inline(always)]
     fn reducer(&self, _: &Communicator, region: &Region) -> Result<Reducer> {
         let basic = match &region.items {
             Items::Basic(basic) => Some(*basic),

@@ -3,9 +3,10 @@
 use std::cell::Cell;
 
 use ringmesh::engine::{Call, Request};
+use smallvec::SmallVec;
 
 use super::single::report;
-use super::{REQUESTS, complete, inspect};
+use super::{REQUESTS, complete, inspect, plain};
 use crate::abi::*;
 use crate::environment::lifecycle::{engine, running_engine};
 use crate::errors::{Result, natural};
@@ -22,9 +23,9 @@ enum Batch {
 #[derive(Default)]
 struct Survey {
     /// The indices of those that have ended.
-    ended: Vec<usize>,
+    ended: SmallVec<[usize; 8]>,
     /// What the others wait for.
-    blockers: Vec<Request>,
+    blockers: SmallVec<[Request; 8]>,
 }
 
 impl Survey {
@@ -101,9 +102,13 @@ impl Batch {
     }
 
     /// Surveys after one turn of the engine.
+    #[inline(always)]
     fn test(self, enough: fn(&Survey) -> bool) -> Result<Survey> {
-        running_engine()?.progress();
-        self.survey(enough)
+        // A program that polls mostly finds plain requests that have not ended.
+        let mut survey = Survey::default();
+        let mut handles = self.handles().filter(|&handle| handle != REQUEST_NULL);
+        let all_plain = handles.all(|handle| plain(handle).map(|(request, _)| survey.blockers.push(request)).is_some());
+        if running_engine()?.test_any(&survey.blockers) || !all_plain { self.survey(enough) } else { Ok(survey) }
     }
 
     /// Surveys until one has ended or none is active.

@@ -176,6 +176,14 @@ impl Engine {
         self.glance(&mut self.shared.enter_quietly());
     }
 
+    /// The same, and then whether any of these operations has ended.
+    #[inline]
+    pub fn test_any(&self, requests: &[Request]) -> bool {
+        let mut state = self.shared.enter_quietly();
+        self.glance(&mut state);
+        requests.iter().any(|&request| state.is_done(request))
+    }
+
     /// One pass for a caller that polls. If that finds nothing, a rank that shares its core gives way.
     pub(super) fn glance(&self, state: &mut Entered) {
         let before = state.activity();

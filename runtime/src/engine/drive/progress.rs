@@ -119,6 +119,10 @@ impl State {
         for index in 0..self.mesh.linked().len() {
             let from = self.mesh.linked()[index];
             if !poll {
+                // The end of such a link shows only in a poll.
+                if self.mesh.is_shared(from) && !self.mesh.has_frame(from) {
+                    continue;
+                }
                 self.mesh.expect(from);
             }
             self.pull(from, false);
