@@ -23,9 +23,9 @@ enum Batch {
 #[derive(Default)]
 struct Survey {
     /// The indices of those that have ended.
-    ended: SmallVec<[usize; 8]>,
+    ended: Vec<usize>,
     /// What the others wait for.
-    blockers: SmallVec<[Request; 8]>,
+    blockers: Vec<Request>,
 }
 
 impl Survey {
@@ -101,14 +101,22 @@ impl Batch {
         Ok(survey)
     }
 
-    /// Surveys after one turn of the engine.
+    /// Gives the engine one turn. True only if some requests are active and none has ended, which is what a program that
+    /// polls mostly finds.
     #[inline(always)]
-    fn test(self, enough: fn(&Survey) -> bool) -> Result<Survey> {
-        // A program that polls mostly finds plain requests that have not ended.
-        let mut survey = Survey::default();
-        let mut handles = self.handles().filter(|&handle| handle != REQUEST_NULL);
-        let all_plain = handles.all(|handle| plain(handle).map(|(request, _)| survey.blockers.push(request)).is_some());
-        if running_engine()?.test_any(&survey.blockers) || !all_plain { self.survey(enough) } else { Ok(survey) }
+    fn turn_ends_none(self) -> Result<bool> {
+        let (engine, mut pending) = (running_engine()?, SmallVec::<[Request; 32]>::new());
+        for handle in self.handles() {
+            match plain(handle) {
+                Some((request, _)) => pending.push(request),
+                None if handle == REQUEST_NULL => {}
+                None => {
+                    pending.clear();
+                    break;
+                }
+            }
+        }
+        Ok(!engine.test_any(&pending) && !pending.is_empty())
     }
 
     /// Surveys until one has ended or none is active.
@@ -124,14 +132,29 @@ impl Batch {
 
     fn test_all(self, flag: Out<i32>, statuses: StatusOut) -> Result<()> {
         self.check()?;
-        flag.set(self.test(|survey| !survey.blockers.is_empty())?.blockers.is_empty().into());
+        let all_ended =
+            !self.turn_ends_none()? && self.survey(|survey| !survey.blockers.is_empty())?.blockers.is_empty();
+        flag.set(all_ended.into());
         if flag.get() != 0 { self.finish_each(0..self.handles().len(), statuses) } else { Ok(()) }
     }
 
     fn test_any(self, index: Out<i32>, flag: Out<i32>, status: StatusOut) -> Result<()> {
-        let survey = self.test(one_ended)?;
+        if self.turn_ends_none()? {
+            index.set(UNDEFINED);
+            flag.set(0);
+            return Ok(());
+        }
+        let survey = self.survey(one_ended)?;
         flag.set((!survey.is_undecided()).into());
         self.finish_any(&survey, index, status)
+    }
+
+    fn test_some(self, count: Out<i32>, indices: ArrayOut<i32>, statuses: StatusOut) -> Result<()> {
+        if self.turn_ends_none()? {
+            count.set(0);
+            return Ok(());
+        }
+        self.finish_some(&self.survey(never)?, count, indices, statuses)
     }
 
     fn finish_any(self, survey: &Survey, index: Out<i32>, status: StatusOut) -> Result<()> {
@@ -234,8 +257,7 @@ pub fn testsome(
     statuses: StatusOut,
     call: Call,
 ) -> Result<()> {
-    let batch = Batch::completing(count, requests, call)?;
-    batch.finish_some(&batch.test(never)?, ended, indices, statuses)
+    Batch::completing(count, requests, call)?.test_some(ended, indices, statuses)
 }
 
 pub fn request_get_status_some(
@@ -245,6 +267,5 @@ pub fn request_get_status_some(
     indices: ArrayOut<i32>,
     statuses: StatusOut,
 ) -> Result<()> {
-    let batch = Batch::reporting(count, requests)?;
-    batch.finish_some(&batch.test(never)?, ended, indices, statuses)
+    Batch::reporting(count, requests)?.test_some(ended, indices, statuses)
 }

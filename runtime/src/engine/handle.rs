@@ -185,6 +185,7 @@ impl Engine {
     }
 
     /// One pass for a caller that polls. If that finds nothing, a rank that shares its core gives way.
+    #[inline]
     pub(super) fn glance(&self, state: &mut Entered) {
         let before = state.activity();
         state.progress(Look::All);

@@ -5,7 +5,7 @@ use crate::engine::state::State;
 /// Up to this many sockets are simply read. With more, asking the kernel which are ready is cheaper.
 const READ_BLINDLY: usize = 2;
 /// Passes that need no system call still ask the kernel this often, for connections that come in.
-const POLL_EVERY: u64 = 64;
+const POLL_EVERY: u64 = 256;
 
 /// How far a pass looks.
 #[derive(Clone, Copy, PartialEq, Eq)]
