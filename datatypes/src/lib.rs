@@ -13,6 +13,8 @@ mod safe;
 mod typemap;
 
 pub use basic::Basic;
+#[cfg(target_arch = "x86_64")]
+pub use copy::is_intel;
 pub use copy::{copy_bytes, copy_crawls};
 pub use error::Error;
 pub use ringmesh_derive::{Receivable, Sendable};

@@ -25,6 +25,8 @@ pub use bytes::{copy_bytes, copy_crawls};
 #[cfg(not(target_arch = "x86_64"))]
 use other::{Cpu, VectorPlan};
 #[cfg(target_arch = "x86_64")]
+pub use x86::is_intel;
+#[cfg(target_arch = "x86_64")]
 use x86::{Cpu, VectorPlan};
 
 /// The tables of a loop's vector code, made when it is first used for enough bodies to repay them.

@@ -2,8 +2,9 @@
 
 use std::ffi::c_int;
 
-use ringmesh::engine::{Buffer, Collective, Reducer};
+use ringmesh::engine::{Buffer, Collective, Comm, Reducer, Result};
 use ringmesh::stream::raw::Work;
+use ringmesh_datatypes::Basic;
 
 use super::memory::Address;
 use super::{issue, rank_in};
@@ -121,6 +122,24 @@ extern "C" fn ecclAllGather(
     })
 }
 
+/// The buffers of a gather or a scatter: this rank's block unless it is in place, and the root's blocks of all ranks.
+#[inline(always)]
+fn own_and_whole(
+    comm: &Comm,
+    root: u32,
+    (own, own_name): (Address, &str),
+    (whole, whole_name): (Address, &str),
+    count: usize,
+    basic: Basic,
+) -> Result<(Option<Buffer>, Buffer)> {
+    let own = own.blocks(own_name, 1, count, basic)?;
+    if root != comm.rank() {
+        return Ok((Some(own.buffer()), Buffer::EMPTY));
+    }
+    let whole = whole.blocks(whole_name, comm.size(), count, basic)?;
+    Ok((own.unless_block(root, whole)?, whole.buffer()))
+}
+
 #[unsafe(no_mangle)]
 extern "C" fn ecclGather(
     send: Address,
@@ -133,13 +152,7 @@ extern "C" fn ecclGather(
 ) -> Code {
     issue("ecclGather", comm, stream, |comm| {
         let (basic, root) = (basic(datatype)?, rank_in(comm, "root", root)?);
-        let own = send.blocks("send", 1, count, basic)?;
-        let (input, output) = if root == comm.rank() {
-            let whole = recv.blocks("recv", comm.size(), count, basic)?;
-            (own.unless_block(root, whole)?, whole.buffer())
-        } else {
-            (Some(own.buffer()), Buffer::EMPTY)
-        };
+        let (input, output) = own_and_whole(comm, root, (send, "send"), (recv, "recv"), count, basic)?;
         Ok(Work::Collective(Collective::Gather { input, output, root }))
     })
 }
@@ -156,13 +169,7 @@ extern "C" fn ecclScatter(
 ) -> Code {
     issue("ecclScatter", comm, stream, |comm| {
         let (basic, root) = (basic(datatype)?, rank_in(comm, "root", root)?);
-        let own = recv.blocks("recv", 1, count, basic)?;
-        let (input, output) = if root == comm.rank() {
-            let whole = send.blocks("send", comm.size(), count, basic)?;
-            (whole.buffer(), own.unless_block(root, whole)?)
-        } else {
-            (Buffer::EMPTY, Some(own.buffer()))
-        };
+        let (output, input) = own_and_whole(comm, root, (recv, "recv"), (send, "send"), count, basic)?;
         Ok(Work::Collective(Collective::Scatter { input, output, root }))
     })
 }

@@ -7,8 +7,7 @@ use ringmesh_transport::{AT_ONCE, Header};
 
 use super::collective::Signature;
 use super::context::{Group, derive_id};
-use super::data::Copying;
-use super::data::loan_terms;
+use super::data::{Copying, loan_terms};
 use super::drive::Entered;
 use super::fault::Awaited;
 use super::handle::WORLD_SLOT;

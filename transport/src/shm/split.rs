@@ -97,7 +97,8 @@ impl Split {
     /// nothing to do.
     pub fn deliver(&self, reader: impl FnOnce() -> Option<i32>, payload: Range<usize>) -> bool {
         let word = self.claims.load(SeqCst);
-        let (claims, len) = (Claims::decode(word), Claims::decode(word).share());
+        let claims = Claims::decode(word);
+        let len = claims.share();
         if len == 0 || claims.failed || claims.back > payload.len() {
             return false;
         }

@@ -21,6 +21,7 @@ use sieve::Sieve;
 /// Up to this length a block is moved inline; beyond it the C library's `memcpy` is as fast.
 const LONGEST_INLINE: usize = 1024;
 
+/// Whether the processor is one of Intel's.
 pub fn is_intel() -> bool {
     #[allow(unused_unsafe, reason = "older compilers need it")]
     // SAFETY: every x86-64 has the instruction.

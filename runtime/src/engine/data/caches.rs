@@ -1,6 +1,5 @@
 //! What this processor's caches mean for long copies, and a copy that goes past them.
 
-use std::io::Read;
 use std::sync::LazyLock;
 
 use ringmesh_transport::Terms;
@@ -36,22 +35,15 @@ pub fn loan_terms(len: usize, footprint: usize, reduced: bool, sender_is_busy: b
 pub fn has_slow_shared_cache() -> bool {
     #[cfg(target_arch = "x86_64")]
     static SLOW: LazyLock<bool> =
-        LazyLock::new(|| std::is_x86_feature_detected!("avx512f") && read("/proc/cpuinfo").contains("GenuineIntel"));
+        LazyLock::new(|| std::is_x86_feature_detected!("avx512f") && ringmesh_datatypes::is_intel());
     #[cfg(not(target_arch = "x86_64"))]
     static SLOW: &bool = &false;
     *SLOW
 }
 
 fn shared_cache() -> usize {
-    let size = read("/sys/devices/system/cpu/cpu0/cache/index3/size");
+    let size = std::fs::read_to_string("/sys/devices/system/cpu/cpu0/cache/index3/size").unwrap_or_default();
     size.trim().strip_suffix('K').and_then(|kib| kib.parse::<usize>().ok()).map_or(32 << 20, |kib| kib << 10)
-}
-
-/// The start of a file, or nothing.
-fn read(path: &str) -> String {
-    let mut text = String::new();
-    let _ = std::fs::File::open(path).and_then(|file| file.take(256).read_to_string(&mut text));
-    text
 }
 
 /// Like `ptr::copy_nonoverlapping`, but it does not first read the lines that it overwrites.
