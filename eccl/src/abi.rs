@@ -4,9 +4,9 @@ use std::ffi::c_int;
 use std::ptr::NonNull;
 use std::sync::LazyLock;
 
-use ringmesh::engine::{Error, Result};
 use ringmesh_collectives::{Kernel, Op};
 use ringmesh_datatypes::Basic;
+use ringmesh_engine::{Error, Result};
 
 use crate::error::invalid;
 

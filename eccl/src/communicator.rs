@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
 use std::time::Duration;
 
-use ringmesh::engine::{Call, Comm, Engine, Error, ErrorKind, Result};
-use ringmesh::stream::raw;
+use ringmesh_engine::stream;
+use ringmesh_engine::{Call, Comm, Engine, Error, ErrorKind, Result};
 
 use crate::error::{Record, lock, record};
 use crate::handles::{Handle, Table};
@@ -48,7 +48,7 @@ impl Communicator {
 /// What has gone wrong in the background, if anything. It is put on record when first seen.
 pub fn async_error(handle: Handle) -> Result<Option<Error>> {
     let this = COMMUNICATORS.get(handle)?;
-    let failure = raw::failure_of(&this.comm);
+    let failure = stream::failure_of(&this.comm);
     if let Some(error) = &failure
         && !this.failure_seen.swap(true, Relaxed)
     {
@@ -61,7 +61,7 @@ pub fn destroy(handle: Handle) -> Result<()> {
     let call = Call::named("ecclCommDestroy");
     // The handle stays valid meanwhile, so that another thread can still abort it.
     let comm = COMMUNICATORS.get(handle)?.comm.clone();
-    raw::drain(&comm);
+    stream::drain(&comm);
     let Communicator { membership, latest, .. } = COMMUNICATORS.remove(handle, |_| ())?;
     let failure = comm.error();
     membership.owes_farewell.fetch_or(failure.is_none(), Relaxed);

@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use ringmesh::engine::{Error, ErrorKind, Result};
+use ringmesh_engine::{Error, ErrorKind, Result};
 
 use crate::abi::Code;
 use crate::communicator::COMMUNICATORS;

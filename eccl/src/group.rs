@@ -5,8 +5,8 @@ use std::mem::ManuallyDrop;
 use std::panic::resume_unwind;
 use std::thread;
 
-use ringmesh::engine::{Engine, Error, ErrorKind, Result};
-use ringmesh::stream::raw::{self, Task};
+use ringmesh_engine::stream::{self, Task};
+use ringmesh_engine::{Engine, Error, ErrorKind, Result};
 
 use crate::communicator;
 use crate::handles::Handle;
@@ -66,7 +66,7 @@ pub fn add(add: impl FnOnce(&mut Group) -> Result<()>) -> Result<()> {
 impl Group {
     fn run(self) -> Result<()> {
         let Self { tasks, joins, sequels, doomed, refusal } = self;
-        let work = || raw::submit(tasks).and_then(|()| sequels.into_iter().try_for_each(|sequel| sequel()));
+        let work = || stream::submit(tasks).and_then(|()| sequels.into_iter().try_for_each(|sequel| sequel()));
         let outcome = match refusal {
             Some(error) => {
                 drop(work);

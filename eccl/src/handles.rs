@@ -10,7 +10,7 @@ use std::sync::{Mutex, OnceLock};
 use std::thread;
 use std::time::Duration;
 
-use ringmesh::engine::{Error, ErrorKind, Result};
+use ringmesh_engine::{Error, ErrorKind, Result};
 
 use crate::error::{invalid, lock};
 

@@ -3,8 +3,8 @@
 use std::cell::Cell;
 use std::ptr::NonNull;
 
-use ringmesh::engine::Buffer;
 use ringmesh_datatypes::Basic;
+use ringmesh_engine::Buffer;
 
 use crate::abi::ERR_NO_MEM;
 use crate::errors::{Error, Result};

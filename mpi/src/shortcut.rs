@@ -6,7 +6,7 @@
 
 use std::mem::ManuallyDrop;
 
-use ringmesh::engine::{Buffer, Call, Collective, Reducer, SendMode};
+use ringmesh_engine::{Buffer, Call, Collective, Reducer, SendMode};
 
 use crate::abi::*;
 use crate::comm::{self, Communicator};

@@ -2,8 +2,8 @@
 
 use ringmesh_datatypes::{Items, Region};
 
-use crate::engine::Buffer;
 use crate::{Result, Sendable, Sink, Source};
+use ringmesh_engine::Buffer;
 
 /// The data of `source`.
 ///

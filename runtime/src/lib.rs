@@ -23,9 +23,6 @@
 //! | start a job with no launcher | [`UniqueId`] |
 //! | run several ranks in a `#[test]` | [`testing`] |
 
-#[doc(hidden)]
-pub mod engine;
-
 mod buffers;
 mod communicator;
 mod membership;
@@ -38,7 +35,6 @@ mod unique_id;
 mod window;
 
 pub use communicator::{ANY_SOURCE, ANY_TAG, Communicator, init};
-pub use engine::{Error, ErrorKind, Result};
 pub use half::{bf16, f16};
 pub use nonblocking::{Pending, Request, Scope};
 pub use reduction::{CustomOp, Op, Reduction};
@@ -46,6 +42,7 @@ pub use ringmesh_datatypes::{
     Basic, Datatype, Distribution, Error as DatatypeError, Order, Receivable, Selection, Sendable, Sink, Source, View,
     ViewMut, pack, unpack,
 };
+pub use ringmesh_engine::{Error, ErrorKind, Result};
 pub use status::Status;
 pub use stream::{Group, Stream, StreamBuffer};
 pub use unique_id::UniqueId;

@@ -1,8 +1,8 @@
 //! What a receive or a probe tells about a message.
 
 use crate::buffers::packed_size;
-use crate::engine::{self, Call};
 use crate::{Error, ErrorKind, Result, Sendable};
+use ringmesh_engine::{self as engine, Call};
 
 /// Who sent a message, with which tag, and how long it is. For other operations than receives, all are 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -18,9 +18,9 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::thread;
 use std::time::Duration;
 
-use crate::engine::{Call, Engine, Settings, UniqueId};
 use crate::membership::Membership;
 use crate::{Communicator, Error, ErrorKind, Result};
+use ringmesh_engine::{Call, Engine, Settings, UniqueId};
 
 /// Other tests' threads hide a deadlock from the usual diagnosis, so a long wait is an error.
 const TIMEOUT: Duration = Duration::from_secs(60);

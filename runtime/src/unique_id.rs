@@ -3,7 +3,9 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::{Error, Result, engine};
+use ringmesh_engine as engine;
+
+use crate::{Error, Result};
 
 /// Lets processes or threads form a job by [`Communicator::join`](crate::Communicator::join), with no launcher.
 ///

@@ -2,9 +2,9 @@
 
 use std::ffi::c_int;
 
-use ringmesh::engine::{Buffer, Collective, Comm, Reducer, Result};
-use ringmesh::stream::raw::Work;
 use ringmesh_datatypes::Basic;
+use ringmesh_engine::stream::Work;
+use ringmesh_engine::{Buffer, Collective, Comm, Reducer, Result};
 
 use super::memory::Address;
 use super::{issue, rank_in};

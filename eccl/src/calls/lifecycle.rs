@@ -2,8 +2,8 @@
 
 use std::ffi::c_int;
 
-use ringmesh::engine::{Call, Engine, Result, Settings, UniqueId};
-use ringmesh::stream::raw::Split;
+use ringmesh_engine::stream::Split;
+use ringmesh_engine::{Call, Engine, Result, Settings, UniqueId};
 
 use crate::abi::{Code, IdBytes, NO_COLOR, Out, Place, at_least, below};
 use crate::communicator::{self, COMMUNICATORS, Communicator};

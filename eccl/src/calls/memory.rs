@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use ringmesh::engine::{Buffer, Error, Result};
 use ringmesh_datatypes::Basic;
+use ringmesh_engine::{Buffer, Error, Result};
 
 use crate::error::invalid;
 

@@ -9,8 +9,8 @@ mod uneven;
 
 use std::ffi::c_int;
 
-use ringmesh::engine::{Call, Comm, Error, Result};
-use ringmesh::stream::raw::{Task, Work};
+use ringmesh_engine::stream::{Task, Work};
+use ringmesh_engine::{Call, Comm, Error, Result};
 
 use crate::abi::{Code, below};
 use crate::communicator::COMMUNICATORS;

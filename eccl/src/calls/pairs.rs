@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 
-use ringmesh::stream::raw::Work;
+use ringmesh_engine::stream::Work;
 
 use super::memory::Address;
 use super::{issue, rank_in};

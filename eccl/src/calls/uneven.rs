@@ -2,9 +2,9 @@
 
 use std::ffi::c_int;
 
-use ringmesh::engine::{Collective, Comm, Result};
-use ringmesh::stream::raw::Work;
 use ringmesh_datatypes::Basic;
+use ringmesh_engine::stream::Work;
+use ringmesh_engine::{Collective, Comm, Result};
 
 use super::issue;
 use super::memory::{Address, Elements, overlap};

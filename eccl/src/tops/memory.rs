@@ -5,7 +5,7 @@ use std::ffi::{c_int, c_void};
 use std::ptr;
 use std::sync::Mutex;
 
-use ringmesh::engine::{Error, ErrorKind, Result};
+use ringmesh_engine::{Error, ErrorKind, Result};
 
 use super::{Status, attempt, status};
 use crate::abi::{Out, below};

@@ -6,7 +6,7 @@ mod stream;
 use std::cell::Cell;
 use std::ffi::{c_char, c_int};
 
-use ringmesh::engine::Result;
+use ringmesh_engine::Result;
 pub use stream::queue_of;
 
 use crate::abi::{Code, Out, at_least};

@@ -1,7 +1,7 @@
 //! Streams.
 
-use ringmesh::engine::Result;
-use ringmesh::stream::raw::{Queue, Worker};
+use ringmesh_engine::Result;
+use ringmesh_engine::stream::{Queue, Worker};
 
 use super::{Status, attempt, status};
 use crate::abi::Out;

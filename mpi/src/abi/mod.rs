@@ -34,7 +34,7 @@ mod constants {
 
 #[allow(non_snake_case, unsafe_op_in_unsafe_fn, unused_variables, clippy::useless_conversion)]
 mod exports {
-    use ringmesh::engine::Call;
+    use ringmesh_engine::Call;
 
     use super::pointer::out;
     use super::*;

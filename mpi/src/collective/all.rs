@@ -1,6 +1,6 @@
 //! The collectives in which every process has the same part: barrier, allgather and all-to-all.
 
-use ringmesh::engine::Collective;
+use ringmesh_engine::Collective;
 
 use super::blocks::Blocks;
 use super::staged::Staged;

@@ -1,6 +1,6 @@
 //! The three ways in which a call describes one block per peer.
 
-use ringmesh::engine::Buffer;
+use ringmesh_engine::Buffer;
 
 use crate::abi::*;
 use crate::datatype;

@@ -1,8 +1,8 @@
 //! Blocking collectives on the library's own values, for calls that make communicators.
 
 use bytemuck::Pod;
-use ringmesh::engine::{Buffer, Call, Collective, Comm};
 use ringmesh_datatypes::Basic;
+use ringmesh_engine::{Buffer, Call, Collective, Comm};
 
 use super::exchange;
 use crate::errors::Result;

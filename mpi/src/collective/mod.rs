@@ -10,7 +10,7 @@ pub mod reduce;
 pub mod rooted;
 mod staged;
 
-use ringmesh::engine::{Buffer, Collective};
+use ringmesh_engine::{Buffer, Collective};
 
 use self::blocks::Blocks;
 use self::staged::Staged;

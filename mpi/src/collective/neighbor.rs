@@ -1,6 +1,6 @@
 //! Collectives among the neighbours of a topology.
 
-use ringmesh::engine::Buffer;
+use ringmesh_engine::Buffer;
 
 use super::blocks::Blocks;
 use super::{Transfers, exchange, launch};

@@ -1,6 +1,6 @@
 //! Reductions and scans.
 
-use ringmesh::engine::{Buffer, Collective, Reducer};
+use ringmesh_engine::{Buffer, Collective, Reducer};
 
 use super::staged::Staged;
 use super::{Role, Transfers, exchange, for_all_peers, launch, unless_in_place};

@@ -1,6 +1,6 @@
 //! Broadcast, gather and scatter. Arguments that matter only at the root are not looked at elsewhere.
 
-use ringmesh::engine::{Buffer, Collective};
+use ringmesh_engine::{Buffer, Collective};
 
 use super::blocks::Blocks;
 use super::{Role, Transfers, exchange, for_all_peers, in_place, launch, per_peer, unless_in_place, without_own};

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Once};
 
-use ringmesh::engine::{Buffer, Collective, Request};
+use ringmesh_engine::{Buffer, Collective, Request};
 
 use crate::abi::StatusOut;
 use crate::comm::Communicator;

@@ -1,6 +1,6 @@
 //! Making communicators from another, or from a group. Only the splits exchange messages.
 
-use ringmesh::engine::Call;
+use ringmesh_engine::Call;
 
 use super::{COMMUNICATORS, Communicator, get, hand_out, label};
 use crate::abi::*;

@@ -1,6 +1,6 @@
 //! Making and merging intercommunicators.
 
-use ringmesh::engine::{Call, Comm};
+use ringmesh_engine::{Call, Comm};
 
 use super::create::hand_out_rootless;
 use super::{Communicator, get, label};

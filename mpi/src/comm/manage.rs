@@ -1,6 +1,6 @@
 //! Asking about communicators and freeing them; their names, hints and error handlers.
 
-use ringmesh::engine::{Call, Collective};
+use ringmesh_engine::{Call, Collective};
 
 use super::{COMMUNICATORS, get};
 use crate::abi::callback::HandleError;

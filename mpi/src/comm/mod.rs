@@ -12,7 +12,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use ringmesh::engine::{Comm, Engine};
+use ringmesh_engine::{Comm, Engine};
 
 use crate::abi::*;
 use crate::attributes::Attributes;

@@ -1,6 +1,6 @@
 //! From an address, a count and a datatype to a buffer of the engine's.
 
-use ringmesh::engine::Buffer;
+use ringmesh_engine::Buffer;
 
 use super::{committed, named};
 use crate::abi::*;

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU8, Ordering};
 
-use ringmesh::engine::{Call, Collective, Engine};
+use ringmesh_engine::{Call, Collective, Engine};
 
 use crate::abi::*;
 use crate::errors::{Error, Result, ensure};

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ringmesh::engine::CustomOp;
+use ringmesh_engine::CustomOp;
 
 use crate::abi::callback::Combine;
 use crate::abi::*;

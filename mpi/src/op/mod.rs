@@ -4,9 +4,9 @@ mod custom;
 
 use std::sync::{Arc, OnceLock};
 
-use ringmesh::engine::Reducer;
 use ringmesh_collectives::{Kernel, Op};
 use ringmesh_datatypes::Basic;
+use ringmesh_engine::Reducer;
 
 use self::custom::{Applied, Function};
 use crate::abi::callback::Combine;

@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 use std::sync::Mutex;
 
-use ringmesh::engine::{Buffer, Call, Request, SendMode};
+use ringmesh_engine::{Buffer, Call, Request, SendMode};
 
 use super::Destination;
 use crate::abi::*;

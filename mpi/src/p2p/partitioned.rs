@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Mutex, OnceLock};
 
-use ringmesh::engine::{Buffer, Call, Comm, Request, SendMode};
+use ringmesh_engine::{Buffer, Call, Comm, Request, SendMode};
 
 use crate::abi::*;
 use crate::comm::{self, Communicator, label};
@@ -58,7 +58,7 @@ struct Sending {
     ready: Box<[AtomicBool]>,
     missing: AtomicUsize,
     all_ready: Signal,
-    send: OnceLock<ringmesh::engine::Result<Held>>,
+    send: OnceLock<ringmesh_engine::Result<Held>>,
 }
 
 impl Sending {

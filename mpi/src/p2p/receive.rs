@@ -1,6 +1,6 @@
 //! Receives and probes.
 
-use ringmesh::engine::{Call, Message};
+use ringmesh_engine::{Call, Message};
 
 use super::Filter;
 use crate::abi::*;

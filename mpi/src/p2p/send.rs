@@ -1,6 +1,6 @@
 //! Sends in all four modes.
 
-use ringmesh::engine::SendMode;
+use ringmesh_engine::SendMode;
 
 use super::{Destination, buffered};
 use crate::abi::*;

@@ -1,6 +1,6 @@
 //! A send and a receive in one call.
 
-use ringmesh::engine::{Buffer, Call, Request, SendMode};
+use ringmesh_engine::{Buffer, Call, Request, SendMode};
 
 use super::{Destination, Filter};
 use crate::abi::*;

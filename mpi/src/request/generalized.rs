@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
-use ringmesh::engine::{Call, Request};
+use ringmesh_engine::{Call, Request};
 
 use super::{Activity, Operation, Signal, hand_out, inspect, release_abandoned};
 use crate::abi::callback::{CancelRequest, FreeRequest, QueryRequest};

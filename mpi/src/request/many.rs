@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use ringmesh::engine::{Call, Request};
+use ringmesh_engine::{Call, Request};
 use smallvec::SmallVec;
 
 use super::single::report;

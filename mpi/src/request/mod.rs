@@ -9,7 +9,7 @@ pub mod status;
 
 use std::sync::{Arc, Mutex};
 
-use ringmesh::engine::{Call, Request};
+use ringmesh_engine::{Call, Request};
 
 pub use self::activity::{Activity, Held, Operation, report_receive};
 pub use self::signal::Signal;

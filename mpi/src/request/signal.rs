@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicI32, Ordering};
 
-use ringmesh::engine::{Buffer, Call, Comm, Request, SendMode};
+use ringmesh_engine::{Buffer, Call, Comm, Request, SendMode};
 
 use super::Held;
 use crate::comm::label;

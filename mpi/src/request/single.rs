@@ -1,6 +1,6 @@
 //! Calls on one request.
 
-use ringmesh::engine::Call;
+use ringmesh_engine::Call;
 
 use super::{REQUESTS, complete, inspect};
 use crate::abi::*;

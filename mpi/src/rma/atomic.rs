@@ -2,9 +2,9 @@
 
 use std::cell::Cell;
 
-use ringmesh::engine::window::{Completion, Effect, LINE, Reservation, Target};
-use ringmesh::engine::{Buffer, Call};
 use ringmesh_datatypes::Basic;
+use ringmesh_engine::window::{Completion, Effect, LINE, Reservation, Target};
+use ringmesh_engine::{Buffer, Call};
 
 use super::get;
 use super::transfer::rule;

@@ -4,8 +4,8 @@ use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU8, AtomicU32};
 
-use ringmesh::engine::Call;
-use ringmesh::engine::window::{Exposure, LockMode};
+use ringmesh_engine::Call;
+use ringmesh_engine::window::{Exposure, LockMode};
 
 use super::{Win, get};
 use crate::abi::*;

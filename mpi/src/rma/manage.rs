@@ -1,6 +1,6 @@
 //! Asking about windows; their attributes, names, hints and error handlers.
 
-use ringmesh::engine::window::{Backing, Blueprint};
+use ringmesh_engine::window::{Backing, Blueprint};
 
 use super::get;
 use crate::abi::callback::{CopyAttribute, DeleteAttribute, HandleError};

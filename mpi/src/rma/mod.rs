@@ -8,7 +8,7 @@ pub mod transfer;
 
 use std::sync::Mutex;
 
-use ringmesh::engine::window::Window;
+use ringmesh_engine::window::Window;
 
 use self::epoch::Epochs;
 use self::manage::Predefined;

@@ -1,8 +1,8 @@
 //! Puts, gets and accumulates, with and without a request.
 
-use ringmesh::engine::window::{Completion, Effect, Element, Target, Window};
-use ringmesh::engine::{Buffer, Call, Request};
 use ringmesh_datatypes::Basic;
+use ringmesh_engine::window::{Completion, Effect, Element, Target, Window};
+use ringmesh_engine::{Buffer, Call, Request};
 
 use crate::abi::*;
 use crate::datatype::{self, named};

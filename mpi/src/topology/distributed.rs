@@ -1,6 +1,6 @@
 //! Graphs of which each process knows only its own edges.
 
-use ringmesh::engine::Call;
+use ringmesh_engine::Call;
 
 use super::{Topology, create, lacks};
 use crate::abi::*;

@@ -1,8 +1,8 @@
 //! The collectives that move data unchanged.
 
 use crate::buffers::{readable, writable};
-use crate::engine::{Buffer, Call, Collective};
 use crate::{Communicator, Result, Sink, Source};
+use ringmesh_engine::{Buffer, Call, Collective};
 
 /// Collectives that move data.
 ///

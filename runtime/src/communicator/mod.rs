@@ -9,9 +9,9 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::engine::{Call, Comm, Engine, Reducer, Settings};
 use crate::membership::{Membership, finalize_at_exit};
 use crate::{Error, ErrorKind, Reduction, Result, Source, UniqueId};
+use ringmesh_engine::{Call, Comm, Engine, Reducer, Settings};
 
 pub use messages::{ANY_SOURCE, ANY_TAG};
 

@@ -1,7 +1,7 @@
 //! The collectives that combine data.
 
-use crate::engine::{Call, Collective};
 use crate::{Communicator, Reduction, Result, Sink, Source};
+use ringmesh_engine::{Call, Collective};
 
 /// Collectives that combine the ranks' data, element by element.
 ///

@@ -9,9 +9,9 @@ use std::thread;
 
 pub(crate) use at_exit::finalize_at_exit;
 
-use crate::engine::{Call, Engine, Request};
 use crate::testing::Referee;
 use crate::{Error, ErrorKind, Result};
+use ringmesh_engine::{Call, Engine, Request};
 
 /// An operation whose request was dropped, with the buffer that it still uses.
 type Orphan = (Request, Box<dyn Any + Send>);

@@ -10,8 +10,8 @@ mod start;
 pub use request::Request;
 pub use scope::{Pending, Scope};
 
-use crate::engine::{self, Call};
 use crate::{Communicator, Error, ErrorKind, Result};
+use ringmesh_engine::{self as engine, Call};
 
 /// The index of an operation that has ended, once one has.
 fn wait_any<'a>(call: Call, operations: impl Iterator<Item = (&'a Communicator, engine::Request)>) -> Result<usize> {

@@ -4,8 +4,8 @@ use std::fmt;
 use std::ptr::NonNull;
 
 use super::start;
-use crate::engine::{self, Call, Collective};
 use crate::{Communicator, Reduction, Result, Sink, Source, Status};
+use ringmesh_engine::{self as engine, Call, Collective};
 
 /// An operation under way, which owns its buffer `B` until [`wait`](Self::wait) gives it back.
 ///

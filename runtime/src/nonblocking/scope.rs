@@ -7,8 +7,8 @@ use std::marker::PhantomData;
 use smallvec::SmallVec;
 
 use super::start;
-use crate::engine::{Call, Request};
 use crate::{Communicator, Error, ErrorKind, Reduction, Result, Sink, Source, Status};
+use ringmesh_engine::{Call, Request};
 
 impl Communicator {
     /// Runs `work`, which may start operations on borrowed buffers, and then waits for all of them.

@@ -4,8 +4,8 @@
 //! until the operation has ended.
 
 use crate::buffers::{readable, writable};
-use crate::engine::{Call, Collective, Request, SendMode};
 use crate::{Communicator, Reduction, Result, Sink, Source};
+use ringmesh_engine::{Call, Collective, Request, SendMode};
 
 #[inline]
 pub(super) unsafe fn send(

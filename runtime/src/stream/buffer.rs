@@ -8,8 +8,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use ringmesh_datatypes::{Items, Region};
 
-use super::raw::Queue;
 use crate::{Receivable, Result};
+use ringmesh_engine::stream::Queue;
 
 /// Values that the calls of one [`Stream`](crate::Stream) may use. Looking at them waits for those calls.
 ///

@@ -6,12 +6,12 @@ use std::marker::PhantomData;
 use ringmesh_datatypes::Region;
 
 use super::buffer::Share;
-use super::raw::{self, Queue, Task, Work};
 use super::{Borrowed, Input, Output, Queued};
 use crate::buffers::of_region;
-use crate::engine::{Buffer, Call, Collective, Reducer};
 use crate::reduction::sealed::Reduction;
 use crate::{Communicator, Error, ErrorKind, Op, Result};
+use ringmesh_engine::stream::{self, Queue, Task, Work};
+use ringmesh_engine::{Buffer, Call, Collective, Reducer};
 
 /// Calls that start together and run concurrently, on any communicators.
 ///
@@ -136,7 +136,7 @@ impl<'a, M> Group<'a, M> {
 
     fn submit(&mut self) -> Result<()> {
         let tasks = std::mem::take(&mut self.tasks);
-        self.refusal.take().map_or_else(|| raw::submit(tasks), Err)
+        self.refusal.take().map_or_else(|| stream::submit(tasks), Err)
     }
 
     /// Adds a [`Communicator::send`]. A send to oneself needs its receive in this group.

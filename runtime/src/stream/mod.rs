@@ -3,14 +3,14 @@
 mod buffer;
 mod group;
 mod memory;
-#[doc(hidden)]
-pub mod raw;
 
 use std::fmt;
 
 pub use buffer::StreamBuffer;
 pub use group::Group;
 pub use memory::{Borrowed, Input, Output, Queued};
+
+use ringmesh_engine::stream::Worker;
 
 use crate::{Receivable, Result};
 
@@ -35,13 +35,13 @@ use crate::{Receivable, Result};
 /// # Ok(()) });
 /// ```
 pub struct Stream {
-    worker: raw::Worker,
+    worker: Worker,
 }
 
 impl Stream {
     /// Makes a stream. Its thread sleeps while it is empty.
     pub fn new() -> Result<Self> {
-        Ok(Self { worker: raw::Worker::start()? })
+        Ok(Self { worker: Worker::start()? })
     }
 
     /// Makes `values` a buffer for this stream's calls.

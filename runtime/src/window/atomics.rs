@@ -3,9 +3,9 @@
 use super::Window;
 use super::place::offset_of;
 use crate::buffers::{readable, writable};
-use crate::engine::Call;
-use crate::engine::window::{Completion, Effect, Target};
 use crate::{Basic, Op, Receivable, Result};
+use ringmesh_engine::Call;
+use ringmesh_engine::window::{Completion, Effect, Target};
 
 const fn number<T: Receivable>() -> Basic {
     match T::BASIC {

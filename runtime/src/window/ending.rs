@@ -4,9 +4,9 @@ use std::time::{Duration, Instant};
 use std::{ptr, slice, thread};
 
 use super::Window;
-use crate::engine::Call;
-use crate::engine::window as engine;
 use crate::{Error, ErrorKind, Receivable, Result};
+use ringmesh_engine::Call;
+use ringmesh_engine::window as engine;
 
 /// How long a drop waits for the other ranks. It cannot wait for good: this rank may be on its way out with an error,
 /// while they wait for it elsewhere.

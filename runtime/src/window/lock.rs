@@ -4,9 +4,9 @@ use std::{fmt, thread};
 
 use super::Window;
 use super::ending::abandon;
-use crate::engine::Call;
-use crate::engine::window::{self as engine, LockMode};
 use crate::{Receivable, Result};
+use ringmesh_engine::Call;
+use ringmesh_engine::window::{self as engine, LockMode};
 
 /// A lock on one rank's elements of a [`Window`]. It keeps out other locks, and not calls that are made without one.
 ///

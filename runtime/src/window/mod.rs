@@ -14,9 +14,9 @@ pub use reservation::{Reservation, ReservationWindow, Updated};
 
 use self::ending::Open;
 use crate::buffers::{readable, writable};
-use crate::engine::Call;
-use crate::engine::window::{self as engine, Backing, Blueprint, Completion, Effect};
 use crate::{Communicator, Error, ErrorKind, Op, Receivable, Result, Sendable, Sink, Source};
+use ringmesh_engine::Call;
+use ringmesh_engine::window::{self as engine, Backing, Blueprint, Completion, Effect};
 
 /// An array of `T` on each rank, which all ranks read and write with no call by its owner.
 ///

@@ -2,9 +2,9 @@
 
 use super::Window;
 use crate::buffers::packed_size;
-use crate::engine::window::Target;
-use crate::engine::{Call, Request};
 use crate::{DatatypeError, Error, ErrorKind, Receivable, Result, Selection};
+use ringmesh_engine::window::Target;
+use ringmesh_engine::{Call, Request};
 
 /// Elements of a [`Window`]: an index, for as many from there on as the data has, or a reference to a [`Selection`].
 pub trait Place<T>: sealed::Place<T> {}

@@ -6,9 +6,9 @@ use std::{fmt, hint, ptr, thread};
 
 use super::Window;
 use super::place::offset_of;
-use crate::engine::window::{self as engine, LINE};
-use crate::engine::{Buffer, Call};
 use crate::{Communicator, Receivable, Result};
+use ringmesh_engine::window::{self as engine, LINE};
+use ringmesh_engine::{Buffer, Call};
 
 /// After this many failures in a row, a rank gives its core to others rather than spin.
 const SPINNING_RETRIES: u64 = 6;

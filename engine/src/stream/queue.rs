@@ -1,0 +1,182 @@
+//! The queue of a stream, and the thread that empties it.
+//!
+//! One thread at a time drives a queue: its worker, or a caller that would otherwise only wait for the worker.
+//! Whoever does not drive sleeps.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread::{self, JoinHandle};
+
+use super::batch::Batch;
+use super::lock;
+use super::submit::between_groups;
+use crate::{Error, ErrorKind, Result, spawn_unsignalled};
+
+#[derive(Default)]
+struct State {
+    batches: VecDeque<Arc<Batch>>,
+    pushed: u64,
+    ended: u64,
+    driven: bool,
+    closed: bool,
+    /// The least value of `ended` for which a caller sleeps.
+    awaited: Option<u64>,
+    failure: Option<Error>,
+    /// A caller has been told of the failure, so new work starts afresh.
+    told: bool,
+}
+
+impl State {
+    fn outcome(&mut self) -> Result<()> {
+        self.told = self.failure.is_some();
+        self.failure.clone().map_or(Ok(()), Err)
+    }
+}
+
+#[derive(Default)]
+struct Shared {
+    state: Mutex<State>,
+    for_worker: Condvar,
+    for_callers: Condvar,
+}
+
+/// Batches that run one after the other. Clones are the same queue.
+#[derive(Clone)]
+pub struct Queue(Arc<Shared>);
+
+impl PartialEq for Queue {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Queue {
+    /// How many batches it has been given.
+    pub fn position(&self) -> u64 {
+        self.lock().pushed
+    }
+
+    /// Waits for all that is queued now. A failure is returned until more is queued after that.
+    pub fn synchronize(&self) -> Result<()> {
+        self.wait_for(self.position())
+    }
+
+    /// Waits for what had been queued at that [`Self::position`].
+    pub fn wait_for(&self, position: u64) -> Result<()> {
+        let mut state = self.lock();
+        while state.ended < position {
+            state = if state.driven {
+                state.awaited = Some(state.awaited.map_or(position, |other| other.min(position)));
+                self.0.for_callers.wait(state).unwrap_or_else(PoisonError::into_inner)
+            } else {
+                self.drive(state, position)
+            };
+        }
+        state.outcome()
+    }
+
+    /// What [`Self::synchronize`] would return, or `None` if that would have to wait.
+    pub fn query(&self) -> Option<Result<()>> {
+        let mut state = self.lock();
+        if state.ended == state.pushed {
+            return Some(state.outcome());
+        }
+        drop(state);
+        // A caller that polls may share its core with the worker.
+        thread::yield_now();
+        None
+    }
+
+    pub(super) fn is_closed(&self) -> bool {
+        self.lock().closed
+    }
+
+    /// True if the worker must be woken for it.
+    pub(super) fn push(&self, batch: Arc<Batch>) -> bool {
+        let mut state = self.lock();
+        if std::mem::take(&mut state.told) {
+            state.failure = None;
+        }
+        state.batches.push_back(batch);
+        state.pushed += 1;
+        !state.driven && state.batches.len() == 1
+    }
+
+    pub(super) fn wake_worker(&self) {
+        self.0.for_worker.notify_one();
+    }
+
+    fn lock(&self) -> MutexGuard<'_, State> {
+        lock(&self.0.state)
+    }
+
+    /// Runs batches until `position` of them have ended or none is left.
+    fn drive<'a>(&'a self, mut state: MutexGuard<'a, State>, position: u64) -> MutexGuard<'a, State> {
+        state.driven = true;
+        while state.ended < position
+            && let Some(batch) = state.batches.pop_front()
+        {
+            drop(state);
+            let outcome = batch.attend();
+            state = self.lock();
+            state.ended += 1;
+            if let Err(error) = outcome
+                && (state.failure.is_none() || std::mem::take(&mut state.told))
+            {
+                state.failure = Some(error);
+            }
+            if state.awaited.is_some_and(|awaited| awaited <= state.ended) {
+                state.awaited = None;
+                self.0.for_callers.notify_all();
+            }
+        }
+        state.driven = false;
+        if !state.batches.is_empty() || state.closed {
+            self.wake_worker();
+        }
+        state
+    }
+
+    fn work(&self) {
+        let mut state = self.lock();
+        loop {
+            state = match (state.driven, state.batches.is_empty()) {
+                (false, false) => self.drive(state, u64::MAX),
+                (false, true) if state.closed => return,
+                _ => self.0.for_worker.wait(state).unwrap_or_else(PoisonError::into_inner),
+            };
+        }
+    }
+}
+
+/// Owns a queue's thread. Dropping it closes the queue and, except during a panic, waits for what is in it.
+pub struct Worker {
+    queue: Queue,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Worker {
+    /// Makes a queue and starts its thread.
+    pub fn start() -> Result<Self> {
+        let queue = Queue(Arc::default());
+        let own = queue.clone();
+        let thread = spawn_unsignalled("ringmesh-stream", move || own.work())
+            .map_err(|error| Error::new(ErrorKind::System, format!("cannot start the thread of a stream: {error}")))?;
+        Ok(Self { queue, thread: Some(thread) })
+    }
+
+    /// Its queue.
+    pub fn queue(&self) -> &Queue {
+        &self.queue
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        between_groups(|| self.queue.lock().closed = true);
+        self.queue.wake_worker();
+        if let Some(thread) = self.thread.take().filter(|_| !thread::panicking()) {
+            let _ = thread.join();
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! From a group's list of calls to batches that wait in their queues.
+
+use std::any::Any;
+use std::sync::{Arc, Mutex};
+
+use super::batch::Batch;
+use super::work::unpaired;
+use super::{Queue, Work, lock};
+use crate::{Call, Comm, Error, ErrorKind, Result};
+
+/// Held while a group takes its places. Two groups that took them in different orders would wait for each other.
+static TAKING_PLACES: Mutex<()> = Mutex::new(());
+
+/// One call of a group.
+pub struct Task {
+    /// Its communicator.
+    pub comm: Comm,
+    /// Its name in errors.
+    pub call: Call,
+    /// What it does.
+    pub work: Work,
+    /// Its stream. With none, [`submit`] waits for it.
+    pub queue: Option<Queue>,
+    /// Dropped once the call has let go of its buffers.
+    pub keep: Option<Box<dyn Any + Send>>,
+}
+
+/// Communicators and streams that are tied to one another by some calls.
+#[derive(Default)]
+pub(super) struct Circle {
+    pub comms: Vec<Comm>,
+    /// `None` stands for the calling thread.
+    pub queues: Vec<Option<Queue>>,
+    pub tasks: Vec<Task>,
+}
+
+impl Circle {
+    fn has_comm(&self, task: &Task) -> bool {
+        self.comms.iter().any(|comm| task.is_on(comm))
+    }
+
+    fn has_queue(&self, task: &Task) -> bool {
+        self.queues.contains(&task.queue)
+    }
+}
+
+impl Task {
+    pub(super) fn is_on(&self, comm: &Comm) -> bool {
+        std::ptr::eq(self.comm.order(), comm.order())
+    }
+
+    fn refusal(&self, text: &str) -> Error {
+        Error::new(ErrorKind::InvalidUsage, text).in_call(self.call, self.comm.engine().rank())
+    }
+}
+
+/// Starts calls together. It returns once those with a stream are queued and the others are done.
+/// If it refuses one call, it starts none.
+pub fn submit(tasks: Vec<Task>) -> Result<()> {
+    let circles = circles_of(tasks);
+    circles.iter().try_for_each(check_pairs)?;
+    let mut own = None;
+    let taking_places = lock(&TAKING_PLACES);
+    let mut tasks = circles.iter().flat_map(|circle| &circle.tasks);
+    if let Some(task) = tasks.find(|task| task.queue.as_ref().is_some_and(Queue::is_closed)) {
+        return Err(task.refusal("its stream was destroyed before the group ended"));
+    }
+    let mut idle = Vec::new();
+    for mut circle in circles {
+        let queues = std::mem::take(&mut circle.queues);
+        let batch = Arc::new(Batch::new(circle, queues.len()));
+        for queue in queues {
+            match queue {
+                Some(queue) => idle.extend(queue.push(batch.clone()).then_some(queue)),
+                None => own = Some(batch.clone()),
+            }
+        }
+    }
+    drop(taking_places);
+    idle.iter().for_each(Queue::wake_worker);
+    own.map_or(Ok(()), |batch| batch.attend())
+}
+
+/// Runs `close` while no group is taking its places.
+pub(super) fn between_groups(close: impl FnOnce()) {
+    let _taking_places = lock(&TAKING_PLACES);
+    close();
+}
+
+/// Waits until the calls that are queued on a communicator have ended, or are sure to fail without touching a buffer.
+pub fn drain(comm: &Comm) {
+    comm.order().drain();
+}
+
+/// Why a communicator has failed, or else the first failure of a call of it that was on a stream.
+pub fn failure_of(comm: &Comm) -> Option<Error> {
+    comm.error().or_else(|| comm.order().failure())
+}
+
+/// Calls that share neither a communicator nor a stream, even by way of others, need not wait for one another.
+fn circles_of(tasks: Vec<Task>) -> Vec<Circle> {
+    let mut circles: Vec<Circle> = Vec::new();
+    for task in &tasks {
+        let of_comm = circles.iter().position(|circle| circle.has_comm(task));
+        let of_queue = circles.iter().position(|circle| circle.has_queue(task));
+        match (of_comm, of_queue) {
+            (None, None) => {
+                let (comms, queues) = (vec![task.comm.clone()], vec![task.queue.clone()]);
+                circles.push(Circle { comms, queues, tasks: Vec::new() });
+            }
+            (Some(circle), None) => circles[circle].queues.push(task.queue.clone()),
+            (None, Some(circle)) => circles[circle].comms.push(task.comm.clone()),
+            (Some(one), Some(other)) if one != other => {
+                let merged = circles.swap_remove(one.max(other));
+                circles[one.min(other)].comms.extend(merged.comms);
+                circles[one.min(other)].queues.extend(merged.queues);
+            }
+            _ => {}
+        }
+    }
+    if let [only] = &mut circles[..] {
+        only.tasks = tasks;
+        return circles;
+    }
+    for task in tasks {
+        let circle = circles.iter_mut().find(|circle| circle.has_comm(&task));
+        circle.expect("each communicator is in a circle").tasks.push(task);
+    }
+    circles
+}
+
+fn check_pairs(circle: &Circle) -> Result<()> {
+    for comm in &circle.comms {
+        let mut own = circle.tasks.iter().filter(|task| task.is_on(comm) && task.work.to_itself(comm) != 0);
+        let surplus: isize = own.clone().map(|task| task.work.to_itself(comm)).sum();
+        if let Some(task) = own.rfind(|task| task.work.to_itself(comm) == surplus.signum()) {
+            return Err(unpaired(comm, task.call));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,97 @@
+//! Runs calls concurrently on one thread, though they may belong to several ranks.
+//!
+//! All are started before any is waited for. Short messages to one peer then leave in one write, which fuses small
+//! reductions without touching the order of any sum.
+
+use std::time::{Duration, Instant};
+
+use super::Task;
+use crate::{Engine, Error, Request, Result, Status};
+
+/// How long one thread goes round several ranks without seeing a call end. Waking their helpers costs about a tenth
+/// of this, and lets long transfers use several cores.
+const ROUNDS: Duration = Duration::from_micros(200);
+
+/// The calls of one rank that have not been seen to end, the earliest last.
+struct Pending<'a> {
+    engine: &'a Engine,
+    calls: Vec<(&'a Task, Request)>,
+}
+
+/// Calls that have been started.
+pub(super) struct Flight<'a> {
+    ranks: Vec<Pending<'a>>,
+    failure: Failure,
+}
+
+/// The first failure.
+struct Failure(Option<Error>);
+
+impl Failure {
+    fn note(&mut self, task: &Task, outcome: Result<Status>) {
+        if let Err(error) = outcome.and_then(|status| task.work.check(&task.comm, task.call, status)) {
+            if task.queue.is_some() {
+                task.comm.order().note_failure(&error);
+            }
+            self.0.get_or_insert(error);
+        }
+    }
+}
+
+impl<'a> Flight<'a> {
+    pub fn start(tasks: &'a [Task]) -> Self {
+        let (mut ranks, mut failure) = (Vec::<Pending>::new(), Failure(None));
+        for task in tasks {
+            let engine = task.comm.engine();
+            let rank = ranks.iter().position(|rank| rank.engine.is(engine)).unwrap_or_else(|| {
+                ranks.push(Pending { engine, calls: Vec::new() });
+                ranks.len() - 1
+            });
+            match task.work.start(&task.comm, task.call) {
+                Ok(request) => ranks[rank].calls.push((task, request)),
+                Err(error) => failure.note(task, Err(error)),
+            }
+        }
+        ranks.iter_mut().for_each(|rank| rank.calls.reverse());
+        Self { ranks, failure }
+    }
+
+    /// Waits for all, even if one fails: until then they hold buffers.
+    pub fn finish(mut self) -> Result<()> {
+        if self.ranks.len() > 1 {
+            self.go_round();
+        }
+        self.ranks.iter().skip(1).for_each(|rank| rank.engine.hand_over());
+        for Pending { engine, calls } in self.ranks {
+            for (task, request) in calls.into_iter().rev() {
+                self.failure.note(task, engine.wait(task.call, request));
+            }
+        }
+        self.failure.0.map_or(Ok(()), Err)
+    }
+
+    /// Drives the ranks in turn while that pays, and forgets those that are done.
+    fn go_round(&mut self) {
+        let mut deadline = Instant::now() + ROUNDS;
+        loop {
+            let mut ended = false;
+            for Pending { engine, calls } in &mut self.ranks {
+                while let Some(&(task, request)) = calls.last()
+                    && let Some(outcome) = engine.test(request)
+                {
+                    self.failure.note(task, outcome.map_err(|error| error.in_call(task.call, engine.rank())));
+                    calls.pop();
+                    ended = true;
+                }
+            }
+            if self.ranks.iter().all(|rank| rank.calls.is_empty()) {
+                return self.ranks.clear();
+            } else if ended {
+                deadline = Instant::now() + ROUNDS;
+            } else if Instant::now() >= deadline {
+                // A rank that is done may still owe the others a connection or credit, so it keeps its helper.
+                return self.ranks.sort_by_key(|rank| rank.calls.is_empty());
+            }
+        }
+    }
+}

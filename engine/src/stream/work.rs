@@ -1,0 +1,119 @@
+//! One call that can wait in a group or on a stream.
+
+use ringmesh_datatypes::Basic;
+
+use crate::{Buffer, Call, Collective, Comm, Error, ErrorKind, Request, Result, SendMode, Status};
+
+/// What a call does. A receive must get exactly as much as its buffer holds.
+#[allow(missing_docs, reason = "the fields are those of the calls of `Comm`")]
+pub enum Work {
+    Collective(Collective),
+    /// The root's part in a broadcast that is not in place.
+    BroadcastFrom {
+        input: Buffer,
+        output: Buffer,
+    },
+    Send {
+        input: Buffer,
+        to: u32,
+        tag: i32,
+    },
+    Receive {
+        output: Buffer,
+        from: u32,
+        tag: i32,
+    },
+    /// Takes the next message of [`Work::typed_send`], and fails if that has another type.
+    TypedReceive {
+        output: Buffer,
+        from: u32,
+        basic: Basic,
+    },
+}
+
+impl Work {
+    /// A send whose tag tells its type.
+    #[inline]
+    pub fn typed_send(input: Buffer, to: u32, basic: Basic) -> Self {
+        Self::Send { input, to, tag: basic as i32 }
+    }
+
+    /// Does it as a lone call, and returns when it is done.
+    #[inline(always)]
+    pub fn run(&self, comm: &Comm, call: Call) -> Result<()> {
+        match self {
+            Self::Collective(collective) => comm.run(call, collective),
+            _ => self.run_other(comm, call),
+        }
+    }
+
+    fn run_other(&self, comm: &Comm, call: Call) -> Result<()> {
+        let status = match *self {
+            _ if self.to_itself(comm) != 0 => return Err(unpaired(comm, call)),
+            Self::Collective(ref collective) => return comm.run(call, collective),
+            Self::BroadcastFrom { ref input, ref output } => {
+                return comm.run(call, &in_place(comm, call, input, output)?);
+            }
+            Self::Send { ref input, to, tag } => return comm.send(call, input, to, tag, SendMode::Standard),
+            Self::Receive { ref output, from, tag } => comm.receive(call, output, Some(from), Some(tag))?,
+            Self::TypedReceive { ref output, from, .. } => comm.receive(call, output, Some(from), None)?,
+        };
+        self.check(comm, call, status)
+    }
+
+    pub(super) fn start(&self, comm: &Comm, call: Call) -> Result<Request> {
+        match *self {
+            Self::Collective(ref collective) => comm.start(call, collective),
+            Self::BroadcastFrom { ref input, ref output } => comm.start(call, &in_place(comm, call, input, output)?),
+            Self::Send { ref input, to, tag } => comm.start_send(call, input, to, tag, SendMode::Standard),
+            Self::Receive { ref output, from, tag } => comm.start_receive(call, output, Some(from), Some(tag)),
+            Self::TypedReceive { ref output, from, .. } => comm.start_receive(call, output, Some(from), None),
+        }
+    }
+
+    /// Whether what ended with `status` did what was asked.
+    pub(super) fn check(&self, comm: &Comm, call: Call, status: Status) -> Result<()> {
+        let (sent, expected) = match *self {
+            Self::Receive { ref output, .. } if status.sent != output.len() => {
+                (in_words(status.sent, None), in_words(output.len(), None))
+            }
+            Self::TypedReceive { ref output, basic, .. }
+                if status.sent != output.len() || status.tag != basic as i32 =>
+            {
+                let theirs = u8::try_from(status.tag).ok().and_then(Basic::from_code);
+                (in_words(status.sent, theirs), in_words(output.len(), Some(basic)))
+            }
+            _ => return Ok(()),
+        };
+        let text = format!("rank {} sent {sent}, but the receive is for {expected}", status.source);
+        Err(Error::new(ErrorKind::Mismatch, text).in_call(call, comm.engine().rank()))
+    }
+
+    pub(super) fn is_collective(&self) -> bool {
+        matches!(self, Self::Collective(_) | Self::BroadcastFrom { .. })
+    }
+
+    /// 1 for a send to this very rank, -1 for a receive from it, and 0 for all else.
+    pub(super) fn to_itself(&self, comm: &Comm) -> isize {
+        match *self {
+            Self::Send { to, .. } if to == comm.rank() => 1,
+            Self::Receive { from, .. } | Self::TypedReceive { from, .. } if from == comm.rank() => -1,
+            _ => 0,
+        }
+    }
+}
+
+/// Some plans have the root receive, and its input may be read-only.
+fn in_place(comm: &Comm, call: Call, input: &Buffer, output: &Buffer) -> Result<Collective> {
+    comm.copy(call, input, output)?;
+    Ok(Collective::Broadcast { buffer: output.clone(), root: comm.rank() })
+}
+
+fn in_words(bytes: usize, basic: Option<Basic>) -> String {
+    basic.map_or_else(|| format!("{bytes} bytes"), |basic| format!("{} of {}", bytes / basic.size(), basic.name()))
+}
+
+pub(super) fn unpaired(comm: &Comm, call: Call) -> Error {
+    let text = "a send to oneself and its receive must be in the same group";
+    Error::new(ErrorKind::InvalidUsage, text).in_call(call, comm.engine().rank())
+}

@@ -1,0 +1,325 @@
+//! A rank's handle on a window, and the way that every operation on its memory takes.
+
+use std::cell::Cell;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, fence};
+use std::thread;
+
+use super::Target;
+use super::access::{Spot, Verb};
+use super::memory::Part;
+use super::remote::Lane;
+use crate::comm::check_rank;
+use crate::data::View;
+use crate::drive::Entered;
+use crate::state::State;
+use crate::{Buffer, Call, Comm, Error, ErrorKind, Request, Result};
+
+/// How often a caller yields its core for a latch or a lock before it leaves the waiting to the part's owner.
+pub(super) const YIELDS: u32 = 400;
+/// A program may poll a mapped part, which never enters the engine. So after this much of [`Window::bustle`] it serves
+/// its peers and lets others have the core. A write weighs 1, and whatever may be a poll [`POLL`].
+const BREATH: u32 = 4096;
+pub(super) const POLL: u32 = BREATH / 32;
+
+thread_local! {
+    /// Whether this thread may have stored into a mapped part since its last fence. An atomic instruction needs none.
+    pub(super) static UNFENCED: Cell<bool> = const { Cell::new(false) };
+}
+
+/// What all ranks know of one rank's part.
+#[derive(Clone, Copy, Debug)]
+pub struct Extent {
+    /// Its size in bytes.
+    pub len: usize,
+    /// What its owner gave as [`Blueprint::unit`](super::Blueprint::unit).
+    pub unit: usize,
+    /// Its address in this process, if it has one.
+    pub mapped_at: Option<usize>,
+}
+
+pub(super) struct Member {
+    pub extent: Extent,
+    /// In its owner's process. It is as aligned as in any other.
+    pub address: usize,
+    pub part: Option<Part>,
+}
+
+/// How a caller learns that an operation has let go of its buffers. On a mapped part it has on return.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Completion {
+    /// By a later flush, unlock or fence.
+    Deferred,
+    /// By the request that is returned.
+    Request,
+    /// By the return of the call.
+    Blocking,
+}
+
+/// Memory of all ranks of a communicator. Any thread may use it.
+///
+/// The operations of one rank on one part take effect in the order of their calls. Dropping a window without
+/// [`Window::free`] fails it on all ranks.
+pub struct Window {
+    /// Its own, so that a failure and the messages of synchronization concern the window alone.
+    pub(super) comm: Comm,
+    pub(super) members: Box<[Member]>,
+    /// Set once the engine has closed it, for whatever reason.
+    pub(super) closed: Arc<AtomicBool>,
+    dynamic: bool,
+    reservations: bool,
+    /// Some part is not mapped here, and so this rank's is not mapped everywhere.
+    pub(super) served: bool,
+    /// Whether a caller that polls keeps others from running.
+    breathes: bool,
+    bustle: AtomicU32,
+}
+
+impl Window {
+    pub(super) fn unfinished(comm: Comm, closed: Arc<AtomicBool>, dynamic: bool, reservations: bool) -> Self {
+        let (members, bustle) = Default::default();
+        Self { comm, members, closed, dynamic, reservations, served: false, breathes: false, bustle }
+    }
+
+    pub(super) fn finish(&mut self, members: Box<[Member]>) {
+        self.served = members.iter().any(|member| member.part.is_none());
+        self.breathes = self.served || self.comm.engine().shared.crowded;
+        self.members = members;
+        if self.served {
+            self.comm.engine().shared.enter_quietly().watch_window(self.comm.id());
+        }
+    }
+
+    /// Stops serving it. Only for a rank that knows that the others have done with it, or that it has failed.
+    pub fn close(&self) {
+        self.comm.engine().shared.enter_quietly().close_window(self.comm.id());
+        self.closed.store(true, Relaxed);
+    }
+
+    /// Its ranks.
+    #[inline]
+    pub fn comm(&self) -> &Comm {
+        &self.comm
+    }
+
+    /// Whether it allows [`Window::load_linked`].
+    pub fn has_reservations(&self) -> bool {
+        self.reservations
+    }
+
+    /// `None` for a rank that is out of range.
+    #[inline]
+    pub fn extent(&self, rank: u32) -> Option<Extent> {
+        self.members.get(rank as usize).map(|member| member.extent)
+    }
+
+    #[cold]
+    pub(super) fn error(&self, call: Call, kind: ErrorKind, text: String) -> Error {
+        Error::new(kind, text).in_call(call, self.comm.engine().rank())
+    }
+
+    #[cold]
+    fn why_closed(&self, call: Call) -> Error {
+        let freed = || Error::new(ErrorKind::InvalidUsage, "the window has been freed");
+        self.comm.error().unwrap_or_else(freed).in_call(call, self.comm.engine().rank())
+    }
+
+    /// A failure must also reach a caller that only ever touches mapped memory, or it could poll for ever.
+    #[inline(always)]
+    pub(super) fn ensure_open(&self, call: Call) -> Result<()> {
+        if self.closed.load(Relaxed) { Err(self.why_closed(call)) } else { Ok(()) }
+    }
+
+    #[inline(always)]
+    pub(super) fn member(&self, call: Call, rank: u32) -> Result<&Member> {
+        self.ensure_open(call)?;
+        check_rank("rank", rank, self.members.len()).map_err(|error| error.in_call(call, self.comm.engine().rank()))?;
+        Ok(&self.members[rank as usize])
+    }
+
+    /// Notes work that went past the engine.
+    #[inline(always)]
+    pub(super) fn bustle(&self, weight: u32) {
+        if self.breathes {
+            let bustle = self.bustle.load(Relaxed) + weight;
+            self.bustle.store(if bustle < BREATH { bustle } else { 0 }, Relaxed);
+            if bustle >= BREATH {
+                self.breathe();
+            }
+        }
+    }
+
+    #[cold]
+    fn breathe(&self) {
+        if self.served { self.comm.engine().progress() } else { thread::yield_now() }
+    }
+
+    /// Works on the lane to `rank`.
+    #[inline]
+    pub(super) fn with_lane<T>(
+        &self,
+        call: Call,
+        state: &mut Entered,
+        rank: u32,
+        work: impl FnOnce(&mut State, &mut Lane) -> Result<T>,
+    ) -> Result<T> {
+        let freed = || Err(Error::new(ErrorKind::InvalidUsage, "the window has been freed"));
+        let outcome = state.with_lane(self.comm.id(), self.comm.world_ranks()[rank as usize], work);
+        outcome.unwrap_or_else(freed).map_err(|error| error.in_call(call, state.rank))
+    }
+
+    /// Checks an operation, and does or starts it.
+    pub(super) fn access(
+        &self,
+        call: Call,
+        verb: Verb,
+        Target { rank, spot }: Target,
+        (operand, result): (&Buffer, &Buffer),
+        mut completion: Completion,
+    ) -> Result<Request> {
+        let member = self.member(call, rank)?;
+        if spot.len == 0 && !matches!(verb, Verb::LoadLinked | Verb::StoreConditional) {
+            return Ok(Request::COMPLETE);
+        }
+        if !spot.reach().is_some_and(|reach| self.dynamic || reach.end <= member.extent.len) {
+            return Err(self.outside(call, rank, spot));
+        }
+        if let Some(objection) = verb.objection(spot, self.reservations) {
+            return Err(self.error(call, ErrorKind::InvalidArgument, objection));
+        }
+        let (operand_len, result_len) = verb.lengths(spot.len);
+        if operand.len() < operand_len || result.len() < result_len {
+            let len = if operand.len() < operand_len { operand.len() } else { result.len() };
+            let text = format!("the target has {} bytes, but the buffer here only {len}", spot.len);
+            return Err(self.error(call, ErrorKind::Truncated, text));
+        }
+        let mut done = 0;
+        if let Some(part) = &member.part {
+            UNFENCED.set(true);
+            done = Self::apply_directly(part, verb, spot, operand, result);
+            if done == spot.len {
+                self.bustle(if result_len == 0 { 1 } else { POLL });
+                return Ok(Request::COMPLETE);
+            }
+            // Later operations will go directly again, and must not pass this one.
+            completion = Completion::Blocking;
+        }
+        let mut state = self.comm.enter(call)?;
+        let (request, wait) = self.with_lane(call, &mut state, rank, |state, lane| {
+            lane.access(state, verb, spot, done, operand, result)?;
+            Ok(match completion {
+                _ if member.part.is_some() || lane.is_congested() => (lane.flush(state)?, true),
+                Completion::Deferred => (Request::COMPLETE, false),
+                _ => (lane.flush_locally(state)?, completion == Completion::Blocking),
+            })
+        })?;
+        if wait && request != Request::COMPLETE {
+            return state.wait(call, request).map(|_| Request::COMPLETE);
+        }
+        Ok(request)
+    }
+
+    /// For a checked operation. Returns how far it got before a latch stayed taken.
+    #[inline]
+    fn apply_directly(part: &Part, verb: Verb, spot: Spot, operand: &Buffer, result: &Buffer) -> usize {
+        let mut done = 0;
+        while done < spot.len {
+            let (from, into, len) = if part.is_plain_copy(verb) {
+                (0..verb.lengths(spot.len).0, 0..verb.lengths(spot.len).1, spot.len)
+            } else {
+                verb.step(done, spot.len)
+            };
+            let operand = operand.view().slice(from.start, from.len());
+            let result = result.view().slice(into.start, into.len());
+            // SAFETY: the caller has checked the spot against this part's length, and the verb against the spot.
+            if unsafe { part.apply(verb, spot.slice(done, len), operand, result, YIELDS) }.is_err() {
+                break;
+            }
+            done += len;
+        }
+        done
+    }
+
+    #[cold]
+    fn outside(&self, call: Call, rank: u32, spot: Spot) -> Error {
+        let place = spot.reach().map_or_else(
+            || format!("{} bytes at offset {}", spot.len, spot.offset),
+            |reach| format!("bytes {} to {}", reach.start, reach.end - 1),
+        );
+        let len = self.members[rank as usize].extent.len;
+        self.error(
+            call,
+            ErrorKind::OutOfBounds,
+            format!("{place} are not all in the window of rank {rank}, which has {len}"),
+        )
+    }
+
+    /// The short way for a put or a get: the target's bytes, if a plain copy will do. Any doubt is left to the long way.
+    #[inline(always)]
+    fn row(&self, Target { rank, spot }: Target, buffer: &Buffer) -> Option<View<'_>> {
+        let simple = spot.layout.is_none() && buffer.len() >= spot.len && !self.closed.load(Relaxed);
+        self.members.get(rank as usize)?.part.as_ref()?.row(spot.offset, spot.len).filter(|_| simple)
+    }
+
+    /// Copies the start of `from` to the target.
+    #[inline]
+    pub fn put(&self, call: Call, from: &Buffer, target: Target, completion: Completion) -> Result<Request> {
+        let Some(row) = self.row(target, from) else {
+            return self.access(call, Verb::Put, target, (from, &Buffer::EMPTY), completion);
+        };
+        row.copy_from(from.view());
+        UNFENCED.set(true);
+        self.bustle(1);
+        Ok(Request::COMPLETE)
+    }
+
+    /// Copies the target to the start of `into`.
+    #[inline]
+    pub fn get(&self, call: Call, into: &Buffer, target: Target, completion: Completion) -> Result<Request> {
+        let Some(row) = self.row(target, into) else {
+            return self.access(call, Verb::Get, target, (&Buffer::EMPTY, into), completion);
+        };
+        // Keeps the compiler from reusing what an earlier get read, and the processor from reading ahead of it.
+        fence(Acquire);
+        into.view().copy_from(row);
+        self.bustle(POLL);
+        Ok(Request::COMPLETE)
+    }
+
+    /// Opens `len` bytes at `address` to the others, in a window of attached memory.
+    ///
+    /// # Safety
+    /// They must stay valid, for any bytes, until they are detached or the window is freed or dropped.
+    pub unsafe fn attach(&self, call: Call, address: usize, len: usize) -> Result<()> {
+        let mut state = self.comm.enter(call)?;
+        let attached = state.server(self.comm.id()).and_then(|server| server.attached());
+        if attached.zip(address.checked_add(len)).is_some_and(|(attached, end)| attached.attach(address..end)) {
+            return Ok(());
+        }
+        let text = format!("the {len} bytes at {address:#x} overlap memory that is attached already");
+        Err(self.error(call, ErrorKind::InvalidArgument, text))
+    }
+
+    /// Takes back the memory that was attached at `address`.
+    pub fn detach(&self, call: Call, address: usize) -> Result<()> {
+        let mut state = self.comm.enter(call)?;
+        let attached = state.server(self.comm.id()).and_then(|server| server.attached());
+        if attached.is_some_and(|attached| attached.detach(address)) {
+            return Ok(());
+        }
+        Err(self.error(call, ErrorKind::InvalidArgument, format!("no memory was attached at {address:#x}")))
+    }
+}
+
+impl Drop for Window {
+    fn drop(&mut self) {
+        let rank = self.comm.engine().rank();
+        let mut state = self.comm.engine().shared.enter_quietly();
+        if !self.closed.load(Relaxed) {
+            let error = Error::new(ErrorKind::Aborted, format!("rank {rank} gave up a window without freeing it"));
+            state.revoke(self.comm.id(), error, true);
+        }
+        state.close_window(self.comm.id());
+    }
+}

@@ -1,0 +1,41 @@
+//! The engine's protocol, on ranks that are threads of this process.
+
+mod failure;
+mod traffic;
+mod window_models;
+mod window_target;
+
+use ringmesh_datatypes::Basic;
+use ringmesh_engine::{Buffer, Call, Comm, Engine, Settings, UniqueId};
+
+const CALL: Call = Call::named("test");
+
+/// Runs `body` on each rank of a job, once per transport.
+fn on_ranks(size: u32, body: impl Fn(Comm) + Sync) {
+    for tcp_only in [false, true] {
+        let id = UniqueId::serve(true).unwrap();
+        let body = &body;
+        std::thread::scope(|scope| {
+            for rank in 0..size {
+                scope.spawn(move || {
+                    let engine = Engine::join(&id, rank, size, Settings { tcp_only, ..Settings::default() }).unwrap();
+                    body(engine.world());
+                    // Tests that fail a job on purpose have checked its error already.
+                    let healthy = engine.world().error().is_none();
+                    let outcome = engine.finalize(CALL);
+                    assert!(!healthy || outcome.is_ok(), "{outcome:?}");
+                });
+            }
+        });
+    }
+}
+
+/// The tests leave `words` alone until the operations on it have ended.
+fn buffer(words: &mut [u32]) -> Buffer {
+    // SAFETY: see above.
+    unsafe { Buffer::of(words.as_mut_ptr().cast(), words.len(), Basic::U32) }
+}
+
+fn pattern(seed: u32, len: usize) -> Vec<u32> {
+    (0..len as u32).map(|i| i.wrapping_mul(2_654_435_761) ^ seed).collect()
+}
