@@ -10,6 +10,7 @@ mod error;
 pub mod handshake;
 mod host;
 mod join;
+pub mod log;
 pub mod net;
 mod secret;
 mod service;

@@ -21,6 +21,12 @@ pub const INTERFACE: &str = "RINGMESH_INTERFACE";
 pub const PORTS: &str = "RINGMESH_PORTS";
 /// Whether ranks record their calls.
 pub const TRACE: &str = "RINGMESH_TRACE";
+/// `off` or `debug`.
+pub const LOG: &str = "RINGMESH_LOG";
+/// `auto` or `off`.
+pub const SINGLE_COPY: &str = "RINGMESH_SINGLE_COPY";
+/// `auto` or `off`.
+pub const HUGE_PAGES: &str = "RINGMESH_HUGE_PAGES";
 /// A password for jobs that start from `MASTER_ADDR`. It stays out of [`Settings`], which may be printed.
 pub const SECRET: &str = "RINGMESH_SECRET";
 
@@ -46,6 +52,12 @@ pub struct Settings {
     pub ports: Option<RangeInclusive<u16>>,
     /// Record each call for the launcher.
     pub trace: bool,
+    /// Say on stderr what was chosen, and why.
+    pub debug_log: bool,
+    /// A local peer may copy a long message straight from or into this process's memory.
+    pub single_copy: bool,
+    /// Buffers that are copied like that again and again may be moved to huge pages.
+    pub huge_pages: bool,
 }
 
 impl Default for Settings {
@@ -59,27 +71,33 @@ impl Default for Settings {
             interface: None,
             ports: None,
             trace: false,
+            debug_log: false,
+            single_copy: true,
+            huge_pages: true,
         }
     }
 }
 
 impl Settings {
-    /// Reads this process's environment. An empty variable counts as unset.
+    /// Reads this process's environment, and starts the debug log if that asks for it. An empty variable counts as unset.
     pub fn from_environment() -> Result<Settings> {
-        Settings::from_lookup(variable)
+        Settings::from_lookup(variable).inspect(|settings| crate::log::start_if(settings.debug_log))
     }
 
     /// Reads the variables that `lookup` gives.
     pub fn from_lookup(lookup: impl Fn(&str) -> Option<String>) -> Result<Settings> {
         let get = |name| lookup(name).map(|value| value.trim().to_owned()).filter(|value| !value.is_empty());
         let duration = |name, least| get(name).map(|value| seconds(name, &value, least)).transpose();
+        // Whether a variable with two values has the one that is not its default.
+        let is = |name, other: &str, default: &str| match get(name) {
+            Some(value) if value != other && value != default => {
+                Err(bad_value(name, &value, &format!("{default} or {other}")))
+            }
+            value => Ok(value.is_some_and(|value| value == other)),
+        };
         let defaults = Settings::default();
         Ok(Settings {
-            tcp_only: match get(TRANSPORT).as_deref() {
-                None | Some("auto") => false,
-                Some("tcp") => true,
-                Some(other) => return Err(bad_value(TRANSPORT, other, "auto or tcp")),
-            },
+            tcp_only: is(TRANSPORT, "tcp", "auto")?,
             algorithm: get(ALGORITHM).filter(|name| name != "auto"),
             timeout: duration(TIMEOUT, 0.001)?,
             join_timeout: duration(JOIN_TIMEOUT, 0.001)?.unwrap_or(defaults.join_timeout),
@@ -87,6 +105,9 @@ impl Settings {
             interface: get(INTERFACE),
             ports: get(PORTS).map(|value| ports(&value)).transpose()?,
             trace: get(TRACE).is_some_and(|value| value != "0"),
+            debug_log: is(LOG, "debug", "off")?,
+            single_copy: !is(SINGLE_COPY, "off", "auto")?,
+            huge_pages: !is(HUGE_PAGES, "off", "auto")?,
         })
     }
 }

@@ -103,6 +103,12 @@ impl Buffer {
         self.len == 0
     }
 
+    /// The first byte, if all follow it with no gap.
+    #[inline]
+    pub fn contiguous(&self) -> Option<*mut u8> {
+        self.view().contiguous()
+    }
+
     /// Copies as many packed bytes as both have.
     pub fn copy_from(&self, from: &Buffer) {
         self.view().copy_from(from.view());
