@@ -4,7 +4,7 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::strategy::ValueTree;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
-use ringmesh::{Basic, Datatype};
+use ringmesh_datatypes::{Basic, Datatype};
 use ringmesh_engine::window::rehearse_target;
 
 const PUT: u8 = 0;

@@ -7,7 +7,7 @@ mod raise;
 
 use std::fmt::Display;
 
-use ringmesh_engine::{self, ErrorKind};
+use ringmesh_engine::{self as engine, ErrorKind};
 
 pub use self::raise::{Blame, guarded, unsupported};
 use crate::abi::*;

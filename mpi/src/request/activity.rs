@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use ringmesh_engine::{self, Call, Request};
+use ringmesh_engine::{self as engine, Call, Request};
 
 use crate::abi::*;
 use crate::environment::lifecycle::engine;

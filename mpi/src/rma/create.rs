@@ -1,7 +1,7 @@
 //! Making windows and freeing them, and the memory behind them.
 
 use ringmesh_engine::window::{Backing, Blueprint, Window};
-use ringmesh_engine::{self, Call, ErrorKind};
+use ringmesh_engine::{self as engine, Call, ErrorKind};
 
 use super::epoch::Epochs;
 use super::manage::{Predefined, RESERVATIONS, initial_hints};
