@@ -1,6 +1,6 @@
 //! Writes `docs/mpi-coverage.md`.
 
-use crate::functions::{Chapter, Function};
+use ringmesh_mpi_table::{Chapter, Function};
 
 const INTRODUCTION: &str = "\
 # MPI coverage

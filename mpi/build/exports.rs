@@ -1,7 +1,6 @@
 //! Writes the exported functions. Each wraps its raw arguments and hands them to the function behind it.
 
-use crate::functions::{Chapter, Form, Function, Parameter};
-use crate::is_handle;
+use ringmesh_mpi_table::{Chapter, Form, Function, Parameter, is_handle};
 
 pub fn render(chapters: &[Chapter]) -> String {
     chapters.iter().flat_map(|chapter| &chapter.functions).map(export).collect()

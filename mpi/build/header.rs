@@ -1,11 +1,10 @@
 //! Writes `mpi.h`.
 
-use crate::c_name;
-use crate::constants::{Constant, Section};
-use crate::functions::{Chapter, Function, Parameter};
+use ringmesh_mpi_table::{Chapter, Constant, Function, Parameter, Section, c_name};
 
 pub fn render(template: &str, sections: &[Section], chapters: &[Chapter]) -> String {
-    let constants: String = sections.iter().map(|section| titled(&section.title, &define(section))).collect();
+    let sections = sections.iter().filter(|section| !section.mpich_only);
+    let constants: String = sections.map(|section| titled(&section.title, &define(section))).collect();
     let functions: String = chapters
         .iter()
         .map(|chapter| titled(&chapter.title, &chapter.functions.iter().map(declare).collect::<String>()))
@@ -24,7 +23,7 @@ fn define(section: &Section) -> String {
         let enumerators: Vec<_> = section.constants.iter().map(enumerator).collect();
         return format!("typedef enum {name} {{\n{}\n}} {name};\n", enumerators.join(",\n"));
     }
-    let line = |Constant { c_type, name, value }: &Constant| match c_type.as_str() {
+    let line = |Constant { c_type, name, value, .. }: &Constant| match c_type.as_str() {
         "int" if value.starts_with('-') => format!("#define {} ({value})\n", c_name(name)),
         "int" => format!("#define {} {value}\n", c_name(name)),
         _ => format!("#define {} (({}){value})\n", c_name(name), c_name(c_type)),

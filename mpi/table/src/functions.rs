@@ -1,18 +1,21 @@
-//! Reads `table/functions.txt` and expands each row into the functions that it stands for.
+//! Reads `functions.txt` and expands each row into the functions that it stands for.
 
-use crate::{c_name, rows};
+use crate::{Kind, c_name, kinds, rows};
 
 /// A titled part of the table.
 pub struct Chapter {
+    /// Its heading in the header.
     pub title: String,
+    /// In the table's order.
     pub functions: Vec<Function>,
 }
 
-/// One function of the header.
+/// One exported function.
 #[derive(Clone)]
 pub struct Function {
     /// As C spells it.
     pub name: String,
+    /// All that C passes.
     pub parameters: Vec<Parameter>,
     /// `None` for an error code.
     pub returns: Option<String>,
@@ -22,28 +25,60 @@ pub struct Function {
     pub shortcut: Option<String>,
     /// Set where one Rust function serves several forms.
     pub form: Option<Form>,
+    /// It is the large-count form.
     pub large: bool,
+    /// The flag `+call`.
     pub takes_call: bool,
+    /// The flag `+width`.
     pub takes_width: bool,
+    /// The flag `+abi`.
+    pub takes_abi: bool,
+    /// Who can call it.
+    pub visibility: Visibility,
 }
 
+/// Who can call a function.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Visibility {
+    /// Programs of both ABIs.
+    Public,
+    /// Our own bindings: both ABIs export it, but no header declares it.
+    Private,
+    /// Programs that were built with MPICH.
+    Mpich,
+}
+
+/// How an operation completes.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Form {
+    /// Before the call returns.
     Blocking,
+    /// Through a request.
     Immediate,
+    /// Through a request that is started any number of times.
     Persistent,
 }
 
+/// One parameter of a function.
 #[derive(Clone)]
 pub struct Parameter {
+    /// It points to `const`.
     pub constant: bool,
+    /// It points to a handle, or to an integer of some kind, that the call both reads and writes.
+    pub inout: bool,
+    /// What an integer means.
+    pub kind: Option<&'static Kind>,
     /// The type without `MPI_`, pointers or brackets.
     pub base: String,
     /// What `base` becomes in the large-count form.
     large_base: Option<String>,
+    /// How many `*` precede the name.
     pub stars: usize,
+    /// As the header spells it.
     pub name: String,
+    /// What follows the name of an array.
     pub brackets: String,
+    /// It is an output that may be a null pointer.
     pub nullable: bool,
     /// Added by a form, and so no parameter of the Rust function.
     pub of_form: bool,
@@ -52,13 +87,17 @@ pub struct Parameter {
 impl Parameter {
     fn parse(text: &str) -> Parameter {
         let (constant, text) = text.strip_prefix("const ").map_or((false, text), |rest| (true, rest));
+        let (inout, text) = text.strip_prefix("inout ").map_or((false, text), |rest| (true, rest));
         let (types, declarator) = text.split_once(' ').unwrap_or((text, ""));
         let (base, large_base) = types.split_once('|').map_or((types, None), |(base, large)| (base, Some(large)));
         let name = declarator.trim_start_matches('*').trim_end_matches('?');
         let (name, brackets) = name.split_at(name.find('[').unwrap_or(name.len()));
+        let kind = kinds().iter().find(|kind| kind.word == base);
         Parameter {
             constant,
-            base: base.to_owned(),
+            inout,
+            kind,
+            base: kind.map_or(base, |kind| kind.c_type).to_owned(),
             large_base: large_base.map(str::to_owned),
             stars: declarator.matches('*').count(),
             name: if name.is_empty() { base.to_lowercase() } else { name.to_owned() },
@@ -73,6 +112,7 @@ impl Parameter {
         self.stars + usize::from(!self.brackets.is_empty())
     }
 
+    /// Whether it is the `...` of a variadic function.
     pub fn is_ellipsis(&self) -> bool {
         self.base == "..."
     }
@@ -118,6 +158,12 @@ fn expand(row: &str, module: &str) -> Vec<Function> {
         large: false,
         takes_call: has("+call"),
         takes_width: has("+width"),
+        takes_abi: has("+abi"),
+        visibility: match () {
+            () if has("+private") => Visibility::Private,
+            () if has("+mpich") => Visibility::Mpich,
+            () => Visibility::Public,
+        },
     };
     for parameter in &mut first.parameters {
         parameter.of_form = has("+I") && parameter.base == "Status";
@@ -133,10 +179,11 @@ fn expand(row: &str, module: &str) -> Vec<Function> {
     forms.flat_map(|function| [Some(function.clone()), function.large_form()]).flatten().collect()
 }
 
-pub fn parse(table: &str) -> Vec<Chapter> {
+/// Every function, in all its forms.
+pub fn chapters() -> Vec<Chapter> {
     let mut chapters = Vec::new();
     let mut module = "";
-    for row in rows(table) {
+    for row in rows(include_str!("../functions.txt")) {
         if let Some(title) = row.strip_prefix("== ") {
             chapters.push(Chapter { title: title.to_owned(), functions: Vec::new() });
         } else if let Some(name) = row.strip_prefix("-- ") {
