@@ -12,7 +12,7 @@ use crate::control::{Decoder, Down, FromRank, RankState, Report, ToRank, Up, enc
 use crate::coordinator::words;
 use crate::net;
 
-/// How long a rank waits for a service in its own process to pass on its last words.
+/// How long a rank waits for a service in its own process to pass on its last report.
 const HANDOVER_TIME: Duration = Duration::from_secs(5);
 
 #[derive(Debug)]
@@ -40,7 +40,7 @@ struct Inbox {
     /// The ranks in the service's process that are still in the job, with their host.
     housing: Vec<(u32, String)>,
     /// Once the connection is lost: what follows from that, yet to be delivered.
-    aftermath: Option<VecDeque<Down>>,
+    after_loss: Option<VecDeque<Down>>,
 }
 
 impl Channel {
@@ -55,7 +55,7 @@ impl Channel {
         if houses_service {
             housing.clear();
         }
-        let inbox = Mutex::new(Inbox { decoder: wire.decoder, housing, aftermath: None });
+        let inbox = Mutex::new(Inbox { decoder: wire.decoder, housing, after_loss: None });
         Channel { outlet: wire.outlet, role, houses_service, host_timeout, sending: Mutex::new(pmi), inbox }
     }
 
@@ -102,20 +102,20 @@ impl Channel {
             Ok(Some(_)) => Err(io::Error::other("the coordinator sent a message out of turn")),
             Err(error) => {
                 self.note_loss(inbox, &error, true);
-                inbox.aftermath.as_mut().and_then(VecDeque::pop_front).map(Some).ok_or(error)
+                inbox.after_loss.as_mut().and_then(VecDeque::pop_front).map(Some).ok_or(error)
             }
         }
     }
 
     fn note_loss(&self, inbox: &mut Inbox, error: &io::Error, nothing_left_to_read: bool) {
-        if inbox.aftermath.is_some() || !nothing_left_to_read {
+        if inbox.after_loss.is_some() || !nothing_left_to_read {
             return;
         }
         let lost = |(rank, host): &(u32, String)| Down::Lost {
             rank: *rank,
             why: format!("rank {rank} on {host} died or exited without finalizing (by MPI_Finalize or its like)"),
         };
-        inbox.aftermath = Some(if net::is_silence(error) {
+        inbox.after_loss = Some(if net::is_silence(error) {
             let host = match inbox.housing.first() {
                 Some((rank, host)) => format!("rank {rank} on {host} was lost: its host"),
                 None => "the host that made the unique id".to_owned(),

@@ -17,7 +17,7 @@ use crate::handshake::Handshake;
 use crate::service::SERVICE;
 use crate::{Error, ErrorKind, Result, Secret, Settings, net, settings};
 
-/// A crowded service hangs up on its oldest unproven connections, and ours may be one.
+/// A busy service closes its oldest unproven connections, and ours may be one.
 const MOST_REDIALS: u32 = 8;
 
 /// A proven connection to the service, and the secret for the mesh.
@@ -46,12 +46,12 @@ pub(super) struct Dialer<'a> {
 pub(super) fn by_id(candidates: &[SocketAddr], secret: &Secret, rank: u32, settings: &Settings) -> Result<Admission> {
     let mut dialer = Dialer::new(secret, rank, settings);
     let started = Instant::now();
-    let patience = settings.join_timeout.min(settings::LONGEST) + super::VERDICT_TIME;
+    let timeout = settings.join_timeout.min(settings::LONGEST) + super::VERDICT_TIME;
     let mut due = candidates.to_vec();
     for _ in 0..=MOST_REDIALS {
         due.iter().try_for_each(|&address| dialer.start(address))?;
         // A host that answers nothing is lost. One that has accepted the connection may be busy or stopped.
-        for limit in [settings.host_timeout.min(patience), patience] {
+        for limit in [settings.host_timeout.min(timeout), timeout] {
             if let Some(admission) = dialer.run(started + limit)? {
                 return Ok(admission);
             }

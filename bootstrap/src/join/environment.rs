@@ -14,8 +14,8 @@ pub(super) type Lookup<'a> = &'a dyn Fn(&str) -> Option<String>;
 pub(super) enum Origin {
     Alone,
     Agent { socket: String, rank: u32 },
-    Pmi(pmi::Job),
-    Master(master::Job),
+    Pmi(pmi::Variables),
+    Master(master::Variables),
 }
 
 const MASTER_VARIABLES: [&str; 4] = ["RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT"];
@@ -41,10 +41,10 @@ pub(super) fn origin(get: Lookup<'_>) -> Result<Origin> {
     let has_master = MASTER_VARIABLES.iter().all(|name| get(name).is_some());
     // With both, the nearer launcher counts: torchrun is started by srun, and mpiexec inside a pod.
     if get("PMI_FD").is_some() && !(has_master && get("TORCHELASTIC_RUN_ID").is_some()) {
-        return pmi_job(get).map(Origin::Pmi);
+        return pmi_variables(get).map(Origin::Pmi);
     }
     if has_master {
-        let job = master_job(get)?;
+        let job = master_variables(get)?;
         if job.size > 1 {
             return Ok(Origin::Master(job));
         }
@@ -56,16 +56,16 @@ pub(super) fn origin(get: Lookup<'_>) -> Result<Origin> {
     Ok(Origin::Alone)
 }
 
-fn pmi_job(get: Lookup<'_>) -> Result<pmi::Job> {
+fn pmi_variables(get: Lookup<'_>) -> Result<pmi::Variables> {
     let (rank, size) = place(get, "PMI_RANK", "PMI_SIZE")?;
     let one_host = match number::<u32>(get, "MPI_LOCALNRANKS") {
         Ok(local) => local == size,
         Err(_) => get("SLURM_STEP_NUM_NODES").as_deref() == Some("1"),
     };
-    Ok(pmi::Job { descriptor: number(get, "PMI_FD")?, rank, size, one_host })
+    Ok(pmi::Variables { descriptor: number(get, "PMI_FD")?, rank, size, one_host })
 }
 
-fn master_job(get: Lookup<'_>) -> Result<master::Job> {
+fn master_variables(get: Lookup<'_>) -> Result<master::Variables> {
     let (rank, size) = place(get, "RANK", "WORLD_SIZE")?;
     let text = |name| get(name).unwrap_or_default();
     let port = number(get, "MASTER_PORT").ok().filter(|&port: &u16| port > 0);
@@ -78,7 +78,7 @@ fn master_job(get: Lookup<'_>) -> Result<master::Job> {
     // Not MASTER_ADDR, which may be spelled otherwise on each host, nor the restart count, which is each agent's own.
     let secret = Secret::agreed(&[&text(settings::SECRET), &text("TORCHELASTIC_RUN_ID"), &port.to_string()]);
     let port_is_held = text("TORCHELASTIC_USE_AGENT_STORE").eq_ignore_ascii_case("true");
-    Ok(master::Job { rank, size, host, port, port_is_held, one_host, secret })
+    Ok(master::Variables { rank, size, host, port, port_is_held, one_host, secret })
 }
 
 fn refuse_foreign_launchers(get: Lookup<'_>) -> Result<()> {

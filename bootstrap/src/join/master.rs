@@ -20,7 +20,7 @@ const PORT_DELAY: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 
 #[derive(Debug)]
-pub(super) struct Job {
+pub(super) struct Variables {
     pub rank: u32,
     pub size: u32,
     pub host: String,
@@ -31,12 +31,12 @@ pub(super) struct Job {
     pub secret: Secret,
 }
 
-pub(super) fn ticket(job: &Job, settings: &Settings) -> Result<Ticket> {
+pub(super) fn ticket(job: &Variables, settings: &Settings) -> Result<Ticket> {
     let admission = if job.rank == 0 { serve(job, settings)? } else { find_service(job, settings)? };
     Ok(Ticket { leaves_last: job.rank == 0, ..Ticket::admitted(admission, job.rank, job.size, job.one_host) })
 }
 
-fn ports(job: &Job, settings: &Settings) -> RangeInclusive<u16> {
+fn ports(job: &Variables, settings: &Settings) -> RangeInclusive<u16> {
     let (first, last) = match &settings.ports {
         Some(range) => (*range.start(), *range.end()),
         None => (job.port.saturating_add(job.port_is_held.into()), u16::MAX),
@@ -44,7 +44,7 @@ fn ports(job: &Job, settings: &Settings) -> RangeInclusive<u16> {
     first..=last.min(first.saturating_add(SPARE_PORTS - 1))
 }
 
-fn serve(job: &Job, settings: &Settings) -> Result<Admission> {
+fn serve(job: &Variables, settings: &Settings) -> Result<Admission> {
     let ports = ports(job, settings);
     let failed = |error| {
         let (first, last, host) = (ports.start(), ports.end(), crate::host_name());
@@ -59,7 +59,7 @@ fn serve(job: &Job, settings: &Settings) -> Result<Admission> {
     dial::by_id(&[address], &job.secret, 0, settings)
 }
 
-fn find_service(job: &Job, settings: &Settings) -> Result<Admission> {
+fn find_service(job: &Variables, settings: &Settings) -> Result<Admission> {
     let started = Instant::now();
     let deadline = started + settings.join_timeout.min(settings::LONGEST);
     let mut dialer = Dialer::new(&job.secret, job.rank, settings);
@@ -92,7 +92,7 @@ fn find_service(job: &Job, settings: &Settings) -> Result<Admission> {
     }
 }
 
-fn resolve(job: &Job) -> std::io::Result<Vec<IpAddr>> {
+fn resolve(job: &Variables) -> std::io::Result<Vec<IpAddr>> {
     if job.one_host {
         return Ok(vec![Ipv4Addr::LOCALHOST.into()]);
     }

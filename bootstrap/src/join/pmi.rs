@@ -14,7 +14,7 @@ use crate::{Error, Result, Settings, UniqueId, settings};
 
 const KEY: &str = "ringmesh-id";
 const LONGEST_LINE: usize = 4096;
-const FAREWELL_TIME: Duration = Duration::from_secs(5);
+const FINALIZE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// One line from a PMI server: fields of the form `key=value`, separated by spaces.
 #[derive(Debug)]
@@ -46,25 +46,25 @@ impl<'a> Reply<'a> {
 }
 
 #[derive(Debug)]
-pub(super) struct Job {
+pub(super) struct Variables {
     pub descriptor: RawFd,
     pub rank: u32,
     pub size: u32,
     pub one_host: bool,
 }
 
-/// An open PMI session. Dropping it says goodbye; a process that ends without doing so counts as failed there.
+/// An open PMI session. Dropping it sends `finalize`; a process that ends without doing so counts as failed there.
 #[derive(Debug)]
 pub(super) struct Client {
     socket: Socket,
-    patience: Duration,
-    /// The process that is in good standing with the server, and owes it a goodbye.
+    timeout: Duration,
+    /// The process that has joined, and so must send `finalize`. A forked child must not.
     owner: Option<u32>,
 }
 
-pub(super) fn ticket(job: &Job, settings: &Settings) -> Result<Ticket> {
-    let patience = settings.join_timeout.min(settings::LONGEST);
-    let mut client = Client { socket: claim(job.descriptor)?, patience, owner: None };
+pub(super) fn ticket(job: &Variables, settings: &Settings) -> Result<Ticket> {
+    let timeout = settings.join_timeout.min(settings::LONGEST);
+    let mut client = Client { socket: claim(job.descriptor)?, timeout, owner: None };
     client.ask("cmd=init pmi_version=1 pmi_subversion=1", "response_to_init", None)?;
     let program_index = client.ask("cmd=get_appnum", "appnum", Some("appnum"))?.parse().unwrap_or(0);
     let space = client.ask("cmd=get_my_kvsname", "my_kvsname", Some("kvsname"))?;
@@ -115,7 +115,7 @@ impl Client {
         let Some(line) = self.read_line().map_err(lost)? else {
             return Err(Error::system(format!(
                 "timeout: no {answer} from the PMI server within {} ({}); some rank did not join the job",
-                words::seconds(self.patience),
+                words::seconds(self.timeout),
                 settings::JOIN_TIMEOUT
             )));
         };
@@ -125,7 +125,7 @@ impl Client {
     }
 
     fn read_line(&self) -> io::Result<Option<Vec<u8>>> {
-        let deadline = Instant::now() + self.patience;
+        let deadline = Instant::now() + self.timeout;
         let (mut line, mut buffer) = (Vec::new(), [0; 512]);
         // The server speaks only when asked, so nothing follows the newline.
         while line.pop_if(|last| *last == b'\n').is_none() {
@@ -145,7 +145,7 @@ impl Client {
 impl Drop for Client {
     fn drop(&mut self) {
         if self.owner == Some(std::process::id()) {
-            self.patience = FAREWELL_TIME;
+            self.timeout = FINALIZE_TIMEOUT;
             let _ = self.ask("cmd=finalize", "finalize_ack", None);
         }
     }

@@ -42,7 +42,7 @@ impl Connection {
         self.handshake.peer()
     }
 
-    /// The next thing that has arrived. A stranger gets no further than the handshake's few bytes.
+    /// The next thing that has arrived. An unauthenticated peer gets no further than the handshake's few bytes.
     pub fn receive(&mut self) -> io::Result<Option<Incoming>> {
         let mut buffer = [0; 4096];
         while self.rank().is_none() {

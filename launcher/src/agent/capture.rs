@@ -13,7 +13,7 @@ use crate::link::Terminal;
 use crate::system::{Watch, is_transient, set_nonblocking};
 
 /// How long the start of a line waits for its end, before it is taken for a prompt or a progress bar.
-const PATIENCE: Duration = Duration::from_millis(100);
+const PARTIAL_LINE_DELAY: Duration = Duration::from_millis(100);
 /// A longer line goes on in pieces, which the launcher still prints together.
 const LONGEST_HELD: usize = 1 << 20;
 /// The capacity of a pipe, so that one read usually empties it.
@@ -88,7 +88,7 @@ impl Capture {
             self.due = None;
         }
         if !self.held.is_empty() {
-            self.due.get_or_insert_with(|| Instant::now() + PATIENCE);
+            self.due.get_or_insert_with(|| Instant::now() + PARTIAL_LINE_DELAY);
         }
         taken
     }

@@ -42,10 +42,10 @@ impl Channel {
         self.outbox.flush(&self.stream);
     }
 
-    /// Goes on sending, and returns the messages that have arrived. Nonsense closes the channel.
+    /// Goes on sending, and returns the messages that have arrived. A malformed one closes the channel.
     pub(super) fn exchange(&mut self) -> Vec<FromRank> {
         self.outbox.flush(&self.stream);
-        // More than a socket holds, so one call hears all that a dead rank said.
+        // More than a socket holds, so one call reads all that a dead rank sent.
         let (limit, mut bytes) = (4 << 20, Vec::new());
         self.open = match (&self.stream).take(limit).read_to_end(&mut bytes) {
             Ok(count) => count as u64 == limit,

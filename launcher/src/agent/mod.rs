@@ -5,11 +5,11 @@
 mod binding;
 mod capture;
 mod channel;
-mod crew;
-mod feed;
+mod local_ranks;
 mod orphans;
 mod rank;
 mod spawn;
+mod stdin;
 
 use std::ffi::OsStr;
 use std::io;
@@ -19,12 +19,12 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal::{self, *};
 
-use crew::{Crew, Source};
+use local_ranks::{LocalRanks, Source};
 use spawn::Store;
 pub(crate) use spawn::locate;
 
 use crate::error::Context;
-use crate::link::{GREETING, IDENTITY, Link, News, Order, Pulse, Wanted};
+use crate::link::{FromAgent, GREETING, Heartbeat, IDENTITY, Link, ToAgent, Wanted};
 use crate::system::{Signals, Watch};
 use crate::{Error, Result};
 
@@ -56,9 +56,9 @@ fn serve(mut link: Link) -> Result<()> {
     let mut agent = Agent {
         link,
         signals: Signals::take(&[SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2])?,
-        pulse: None,
+        heartbeat: None,
         store: Store::default(),
-        crew: None,
+        local: None,
         wanted: Wanted::All,
         finished: false,
         abandoned: false,
@@ -70,25 +70,25 @@ fn serve(mut link: Link) -> Result<()> {
 
 #[derive(Clone, Copy)]
 enum Event {
-    Orders,
+    Link,
     Writable,
     Signals,
-    Crew(Source),
+    Ranks(Source),
 }
 
 impl From<Source> for Event {
     fn from(source: Source) -> Event {
-        Event::Crew(source)
+        Event::Ranks(source)
     }
 }
 
 struct Agent {
     link: Link,
     signals: Signals,
-    pulse: Option<Pulse>,
+    heartbeat: Option<Heartbeat>,
     store: Store,
-    /// From `Order::Start` until all ranks have ended.
-    crew: Option<Crew>,
+    /// From `ToAgent::Start` until all ranks have ended.
+    local: Option<LocalRanks>,
     wanted: Wanted,
     finished: bool,
     /// The launcher is gone.
@@ -104,10 +104,10 @@ impl Agent {
             }
             let wanted = if self.link.backlog() < MOST_UNSENT { self.wanted.clone() } else { Wanted::Only(Vec::new()) };
             let mut watch = Watch::new();
-            self.link.watch(&mut watch, Event::Orders, Event::Writable);
-            self.crew.iter().for_each(|crew| crew.watch(&mut watch, &wanted));
+            self.link.watch(&mut watch, Event::Link, Event::Writable);
+            self.local.iter().for_each(|local| local.watch(&mut watch, &wanted));
             watch.readable(&self.signals, Event::Signals);
-            watch.until(self.pulse.as_ref().and_then(Pulse::deadline));
+            watch.until(self.heartbeat.as_ref().and_then(Heartbeat::deadline));
             let events = watch.wait()?;
 
             let now = Instant::now();
@@ -119,44 +119,44 @@ impl Agent {
     }
 
     fn handle(&mut self, event: Event, now: Instant) -> Result<()> {
-        match (event, &mut self.crew) {
-            (Event::Orders, _) => {
+        match (event, &mut self.local) {
+            (Event::Link, _) => {
                 self.abandoned = !self.link.fill();
-                self.pulse.iter_mut().for_each(|pulse| pulse.hear(now));
+                self.heartbeat.iter_mut().for_each(|heartbeat| heartbeat.hear(now));
                 while let Some((order, payload)) = self.link.next().context("the agent got a malformed order")? {
-                    self.obey(order, payload, now).unwrap_or_else(|error| self.fail(error, SIGKILL));
+                    self.execute(order, payload, now).unwrap_or_else(|error| self.fail(error, SIGKILL));
                 }
             }
             (Event::Signals, _) => self.on_signals(),
-            (Event::Crew(source), Some(crew)) => crew.serve(source, &mut self.link)?,
-            (Event::Crew(_), None) | (Event::Writable, _) => {}
+            (Event::Ranks(source), Some(local)) => local.serve(source, &mut self.link)?,
+            (Event::Ranks(_), None) | (Event::Writable, _) => {}
         }
         Ok(())
     }
 
-    fn obey(&mut self, order: Order, payload: Vec<u8>, now: Instant) -> Result<()> {
+    fn execute(&mut self, order: ToAgent, payload: Vec<u8>, now: Instant) -> Result<()> {
         let known = |number: i32| Signal::try_from(number).context("the agent got an unknown signal");
-        match (order, &mut self.crew) {
+        match (order, &mut self.local) {
             _ if self.finished => {}
-            (Order::Store { name }, _) => {
+            (ToAgent::Store { name }, _) => {
                 let doing = format!("cannot copy {} to a temporary folder of {}", name.display(), self.host());
                 self.store.add(name.as_ref(), &payload).context(doing)?;
             }
-            (Order::Beat { patience }, _) => self.pulse = Some(Pulse::new(patience, now)),
-            (Order::Start(assignment), _) => {
-                self.crew = Some(Crew::new(*assignment, std::mem::take(&mut self.store))?);
+            (ToAgent::StartHeartbeats { timeout }, _) => self.heartbeat = Some(Heartbeat::new(timeout, now)),
+            (ToAgent::Start(assignment), _) => {
+                self.local = Some(LocalRanks::new(*assignment, std::mem::take(&mut self.store))?);
             }
-            (Order::Output(wanted), _) => self.wanted = wanted,
-            (Order::Suspended, _) => self.pulse.iter_mut().for_each(Pulse::excuse_silence),
-            (Order::Heartbeat, _) => self.pulse.iter_mut().for_each(|pulse| pulse.hear(now)),
+            (ToAgent::Output(wanted), _) => self.wanted = wanted,
+            (ToAgent::Suspended, _) => self.heartbeat.iter_mut().for_each(Heartbeat::pause_timeout),
+            (ToAgent::Heartbeat, _) => self.heartbeat.iter_mut().for_each(|heartbeat| heartbeat.hear(now)),
             (_, None) => {}
-            (Order::Input, Some(crew)) => crew.feed.push(payload),
-            (Order::Control { ranks }, Some(crew)) => crew.send(&ranks, payload),
-            (Order::Signal(number), Some(crew)) => crew.signal(known(number)?),
-            (Order::Stop { signal, grace }, Some(crew)) => crew.stop(known(signal)?, grace),
-            (Order::Inspect, Some(crew)) => {
-                crew.inspect(&mut self.link);
-                self.link.send(&News::Inspected, &[]);
+            (ToAgent::Input, Some(local)) => local.stdin.push(payload),
+            (ToAgent::Control { ranks }, Some(local)) => local.send(&ranks, payload),
+            (ToAgent::Signal(number), Some(local)) => local.signal(known(number)?),
+            (ToAgent::Stop { signal, grace }, Some(local)) => local.stop(known(signal)?, grace),
+            (ToAgent::Inspect, Some(local)) => {
+                local.inspect(&mut self.link);
+                self.link.send(&FromAgent::Inspected, &[]);
             }
         }
         Ok(())
@@ -164,8 +164,8 @@ impl Agent {
 
     fn on_signals(&mut self) {
         while let Some(received) = self.signals.next() {
-            match (received.signal, &mut self.crew) {
-                (SIGCHLD, Some(crew)) => crew.reap(&mut self.link),
+            match (received.signal, &mut self.local) {
+                (SIGCHLD, Some(local)) => local.reap(&mut self.link),
                 // A scheduler's warnings go to every process of the job, so the ranks have them already.
                 (SIGCHLD | SIGUSR1 | SIGUSR2, _) => {}
                 (signal, _) => {
@@ -180,43 +180,43 @@ impl Agent {
     }
 
     fn advance(&mut self, now: Instant, watched: &Wanted) -> Result<()> {
-        if let Some(pulse) = &mut self.pulse {
-            if pulse.beats(now) && !self.finished {
-                self.link.send(&News::Heartbeat, &[]);
+        if let Some(heartbeat) = &mut self.heartbeat {
+            if heartbeat.is_due(now) && !self.finished {
+                self.link.send(&FromAgent::Heartbeat, &[]);
             }
-            if let Some(silence) = pulse.silence(now) {
+            if let Some(silence) = heartbeat.silence(now) {
                 self.abandoned = true;
                 let host = self.host();
                 return Err(Error::new(format!("{host} ended its ranks, because the launcher was {silence}")));
             }
         }
-        let Some(crew) = &mut self.crew else { return Ok(()) };
-        crew.advance(now, watched, &mut self.link)?;
-        if crew.is_done(now) {
+        let Some(local) = &mut self.local else { return Ok(()) };
+        local.advance(now, watched, &mut self.link)?;
+        if local.is_done(now) {
             self.finish();
         }
         Ok(())
     }
 
     fn host(&self) -> String {
-        self.crew.as_ref().map_or_else(ringmesh_bootstrap::host_name, |crew| crew.host().to_owned())
+        self.local.as_ref().map_or_else(ringmesh_bootstrap::host_name, |local| local.host().to_owned())
     }
 
     fn fail(&mut self, error: Error, signal: Signal) {
-        self.link.send(&News::Failed(error), &[]);
-        match &mut self.crew {
-            Some(crew) => crew.stop(signal, if signal == SIGKILL { Duration::ZERO } else { Duration::from_secs(1) }),
+        self.link.send(&FromAgent::Failed(error), &[]);
+        match &mut self.local {
+            Some(local) => local.stop(signal, if signal == SIGKILL { Duration::ZERO } else { Duration::from_secs(1) }),
             None => self.finish(),
         }
     }
 
     fn finish(&mut self) {
-        if let Some(crew) = self.crew.take() {
-            crew.disband(&mut self.link);
+        if let Some(local) = self.local.take() {
+            local.shut_down(&mut self.link);
         }
         self.store = Store::default();
         if !std::mem::replace(&mut self.finished, true) {
-            self.link.send(&News::Finished, &[]);
+            self.link.send(&FromAgent::Finished, &[]);
         }
         self.link.flush();
     }

@@ -10,7 +10,7 @@ use ringmesh_bootstrap::coordinator::{Event, Exit};
 
 use super::capture::Capture;
 use super::channel::Channel;
-use crate::link::{Link, News, Stream};
+use crate::link::{FromAgent, Link, Stream};
 
 pub(super) struct Rank {
     pub number: u32,
@@ -53,7 +53,7 @@ impl Rank {
 
     fn relay_output(&mut self, stream: Stream, take: impl FnOnce(&mut Capture) -> Vec<u8>, link: &mut Link) {
         if let Some(text) = self.captures[stream as usize].as_mut().map(take).filter(|text| !text.is_empty()) {
-            link.send(&News::Output { rank: self.number, stream }, &text);
+            link.send(&FromAgent::Output { rank: self.number, stream }, &text);
         }
     }
 
@@ -92,6 +92,6 @@ impl Rank {
     }
 
     fn report(&self, event: Event, link: &mut Link) {
-        link.send(&News::Event { rank: self.number, event }, &[]);
+        link.send(&FromAgent::Event { rank: self.number, event }, &[]);
     }
 }

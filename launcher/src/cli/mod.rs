@@ -15,7 +15,7 @@ pub use options::{HostOptions, JobOptions, Variable};
 
 use crate::compiler::{self, Language};
 use crate::error::Context;
-use crate::job::{Job, Program};
+use crate::job::{Launch, Program};
 use crate::{Error, Result, agent, bench, demo, doctor, ps};
 
 #[derive(Parser)]
@@ -89,7 +89,7 @@ fn run(RunOptions { mut command, job: options }: RunOptions) -> Result<()> {
             flag.display()
         )));
     }
-    Job { options, programs: translation.programs, runs_ringmesh: false }.run()
+    Launch { options, programs: translation.programs, runs_ringmesh: false }.run()
 }
 
 fn run_as_mpiexec(name: &'static str, words: Vec<OsString>) -> Result<()> {
@@ -102,7 +102,7 @@ fn run_as_mpiexec(name: &'static str, words: Vec<OsString>) -> Result<()> {
     if !options.hosts.names_hosts() && others.iter().any(|program| program.hosts.is_empty()) {
         options.hosts.host = std::mem::take(&mut first.hosts);
     }
-    Job { options, programs, runs_ringmesh: false }.run()
+    Launch { options, programs, runs_ringmesh: false }.run()
 }
 
 /// A bad value becomes an error of one line. For anything else, clap's own advice is better.

@@ -9,12 +9,12 @@ use std::{env, fs};
 use ringmesh_bootstrap::UniqueId;
 use ringmesh_bootstrap::control::Welcome;
 
-use super::Job;
-use super::plan::{Access, Plan, Site};
+use super::Launch;
+use super::plan::{Access, Node, Plan};
 use super::starter::SLURM_STEP_SHAPES;
 use crate::cli::Variable;
 use crate::error::Context;
-use crate::link::{Assignment, Capturing, Executable, Invocation, Order, frame};
+use crate::link::{Assignment, Capturing, Executable, Invocation, ToAgent, frame};
 use crate::{Error, Result};
 
 /// Variables that describe a host or a login and not the user's work. A remote rank keeps its own.
@@ -37,32 +37,32 @@ const OF_THE_LOGIN_BY_PREFIX: [&str; 4] = ["SSH_", "XDG_RUNTIME_", "XDG_SESSION_
 const OUR_LIBRARIES: [&str; 2] = ["libmpi_abi.so.1", "libeccl.so"];
 
 /// The parts of the agents' orders that are the same for all of them.
-pub(super) struct Briefing<'a> {
-    job: &'a Job,
+pub(super) struct Assignments<'a> {
+    job: &'a Launch,
     welcome: Welcome,
     capturing: Capturing,
-    /// The `Order::Store` frames of `--copy`.
+    /// The `ToAgent::Store` frames of `--copy`.
     files: Vec<Rc<Vec<u8>>>,
 }
 
-impl<'a> Briefing<'a> {
-    pub(super) fn new(job: &'a Job, plan: &Plan, capturing: Capturing) -> Result<Briefing<'a>> {
+impl<'a> Assignments<'a> {
+    pub(super) fn new(job: &'a Launch, plan: &Plan, capturing: Capturing) -> Result<Assignments<'a>> {
         let welcome = Welcome {
             id: UniqueId::random()?,
-            size: plan.site_of.len() as u32,
+            size: plan.node_of.len() as u32,
             cores: 0,
-            loopback_only: plan.sites.len() == 1,
+            loopback_only: plan.nodes.len() == 1,
             keep_going: job.options.keep_going,
             program_index: 0,
         };
-        let copies = job.copies() && plan.sites.iter().any(|site| site.access != Access::Local);
-        Ok(Briefing { job, welcome, capturing, files: if copies { files_to_copy(job)? } else { Vec::new() } })
+        let copies = job.copies() && plan.nodes.iter().any(|node| node.access != Access::Local);
+        Ok(Assignments { job, welcome, capturing, files: if copies { files_to_copy(job)? } else { Vec::new() } })
     }
 
     /// The frames that start one host's ranks.
-    pub(super) fn orders(&self, site: &Site, relays_input: bool) -> Result<Vec<Rc<Vec<u8>>>> {
-        let is_remote = site.access != Access::Local;
-        let mut environment: Vec<_> = match site.access {
+    pub(super) fn orders(&self, node: &Node, relays_input: bool) -> Result<Vec<Rc<Vec<u8>>>> {
+        let is_remote = node.access != Access::Local;
+        let mut environment: Vec<_> = match node.access {
             // The local agent inherits our environment, and `srun` carries nearly all of it.
             Access::Local => Vec::new(),
             Access::Slurm => {
@@ -74,9 +74,9 @@ impl<'a> Briefing<'a> {
         environment.extend(self.job.options.variables.iter().filter_map(Variable::resolve));
         let programs = (0..self.job.programs.len()).map(|index| self.invocation(index, is_remote));
         let assignment = Assignment {
-            host: site.host.bare_name().to_owned(),
+            host: node.host.bare_name().to_owned(),
             welcome: self.welcome.clone(),
-            ranks: site.ranks.clone(),
+            ranks: node.ranks.clone(),
             programs: programs.collect::<Result<_>>()?,
             environment,
             binds: !self.job.options.no_bind,
@@ -84,7 +84,7 @@ impl<'a> Briefing<'a> {
             relays_input,
         };
         let files = self.files.iter().filter(|_| is_remote).cloned();
-        Ok(files.chain([frame(&Order::Start(Box::new(assignment)), &[])]).collect())
+        Ok(files.chain([frame(&ToAgent::Start(Box::new(assignment)), &[])]).collect())
     }
 
     fn invocation(&self, index: usize, is_remote: bool) -> Result<Invocation> {
@@ -129,7 +129,7 @@ fn stored_name(index: usize, name: &OsStr) -> OsString {
     Path::new(&index.to_string()).join(Path::new(name).file_name().unwrap_or(name)).into_os_string()
 }
 
-fn files_to_copy(job: &Job) -> Result<Vec<Rc<Vec<u8>>>> {
+fn files_to_copy(job: &Launch) -> Result<Vec<Rc<Vec<u8>>>> {
     let mut frames = Vec::new();
     let mut libraries = OUR_LIBRARIES.to_vec();
     let installed = crate::compiler::prefix()?.join("lib");
@@ -140,12 +140,12 @@ fn files_to_copy(job: &Job) -> Result<Vec<Rc<Vec<u8>>>> {
         if u32::try_from(bytes.len()).is_err() {
             return Err(Error::usage(format!("{} is over the 4 GiB that --copy can send", path.display())));
         }
-        frames.push(frame(&Order::Store { name: stored_name(index, name) }, &bytes));
+        frames.push(frame(&ToAgent::Store { name: stored_name(index, name) }, &bytes));
         let is_named = |library: &mut &str| bytes.windows(library.len()).any(|window| window == library.as_bytes());
         for library in libraries.extract_if(.., is_named) {
             // One that is not installed beside us may still be installed there.
             if let Ok(bytes) = fs::read(installed.join(library)) {
-                frames.push(frame(&Order::Store { name: library.into() }, &bytes));
+                frames.push(frame(&ToAgent::Store { name: library.into() }, &bytes));
             }
         }
     }

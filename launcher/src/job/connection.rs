@@ -1,4 +1,4 @@
-//! The launcher's hold on one agent, from the start of `ssh` to its end.
+//! The connection to one agent, from the start of `ssh` to its end.
 
 use std::fs::File;
 use std::io::Read;
@@ -9,25 +9,25 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use super::plan::{Access, Site};
+use super::plan::{Access, Node};
 use super::starter::{AGENT_WANTED, Started, Starter};
 use crate::error::Context;
-use crate::link::{GREETING, Link, News, Order, Pulse, frame};
+use crate::link::{FromAgent, GREETING, Heartbeat, Link, ToAgent, frame};
 use crate::system::{Watch, is_transient};
 use crate::{Error, Result};
 
 /// How long `ssh` or `srun` gets to end by itself once the link has.
-const FAREWELL: Duration = Duration::from_secs(1);
-/// How much of the end of its complaints is kept, and how many lines of that are shown.
-const COMPLAINT_BYTES: usize = 4096;
-const COMPLAINT_LINES: usize = 3;
+const EXIT_TIME: Duration = Duration::from_secs(1);
+/// How much of the end of its standard error is kept, and how many lines of that are shown.
+const STDERR_BYTES: usize = 4096;
+const STDERR_LINES: usize = 3;
 
 /// What can wake a connection.
 #[derive(Clone, Copy)]
 pub(super) enum Source {
     Link,
     Writable,
-    Complaints,
+    Stderr,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -35,7 +35,7 @@ pub(super) enum Phase {
     /// No agent has greeted us yet.
     Connecting,
     Running,
-    /// All is said; the process has until then to end.
+    /// The link is closed; the process has until then to exit.
     Closing(Instant),
     Closed,
 }
@@ -43,37 +43,37 @@ pub(super) enum Phase {
 pub(super) struct Connection {
     process: Child,
     link: Option<Link>,
-    complaints: Option<File>,
-    complained: Vec<u8>,
-    pulse: Option<Pulse>,
+    error_pipe: Option<File>,
+    stderr_tail: Vec<u8>,
+    heartbeat: Option<Heartbeat>,
     /// The orders that wait for the greeting.
     deferred: Vec<Rc<Vec<u8>>>,
     phase: Phase,
     greeted: bool,
     /// The agent said that it was done, or we gave up on it.
     settled: bool,
-    patience: Option<Duration>,
+    timeout: Option<Duration>,
     access: Access,
     program: String,
 }
 
 impl Connection {
-    pub(super) fn open(starter: &Starter, site: &Site, host_timeout: Duration) -> Result<Connection> {
-        let Started { process, link, complaints } = starter.start(&site.host, site.access)?;
+    pub(super) fn open(starter: &Starter, node: &Node, host_timeout: Duration) -> Result<Connection> {
+        let Started { process, link, error_pipe } = starter.start(&node.host, node.access)?;
         Ok(Connection {
             process,
             link: Some(link),
-            complaints,
-            complained: Vec::new(),
-            pulse: None,
+            error_pipe,
+            stderr_tail: Vec::new(),
+            heartbeat: None,
             deferred: Vec::new(),
             phase: Phase::Connecting,
             greeted: false,
             settled: false,
             // On our own host a death cannot go unnoticed, and an idle job should not wake anyone.
-            patience: (site.access != Access::Local).then_some(host_timeout),
-            access: site.access,
-            program: starter.program(site.access).to_owned(),
+            timeout: (node.access != Access::Local).then_some(host_timeout),
+            access: node.access,
+            program: starter.program(node.access).to_owned(),
         })
     }
 
@@ -85,13 +85,13 @@ impl Connection {
         self.greeted
     }
 
-    pub(super) fn send(&mut self, order: &Order, payload: &[u8]) {
+    pub(super) fn send(&mut self, order: &ToAgent, payload: &[u8]) {
         self.send_frame(frame(order, payload));
     }
 
     pub(super) fn send_frame(&mut self, frame: Rc<Vec<u8>>) {
         match &mut self.link {
-            // Only a remote shell could mistake orders for its own.
+            // Before the greeting, a remote shell would read orders as commands.
             Some(link) if self.greeted || self.access == Access::Local => link.send_bytes(frame),
             Some(_) => self.deferred.push(frame),
             None => {}
@@ -103,17 +103,22 @@ impl Connection {
     }
 
     pub(super) fn watch<'a, Event>(&'a self, watch: &mut Watch<'a, Event>, event: impl Fn(Source) -> Event) {
-        self.complaints.iter().for_each(|pipe| watch.readable(pipe, event(Source::Complaints)));
+        self.error_pipe.iter().for_each(|pipe| watch.readable(pipe, event(Source::Stderr)));
         self.link.iter().for_each(|link| link.watch(watch, event(Source::Link), event(Source::Writable)));
-        watch.until(self.pulse.as_ref().and_then(Pulse::deadline));
+        watch.until(self.heartbeat.as_ref().and_then(Heartbeat::deadline));
         watch.until(if let Phase::Closing(until) = self.phase { Some(until) } else { None });
     }
 
-    /// The agent's news. An error says why the host is of no more use.
-    pub(super) fn serve(&mut self, source: Source, starter: &Starter, now: Instant) -> Result<Vec<(News, Vec<u8>)>> {
+    /// The agent's messages. An error says why the host is of no more use.
+    pub(super) fn serve(
+        &mut self,
+        source: Source,
+        starter: &Starter,
+        now: Instant,
+    ) -> Result<Vec<(FromAgent, Vec<u8>)>> {
         match source {
             Source::Link => return self.receive(starter, now),
-            Source::Complaints => self.read_complaints(),
+            Source::Stderr => self.read_stderr(),
             Source::Writable => {}
         }
         Ok(Vec::new())
@@ -121,11 +126,11 @@ impl Connection {
 
     /// Does what time or the end of the process has made due. Returns why the host is lost, if it now is.
     pub(super) fn advance(&mut self, now: Instant) -> Option<String> {
-        if let Some(silence) = self.pulse.as_ref().and_then(|pulse| pulse.silence(now)) {
+        if let Some(silence) = self.heartbeat.as_ref().and_then(|heartbeat| heartbeat.silence(now)) {
             return Some(format!("it was {silence}"));
         }
-        if self.pulse.as_mut().is_some_and(|pulse| pulse.beats(now)) {
-            self.send(&Order::Heartbeat, &[]);
+        if self.heartbeat.as_mut().is_some_and(|heartbeat| heartbeat.is_due(now)) {
+            self.send(&ToAgent::Heartbeat, &[]);
         }
         let Phase::Closing(until) = self.phase else { return None };
         let status = match self.process.try_wait() {
@@ -139,15 +144,15 @@ impl Connection {
             outcome => outcome.ok().flatten(),
         };
         self.phase = Phase::Closed;
-        self.read_complaints();
-        self.complaints = None;
+        self.read_stderr();
+        self.error_pipe = None;
         let ending = status.map_or("its link closed".to_owned(), |status| format!("{} ended ({status})", self.program));
-        (!self.settled).then(|| self.with_complaints(&ending))
+        (!self.settled).then(|| self.with_stderr(&ending))
     }
 
-    /// After we were suspended, silence is our own doing.
-    pub(super) fn forgive_silence(&mut self, now: Instant) {
-        self.pulse.iter_mut().for_each(|pulse| pulse.hear(now));
+    /// Restarts the host timeout, after this process was suspended.
+    pub(super) fn reset_timeout(&mut self, now: Instant) {
+        self.heartbeat.iter_mut().for_each(|heartbeat| heartbeat.hear(now));
     }
 
     /// Hangs up. An agent that still lives will notice, and end its ranks.
@@ -161,43 +166,43 @@ impl Connection {
         }
     }
 
-    pub(super) fn with_complaints(&self, cause: &str) -> String {
-        let text = String::from_utf8_lossy(&self.complained);
+    pub(super) fn with_stderr(&self, cause: &str) -> String {
+        let text = String::from_utf8_lossy(&self.stderr_tail);
         let lines: Vec<&str> = text.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
-        match lines[lines.len().saturating_sub(COMPLAINT_LINES)..].join(" | ") {
-            complaints if complaints.is_empty() => cause.to_owned(),
-            complaints => format!("{cause}: {complaints}"),
+        match lines[lines.len().saturating_sub(STDERR_LINES)..].join(" | ") {
+            tail if tail.is_empty() => cause.to_owned(),
+            tail => format!("{cause}: {tail}"),
         }
     }
 
-    fn receive(&mut self, starter: &Starter, now: Instant) -> Result<Vec<(News, Vec<u8>)>> {
+    fn receive(&mut self, starter: &Starter, now: Instant) -> Result<Vec<(FromAgent, Vec<u8>)>> {
         let Some(link) = &mut self.link else { return Ok(Vec::new()) };
         let is_open = link.fill();
-        self.pulse.iter_mut().for_each(|pulse| pulse.hear(now));
+        self.heartbeat.iter_mut().for_each(|heartbeat| heartbeat.hear(now));
         while let Some(line) = (!self.greeted).then(|| link.next_line()).flatten() {
             if let Some(system) = line.strip_prefix(AGENT_WANTED) {
                 link.send_bytes(starter.agent_for(system.trim())?);
             } else if line == GREETING {
                 (self.greeted, self.phase) = (true, Phase::Running);
-                if let Some(patience) = self.patience {
-                    link.send(&Order::Beat { patience }, &[]);
-                    self.pulse = Some(Pulse::new(patience, now));
+                if let Some(timeout) = self.timeout {
+                    link.send(&ToAgent::StartHeartbeats { timeout }, &[]);
+                    self.heartbeat = Some(Heartbeat::new(timeout, now));
                 }
                 self.deferred.drain(..).for_each(|frame| link.send_bytes(frame));
-                self.complained.clear();
+                self.stderr_tail.clear();
             } else if line == format!("{GREETING}\r") {
                 return Err(Error::new("its remote shell uses a terminal; give ssh the flag -T"));
             } else {
                 // A login that is refused may say why on either stream.
-                self.complained.extend(format!("{line}\n").bytes());
-                self.complained.drain(..self.complained.len().saturating_sub(COMPLAINT_BYTES));
+                self.stderr_tail.extend(format!("{line}\n").bytes());
+                self.stderr_tail.drain(..self.stderr_tail.len().saturating_sub(STDERR_BYTES));
             }
         }
         let mut all = Vec::new();
         while self.greeted && !self.settled {
-            let Some((news, payload)) = link.next().context("its agent's words were garbled")? else { break };
-            self.settled = matches!(news, News::Finished);
-            all.push((news, payload));
+            let Some((message, payload)) = link.next().context("its agent sent a malformed message")? else { break };
+            self.settled = matches!(message, FromAgent::Finished);
+            all.push((message, payload));
         }
         if self.settled || !is_open {
             self.close(now);
@@ -206,17 +211,17 @@ impl Connection {
     }
 
     fn close(&mut self, now: Instant) {
-        (self.link, self.pulse, self.phase) = (None, None, Phase::Closing(now + FAREWELL));
+        (self.link, self.heartbeat, self.phase) = (None, None, Phase::Closing(now + EXIT_TIME));
     }
 
-    fn read_complaints(&mut self) {
-        let Some(pipe) = &self.complaints else { return };
+    fn read_stderr(&mut self) {
+        let Some(pipe) = &self.error_pipe else { return };
         let limit = 64 << 10;
-        match pipe.take(limit).read_to_end(&mut self.complained) {
+        match pipe.take(limit).read_to_end(&mut self.stderr_tail) {
             Ok(count) if count as u64 == limit => {}
             Err(error) if is_transient(&error) => {}
-            _ => self.complaints = None,
+            _ => self.error_pipe = None,
         }
-        self.complained.drain(..self.complained.len().saturating_sub(COMPLAINT_BYTES));
+        self.stderr_tail.drain(..self.stderr_tail.len().saturating_sub(STDERR_BYTES));
     }
 }

@@ -20,7 +20,7 @@ pub(super) struct Input {
     paused_until: Option<Instant>,
 }
 
-/// Whether our input is a terminal at which the user now types for someone else.
+/// Whether our input is a terminal whose foreground process group is not ours.
 pub(super) fn is_in_background() -> bool {
     tcgetpgrp(io::stdin()).is_ok_and(|foreground| foreground != getpgrp())
 }

@@ -1,11 +1,11 @@
 //! The launcher's side of a job: plan it, start an agent on each host, and watch over it to its end.
 
+mod agents;
 mod assignment;
 mod connection;
-mod fleet;
 mod input;
-mod onlookers;
 pub(crate) mod plan;
+mod ps_server;
 mod starter;
 mod supervisor;
 mod trace;
@@ -13,8 +13,8 @@ mod trace;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-pub(crate) use onlookers::{Snapshot, socket_prefix};
 use plan::Plan;
+pub(crate) use ps_server::{Snapshot, socket_prefix};
 
 use crate::cli::Variable;
 use crate::{JobOptions, Result};
@@ -31,7 +31,8 @@ pub(crate) struct Program {
     pub environment: Vec<Variable>,
 }
 
-pub(crate) struct Job {
+/// What the command line asks to run.
+pub(crate) struct Launch {
     pub options: JobOptions,
     /// At least one.
     pub programs: Vec<Program>,
@@ -39,7 +40,7 @@ pub(crate) struct Job {
     pub runs_ringmesh: bool,
 }
 
-impl Job {
+impl Launch {
     pub(crate) fn run(&self) -> Result<()> {
         let settings = self.options.checked_settings()?;
         let plan = Plan::make(&self.options, &self.programs)?;
@@ -72,5 +73,5 @@ pub fn launch_self(options: &JobOptions, default_ranks: u32, arguments: &[impl A
     let ranks =
         options.ranks.or((!names_hosts && crate::hosts::current_allocation()?.is_none()).then_some(default_ranks));
     let program = Program { command, ranks, ..Program::default() };
-    Job { options: options.clone(), programs: vec![program], runs_ringmesh: true }.run()
+    Launch { options: options.clone(), programs: vec![program], runs_ringmesh: true }.run()
 }

@@ -19,7 +19,7 @@ pub(crate) enum Access {
 }
 
 /// A host that has ranks.
-pub(crate) struct Site {
+pub(crate) struct Node {
     pub host: Host,
     pub access: Access,
     /// Each rank, with the position of its program.
@@ -27,9 +27,9 @@ pub(crate) struct Site {
 }
 
 pub(crate) struct Plan {
-    pub sites: Vec<Site>,
-    /// For each rank, its position in `sites`.
-    pub site_of: Vec<usize>,
+    pub nodes: Vec<Node>,
+    /// For each rank, its position in `nodes`.
+    pub node_of: Vec<usize>,
 }
 
 impl Plan {
@@ -46,55 +46,55 @@ impl Plan {
             None => default_ranks(hosts),
         };
         let shared_ranks = counts_shared.map(|program| ranks_of(program, &shared)).sum();
-        let mut shared_seats = seats(options, &shared, shared_ranks)?.into_iter();
+        let mut shared_places = place(options, &shared, shared_ranks)?.into_iter();
         for (index, program) in programs.iter().enumerate() {
             let hosts: Vec<Host> = if program.hosts.is_empty() {
-                shared_seats.by_ref().take(ranks_of(program, &shared) as usize).collect()
+                shared_places.by_ref().take(ranks_of(program, &shared) as usize).collect()
             } else {
                 let own = hosts::parse_list(&program.hosts.join(","))?;
-                seats(options, &own, ranks_of(program, &own))?
+                place(options, &own, ranks_of(program, &own))?
             };
             placed.extend(hosts.into_iter().map(|host| (host, index)));
         }
         Plan::group(placed, options, allocation.as_deref())
     }
 
-    /// One site for each machine, however many names this one goes by.
+    /// One node for each machine, however many names this one goes by.
     fn group(placed: Vec<(Host, usize)>, options: &JobOptions, allocation: Option<&[Host]>) -> Result<Plan> {
-        let mut plan = Plan { sites: Vec::new(), site_of: Vec::new() };
-        let (mut names, mut site_of_name) = (HostList::default(), Vec::new());
+        let mut plan = Plan { nodes: Vec::new(), node_of: Vec::new() };
+        let (mut names, mut node_of_name) = (HostList::default(), Vec::new());
         for (rank, (host, program)) in placed.into_iter().enumerate() {
             let name = names.add(host.clone()).map_err(Error::usage)?;
-            if name == site_of_name.len() {
+            if name == node_of_name.len() {
                 let access = access_to(&host, &options.hosts, allocation);
-                let local = plan.sites.iter().position(|site| access == Access::Local && site.access == access);
-                site_of_name.push(local.unwrap_or(plan.sites.len()));
-                plan.sites.extend(local.is_none().then(|| Site { host, access, ranks: Vec::new() }));
+                let local = plan.nodes.iter().position(|node| access == Access::Local && node.access == access);
+                node_of_name.push(local.unwrap_or(plan.nodes.len()));
+                plan.nodes.extend(local.is_none().then(|| Node { host, access, ranks: Vec::new() }));
             }
-            plan.site_of.push(site_of_name[name]);
-            plan.sites[site_of_name[name]].ranks.push((rank as u32, program));
+            plan.node_of.push(node_of_name[name]);
+            plan.nodes[node_of_name[name]].ranks.push((rank as u32, program));
         }
         Ok(plan)
     }
 
     /// The name of each rank's host.
     pub(crate) fn rank_hosts(&self) -> Vec<&str> {
-        self.site_of.iter().map(|&site| self.sites[site].host.bare_name()).collect()
+        self.node_of.iter().map(|&node| self.nodes[node].host.bare_name()).collect()
     }
 
     /// What `--dry-run` prints.
     pub(crate) fn describe(&self, options: &JobOptions, programs: &[Program]) -> String {
         let mut rows = vec![["RANKS", "HOST", "STARTED BY", "COMMAND"].map(str::to_owned)];
-        for site in &self.sites {
-            let starter = match site.access {
+        for node in &self.nodes {
+            let starter = match node.access {
                 Access::Local => "this process",
                 Access::RemoteShell => options.hosts.remote_shell(),
                 Access::Slurm => "srun",
             };
-            for run in site.ranks.chunk_by(|left, right| left.1 == right.1) {
+            for run in node.ranks.chunk_by(|left, right| left.1 == right.1) {
                 let command = programs[run[0].1].command_line();
                 let ranks = rank_list(run.iter().map(|&(rank, _)| rank));
-                rows.push([ranks, site.host.name.clone(), starter.to_owned(), command]);
+                rows.push([ranks, node.host.name.clone(), starter.to_owned(), command]);
             }
         }
         crate::table::align(&rows)
@@ -136,7 +136,7 @@ fn slots(options: &JobOptions, hosts: &[Host]) -> Vec<u32> {
 }
 
 /// The host of each of so many ranks.
-fn seats(options: &JobOptions, hosts: &[Host], ranks: u64) -> Result<Vec<Host>> {
+fn place(options: &JobOptions, hosts: &[Host], ranks: u64) -> Result<Vec<Host>> {
     let slots = slots(options, hosts);
     if ranks > u64::from(MAX_RANKS) {
         return Err(Error::usage(format!("a job has from 1 to {MAX_RANKS} ranks, not {ranks}")));

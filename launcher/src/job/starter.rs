@@ -40,8 +40,8 @@ pub(super) const SLURM_STEP_SHAPES: [&str; 11] = [
 pub(super) struct Started {
     pub process: Child,
     pub link: Link,
-    /// What `ssh` or `srun`, and the remote shell, complain about.
-    pub complaints: Option<File>,
+    /// What `ssh` or `srun`, and the remote shell, write to standard error.
+    pub error_pipe: Option<File>,
 }
 
 pub(super) struct Starter {
@@ -94,18 +94,18 @@ impl Starter {
         // With nothing to set up the standard library can use `posix_spawn`, which is quicker than `fork`.
         let process =
             if self.setup.open_files.is_none() { command.spawn()? } else { self.setup.spawn(&mut command)? };
-        Ok(Started { process, link: Link::new(ours.try_clone()?.into(), ours.into())?, complaints: None })
+        Ok(Started { process, link: Link::new(ours.try_clone()?.into(), ours.into())?, error_pipe: None })
     }
 
     /// The remote command is a bare `sh`, which reads our script: no login shell's quoting can get in the way.
     fn start_remote(&self, mut command: Command, setup: ChildSetup) -> io::Result<Started> {
-        let ((reader, stdout), (stdin, writer), (complaints, stderr)) = (io::pipe()?, io::pipe()?, io::pipe()?);
-        set_nonblocking(&complaints)?;
+        let ((reader, stdout), (stdin, writer), (error_pipe, stderr)) = (io::pipe()?, io::pipe()?, io::pipe()?);
+        set_nonblocking(&error_pipe)?;
         let mut link = Link::new(reader.into(), writer.into())?;
         link.send_bytes(Rc::new(script()?.into_bytes()));
         command.arg("/bin/sh").stdin(stdin).stdout(stdout).stderr(Stdio::from(stderr));
         let process = ChildSetup { ignores_keys: true, ..setup }.spawn(&mut command)?;
-        Ok(Started { process, link, complaints: Some(OwnedFd::from(complaints).into()) })
+        Ok(Started { process, link, error_pipe: Some(OwnedFd::from(error_pipe).into()) })
     }
 
     /// This very program, for a host whose script asked for it and named its `system`.

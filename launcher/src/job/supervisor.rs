@@ -6,17 +6,17 @@ use nix::sys::signal::Signal::{self, *};
 use ringmesh_bootstrap::coordinator::{self, Action, Coordinator};
 use ringmesh_bootstrap::{Settings, Up};
 
-use super::assignment::Briefing;
+use super::agents::{Agents, Notice};
+use super::assignment::Assignments;
 use super::connection::{Phase, Source};
-use super::fleet::{Fleet, Notice};
 use super::input::{Input, is_in_background};
-use super::onlookers::{Onlookers, Snapshot};
 use super::plan::{Access, Plan, rank_list};
+use super::ps_server::{PsServer, Snapshot};
 use super::starter::Starter;
 use super::trace::Trace;
-use super::{Job, Program};
+use super::{Launch, Program};
 use crate::error::Context;
-use crate::link::{News, Order, Wanted};
+use crate::link::{FromAgent, ToAgent, Wanted};
 use crate::output::Output;
 use crate::system::{OpenFiles, Signals, Watch, die_of};
 use crate::{Error, Result};
@@ -34,22 +34,22 @@ enum Event {
     Host(usize, Source),
     Input,
     Output,
-    Onlookers,
+    Ps,
 }
 
 struct Supervisor<'a> {
-    job: &'a Job,
+    job: &'a Launch,
     plan: &'a Plan,
     began: Instant,
     signals: Signals,
-    fleet: Fleet<'a>,
+    agents: Agents<'a>,
     coordinator: Coordinator,
     output: Output,
     /// What the agents were last told.
     wanted: Wanted,
     input: Option<Input>,
     trace: Option<Trace>,
-    onlookers: Onlookers,
+    ps_server: PsServer,
     inspections_owed: usize,
     pids: Vec<Option<u32>>,
     /// The first cause of failure.
@@ -61,10 +61,10 @@ struct Supervisor<'a> {
     interrupted: Option<bool>,
 }
 
-pub(super) fn supervise(job: &Job, plan: &Plan, settings: &Settings) -> Result<()> {
+pub(super) fn supervise(job: &Launch, plan: &Plan, settings: &Settings) -> Result<()> {
     let options = &job.options;
     let rank_hosts = plan.rank_hosts();
-    let needs_many_files = plan.sites.len() > 1 || options.output.is_some() || options.error.is_some();
+    let needs_many_files = plan.nodes.len() > 1 || options.output.is_some() || options.error.is_some();
     let starter = Starter::new(&options.hosts, needs_many_files.then(OpenFiles::raise).flatten())?;
     let mut supervisor = Supervisor {
         job,
@@ -74,10 +74,10 @@ pub(super) fn supervise(job: &Job, plan: &Plan, settings: &Settings) -> Result<(
         wanted: Wanted::All,
         trace: options.trace.as_ref().map(|path| Trace::create(path, &rank_hosts)).transpose()?,
         signals: Signals::take(&[SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGTSTP, SIGCONT])?,
-        fleet: Fleet::new(plan, starter, settings),
+        agents: Agents::new(plan, starter, settings),
         coordinator: Coordinator::new(rank_hosts.iter().map(|&host| host.to_owned()).collect(), options.keep_going),
         input: None,
-        onlookers: Onlookers::listen(),
+        ps_server: PsServer::listen(),
         inspections_owed: 0,
         pids: vec![None; rank_hosts.len()],
         failure: None,
@@ -86,7 +86,7 @@ pub(super) fn supervise(job: &Job, plan: &Plan, settings: &Settings) -> Result<(
         interrupted: None,
     };
     supervisor.start().unwrap_or_else(|error| supervisor.fail(error));
-    while !supervisor.fleet.is_closed() {
+    while !supervisor.agents.is_closed() {
         supervisor.turn()?;
     }
     supervisor.finish()
@@ -94,45 +94,45 @@ pub(super) fn supervise(job: &Job, plan: &Plan, settings: &Settings) -> Result<(
 
 impl Supervisor<'_> {
     fn start(&mut self) -> Result<()> {
-        let relays_input = self.plan.sites[self.plan.site_of[0]].access != Access::Local || is_in_background();
+        let relays_input = self.plan.nodes[self.plan.node_of[0]].access != Access::Local || is_in_background();
         self.input = relays_input.then(Input::open).transpose().context("cannot use our input")?;
-        let briefing = Briefing::new(self.job, self.plan, self.output.capturing())?;
-        self.plan.sites.iter().try_for_each(|site| self.fleet.connect(briefing.orders(site, relays_input)?))
+        let assignments = Assignments::new(self.job, self.plan, self.output.capturing())?;
+        self.plan.nodes.iter().try_for_each(|node| self.agents.connect(assignments.orders(node, relays_input)?))
     }
 
     fn turn(&mut self) -> Result<()> {
         let mut watch = Watch::new();
         watch.readable(&self.signals, Event::Signals);
-        self.fleet.watch(&mut watch, Event::Host);
+        self.agents.watch(&mut watch, Event::Host);
         // Until all hosts have answered, what is typed may be a password for ssh.
-        if let Some(input) = self.input.as_ref().filter(|_| self.fleet.count_in(Phase::Connecting) == 0) {
+        if let Some(input) = self.input.as_ref().filter(|_| self.agents.count_in(Phase::Connecting) == 0) {
             input.watch(&mut watch, Event::Input);
         }
         self.output.watch(&mut watch, Event::Output);
-        self.onlookers.watch(&mut watch, Event::Onlookers);
+        self.ps_server.watch(&mut watch, Event::Ps);
         watch.until(self.coordinator.deadline().filter(|_| !self.stopping));
         watch.until(self.give_up_at);
         let events = watch.wait()?;
 
         let now = Instant::now();
         events.into_iter().for_each(|event| self.handle(event, now));
-        self.fleet.advance(now).into_iter().for_each(|notice| self.on_notice(notice, now));
+        self.agents.advance(now).into_iter().for_each(|notice| self.on_notice(notice, now));
         if self.give_up_at.take_if(|give_up_at| *give_up_at <= now).is_some() {
             self.note_hosts_in(Phase::Running, "no word that the ranks have ended from");
-            self.fleet.abandon(Phase::Running);
+            self.agents.abandon(Phase::Running);
         }
         if !self.stopping {
             self.coordinator.actions(now).into_iter().for_each(|action| self.act(action));
         }
-        if self.onlookers.is_due(now, || self.inspections_owed == 0 && self.coordinator.all_answered()) {
-            self.onlookers.answer(&self.snapshot(now));
+        if self.ps_server.is_due(now, || self.inspections_owed == 0 && self.coordinator.all_answered()) {
+            self.ps_server.answer(&self.snapshot(now));
         }
         self.flush_output();
         if self.wanted != self.output.wanted() {
             self.wanted = self.output.wanted();
-            self.fleet.broadcast(&Order::Output(self.wanted.clone()));
+            self.agents.broadcast(&ToAgent::Output(self.wanted.clone()));
         }
-        self.fleet.flush();
+        self.agents.flush();
         Ok(())
     }
 
@@ -143,33 +143,33 @@ impl Supervisor<'_> {
                     self.on_signal(received.signal, received.from_terminal);
                 }
             }
-            Event::Host(site, source) => self.fleet.serve(site, source, now),
-            Event::Input => self.input.as_mut().and_then(Input::read).iter().for_each(|it| self.fleet.send_input(it)),
+            Event::Host(node, source) => self.agents.serve(node, source, now),
+            Event::Input => self.input.as_mut().and_then(Input::read).iter().for_each(|it| self.agents.send_input(it)),
             Event::Output => self.output.on_woken(),
-            Event::Onlookers if self.onlookers.serve(now) => {
+            Event::Ps if self.ps_server.serve(now) => {
                 self.coordinator.probe_all();
-                self.fleet.broadcast(&Order::Inspect);
-                self.inspections_owed = self.fleet.count_in(Phase::Running);
+                self.agents.broadcast(&ToAgent::Inspect);
+                self.inspections_owed = self.agents.count_in(Phase::Running);
             }
-            Event::Onlookers => {}
+            Event::Ps => {}
         }
     }
 
     fn on_signal(&mut self, signal: Signal, from_terminal: bool) {
         match signal {
             SIGCHLD => {}
-            SIGUSR1 | SIGUSR2 => self.fleet.broadcast(&Order::Signal(signal as i32)),
+            SIGUSR1 | SIGUSR2 => self.agents.broadcast(&ToAgent::Signal(signal as i32)),
             SIGTSTP => {
-                self.fleet.broadcast(&Order::Signal(SIGSTOP as i32));
-                self.fleet.broadcast(&Order::Suspended);
-                self.fleet.flush();
+                self.agents.broadcast(&ToAgent::Signal(SIGSTOP as i32));
+                self.agents.broadcast(&ToAgent::Suspended);
+                self.agents.flush();
                 let _ = nix::sys::signal::raise(SIGSTOP);
-                self.fleet.forgive_silence();
-                self.fleet.broadcast(&Order::Signal(SIGCONT as i32));
+                self.agents.reset_timeout();
+                self.agents.broadcast(&ToAgent::Signal(SIGCONT as i32));
             }
-            SIGCONT => self.fleet.forgive_silence(),
+            SIGCONT => self.agents.reset_timeout(),
             _ => {
-                // Asked twice, we wait for nobody. `timeout` signals both us and our group, so only keys count.
+                // A second Ctrl-C kills at once. Only keys count, since `timeout` signals both us and our group.
                 let insists = self.interrupted.replace(from_terminal && signal == SIGINT).is_some() && from_terminal;
                 if insists || !self.stopping {
                     self.stop(signal, if insists { Duration::ZERO } else { self.job.options.grace });
@@ -180,17 +180,17 @@ impl Supervisor<'_> {
     }
 
     fn on_notice(&mut self, notice: Notice, now: Instant) {
-        let name = |site: usize| self.plan.sites[site].host.name.as_str();
+        let name = |node: usize| self.plan.nodes[node].host.name.as_str();
         match notice {
-            Notice::News(site, news, payload) => self.on_news(site, *news, payload, now),
-            Notice::Unreachable(site, why) => self.fail(Error::new(format!("cannot start on {}: {why}", name(site)))),
-            Notice::Lost(site, why) => {
-                let ranks = self.plan.sites[site].ranks.iter().map(|&(rank, _)| rank);
+            Notice::Message(node, message, payload) => self.on_message(node, *message, payload, now),
+            Notice::Unreachable(node, why) => self.fail(Error::new(format!("cannot start on {}: {why}", name(node)))),
+            Notice::Lost(node, why) => {
+                let ranks = self.plan.nodes[node].ranks.iter().map(|&(rank, _)| rank);
                 if !self.job.options.keep_going {
                     let noun = if ranks.len() == 1 { "rank" } else { "ranks" };
                     return self.fail(Error::new(format!(
                         "lost host {} ({noun} {}): {why}",
-                        name(site),
+                        name(node),
                         rank_list(ranks)
                     )));
                 }
@@ -203,7 +203,7 @@ impl Supervisor<'_> {
     }
 
     fn note_hosts_in(&mut self, phase: Phase, words: &str) {
-        let mut names = self.fleet.sites_in(phase).map(|site| self.plan.sites[site].host.name.as_str());
+        let mut names = self.agents.nodes_in(phase).map(|node| self.plan.nodes[node].host.name.as_str());
         let shown: Vec<&str> = names.by_ref().take(8).collect();
         let more = if names.next().is_some() { " and more" } else { "" };
         if !shown.is_empty() {
@@ -211,33 +211,33 @@ impl Supervisor<'_> {
         }
     }
 
-    fn on_news(&mut self, site: usize, news: News, payload: Vec<u8>, now: Instant) {
-        match news {
-            News::Started { rank, .. } | News::Output { rank, .. } | News::Event { rank, .. }
-                if self.plan.site_of.get(rank as usize) != Some(&site) => {}
-            News::Started { rank, pid } => self.pids[rank as usize] = Some(pid),
-            News::Output { rank, stream } => self.output.print(rank, stream, payload),
-            News::Event { rank, event: coordinator::Event::Up(Up::Trace(events)) } => {
+    fn on_message(&mut self, node: usize, message: FromAgent, payload: Vec<u8>, now: Instant) {
+        match message {
+            FromAgent::Started { rank, .. } | FromAgent::Output { rank, .. } | FromAgent::Event { rank, .. }
+                if self.plan.node_of.get(rank as usize) != Some(&node) => {}
+            FromAgent::Started { rank, pid } => self.pids[rank as usize] = Some(pid),
+            FromAgent::Output { rank, stream } => self.output.print(rank, stream, payload),
+            FromAgent::Event { rank, event: coordinator::Event::Up(Up::Trace(events)) } => {
                 if let Some(trace) = &mut self.trace {
                     trace.record(rank, events);
                 }
             }
-            News::Event { rank, event } => {
+            FromAgent::Event { rank, event } => {
                 if matches!(event, coordinator::Event::Exited(_)) {
                     self.output.retire(rank);
                 }
                 self.coordinator.handle(now, rank, event);
             }
-            News::Failed(error) => self.fail(error),
-            News::InputTaken(count) => self.input.iter_mut().for_each(|input| input.on_taken(count)),
-            News::Inspected => self.inspections_owed = self.inspections_owed.saturating_sub(1),
-            News::Heartbeat | News::Finished => {}
+            FromAgent::Failed(error) => self.fail(error),
+            FromAgent::InputTaken(count) => self.input.iter_mut().for_each(|input| input.on_taken(count)),
+            FromAgent::Inspected => self.inspections_owed = self.inspections_owed.saturating_sub(1),
+            FromAgent::Heartbeat | FromAgent::Finished => {}
         }
     }
 
     fn act(&mut self, action: Action) {
         match action {
-            Action::Send { ranks, message } => self.fleet.send_control(ranks, &message),
+            Action::Send { ranks, message } => self.agents.send_control(ranks, &message),
             Action::Note(text) => self.output.note(&text),
             Action::End { status, message: Some(message) } => self.fail(Error::with_status(status as u8, message)),
             Action::End { status: 0, message: None } => {}
@@ -257,9 +257,9 @@ impl Supervisor<'_> {
 
     fn stop(&mut self, signal: Signal, grace: Duration) {
         (self.stopping, self.input) = (true, None);
-        self.fleet.abandon(Phase::Connecting);
-        self.fleet.broadcast(&Order::Stop { signal: signal as i32, grace });
-        self.fleet.flush();
+        self.agents.abandon(Phase::Connecting);
+        self.agents.broadcast(&ToAgent::Stop { signal: signal as i32, grace });
+        self.agents.flush();
         self.give_up_at = Some(Instant::now() + grace + CONFIRMATION_TIME);
     }
 
@@ -274,7 +274,7 @@ impl Supervisor<'_> {
         Snapshot { job: std::process::id(), command, seconds: (now - self.began).as_secs_f64(), table }
     }
 
-    /// Sees the last of the output out, unless the user has lost patience.
+    /// Writes the remaining output. After an interrupt it waits only briefly for the reader.
     fn finish(mut self) -> Result<()> {
         (self.stopping, self.input, self.give_up_at) = (true, None, None);
         match self.trace.take().map(Trace::finish) {
@@ -289,7 +289,7 @@ impl Supervisor<'_> {
                 let give_up_at = *self.give_up_at.get_or_insert(Instant::now() + LAST_OUTPUT_TIME);
                 self.turn()?;
                 if give_up_at <= Instant::now() {
-                    // Our last words could be stuck behind the same reader.
+                    // The final message could block behind the same reader.
                     self.failure.iter_mut().for_each(|error| error.message.clear());
                     break;
                 }

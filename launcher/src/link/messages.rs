@@ -11,10 +11,10 @@ use crate::Error;
 
 /// From the launcher to an agent.
 #[derive(Serialize, Deserialize)]
-pub(crate) enum Order {
+pub(crate) enum ToAgent {
     /// Send heartbeats from now on, and give the launcher up after so long a silence.
-    Beat {
-        patience: Duration,
+    StartHeartbeats {
+        timeout: Duration,
     },
     /// Keep the payload as a file for this job: a program, or a library that it needs. Comes before `Start`.
     Store {
@@ -38,14 +38,14 @@ pub(crate) enum Order {
     Output(Wanted),
     /// The user has suspended the launcher, so its silence means nothing until it speaks again.
     Suspended,
-    /// Look which ranks are stopped, then answer with `News::Inspected`.
+    /// Look which ranks are stopped, then answer with `FromAgent::Inspected`.
     Inspect,
     Heartbeat,
 }
 
 /// From an agent to the launcher.
 #[derive(Serialize, Deserialize)]
-pub(crate) enum News {
+pub(crate) enum FromAgent {
     Started {
         rank: u32,
         pid: u32,
@@ -100,7 +100,7 @@ pub(crate) struct Assignment {
     pub environment: Vec<(OsString, OsString)>,
     pub binds: bool,
     pub capturing: Capturing,
-    /// Rank 0's input comes in `Order::Input`. Otherwise it is the agent's own.
+    /// Rank 0's input comes in `ToAgent::Input`. Otherwise it is the agent's own.
     pub relays_input: bool,
 }
 
@@ -118,7 +118,7 @@ pub(crate) struct Invocation {
 pub(crate) enum Executable {
     /// A path, or a name to look up in `PATH`.
     Named(OsString),
-    /// A file that came by `Order::Store`.
+    /// A file that came by `ToAgent::Store`.
     Stored(OsString),
     /// The agent's own program, for `ringmesh bench` and the like.
     Ringmesh,

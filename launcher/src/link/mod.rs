@@ -3,9 +3,9 @@
 //! It is a socket pair on the launcher's own host, and the standard input and output of `ssh` or `srun` elsewhere.
 //! After the agent's greeting line, each frame is two lengths, a message in JSON, and a payload of raw bytes.
 
+mod heartbeat;
 mod messages;
 mod outbox;
-mod pulse;
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -15,9 +15,9 @@ use std::rc::Rc;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub(crate) use heartbeat::Heartbeat;
 pub(crate) use messages::*;
 pub(crate) use outbox::Outbox;
-pub(crate) use pulse::Pulse;
 
 use crate::system::{Watch, is_transient, set_nonblocking};
 

@@ -7,8 +7,8 @@ use std::rc::Rc;
 
 use crate::system::{Watch, is_transient};
 
-/// A queue in front of a nonblocking pipe or socket. What a vanished reader cannot take is dropped: the reading side
-/// of a connection decides that it has ended, after it has heard the last words.
+/// A queue in front of a nonblocking pipe or socket. Write errors only drop the queue: the end of a connection is
+/// detected on its reading side, so that the peer's last messages are not lost.
 #[derive(Default)]
 pub(crate) struct Outbox {
     chunks: VecDeque<Rc<Vec<u8>>>,

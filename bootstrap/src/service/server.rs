@@ -1,4 +1,4 @@
-//! The service's sockets: it lets in those who prove the secret, and keeps strangers from using anything up.
+//! The service's sockets: it lets in those who prove the secret, and bounds what unauthenticated connections can use.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
@@ -17,73 +17,74 @@ use crate::secret::random_bytes;
 use crate::{Secret, net};
 
 /// Connections are numbered from 1, in order of arrival, and no number is used twice.
-pub(super) type Line = usize;
+pub(super) type ConnectionId = usize;
 
 const LISTENER: Token = Token(0);
 /// Beyond this many unproven connections, and one for each rank still to come, the oldest goes.
-const MOST_STRANGERS: usize = 128;
+const MAX_UNAUTHENTICATED: usize = 128;
 const PROOF_TIME: Duration = Duration::from_secs(30);
 const ACCEPTS_PER_TURN: usize = 32;
 
-pub(super) enum News {
-    Message(Line, u32, FromRank),
+pub(super) enum ServerEvent {
+    Message(ConnectionId, u32, FromRank),
     /// A proven connection has failed or ended.
-    Closed(Line, u32, io::Error),
+    Closed(ConnectionId, u32, io::Error),
     /// No more connections can be accepted.
     Exhausted(io::Error),
 }
 
 /// The part of the set-up that can fail, done before the thread starts.
-pub(super) struct Door {
+pub(super) struct Listener {
     poll: Poll,
     listener: TcpListener,
 }
 
-impl Door {
-    pub fn new(listener: std::net::TcpListener) -> io::Result<Door> {
+impl Listener {
+    pub fn new(listener: std::net::TcpListener) -> io::Result<Listener> {
         let (poll, mut listener) = (Poll::new()?, TcpListener::from_std(listener));
         poll.registry().register(&mut listener, LISTENER, Interest::READABLE)?;
-        Ok(Door { poll, listener })
+        Ok(Listener { poll, listener })
     }
 }
 
-pub(super) struct Switchboard {
+pub(super) struct Server {
     // Dropped before the connections: a rank that sees its own close knows that all else is closed too.
     poll: Poll,
     listener: Option<TcpListener>,
-    connections: BTreeMap<Line, Connection>,
+    connections: BTreeMap<ConnectionId, Connection>,
     events: Events,
-    strangers: BTreeSet<Line>,
+    unauthenticated: BTreeSet<ConnectionId>,
     pub ranks_to_come: usize,
-    latest: Line,
+    latest: ConnectionId,
     backlogged: bool,
     secret: Secret,
     salt: Rc<[u8]>,
-    news: Vec<News>,
+    pending: Vec<ServerEvent>,
 }
 
-impl Switchboard {
-    pub fn new(door: Door, secret: Secret) -> Switchboard {
-        Switchboard {
-            poll: door.poll,
-            listener: Some(door.listener),
+impl Server {
+    pub fn new(bound: Listener, secret: Secret) -> Server {
+        Server {
+            poll: bound.poll,
+            listener: Some(bound.listener),
             connections: BTreeMap::new(),
             events: Events::with_capacity(256),
-            strangers: BTreeSet::new(),
+            unauthenticated: BTreeSet::new(),
             ranks_to_come: 0,
             latest: 0,
             backlogged: false,
             secret,
             salt: encode(&ToRank::Salt(random_bytes())).into(),
-            news: Vec::new(),
+            pending: Vec::new(),
         }
     }
 
     /// Sleeps until something happens or the deadline comes.
-    pub fn wait(&mut self, deadline: Option<Instant>) -> io::Result<Vec<News>> {
+    pub fn wait(&mut self, deadline: Option<Instant>) -> io::Result<Vec<ServerEvent>> {
         let now = Instant::now();
-        let busy = (self.backlogged || !self.news.is_empty()).then_some(now);
-        let wake = [deadline, busy, self.oldest_stranger().map(|(_, expiry)| expiry)].into_iter().flatten().min();
+        let busy = (self.backlogged || !self.pending.is_empty()).then_some(now);
+        let wake =
+            [deadline, busy, self.oldest_unauthenticated().map(|(_, expiry)| expiry)].into_iter().flatten().min();
         match self.poll.poll(&mut self.events, wake.map(|wake| wake.saturating_duration_since(now))) {
             Err(error) if error.kind() != io::ErrorKind::Interrupted => return Err(error),
             _ => {}
@@ -91,44 +92,44 @@ impl Switchboard {
         for token in self.events.iter().map(|event| event.token()).collect::<Vec<_>>() {
             match token {
                 LISTENER => self.backlogged = true,
-                Token(line) => self.serve(line),
+                Token(id) => self.serve(id),
             }
         }
         self.accept();
-        while let Some((line, _)) = self.oldest_stranger().filter(|(_, expiry)| *expiry <= now) {
-            self.hang_up(line);
+        while let Some((id, _)) = self.oldest_unauthenticated().filter(|(_, expiry)| *expiry <= now) {
+            self.close(id);
         }
-        Ok(std::mem::take(&mut self.news))
+        Ok(std::mem::take(&mut self.pending))
     }
 
-    pub fn send(&mut self, lines: impl IntoIterator<Item = Line>, message: &ToRank) {
+    pub fn send(&mut self, ids: impl IntoIterator<Item = ConnectionId>, message: &ToRank) {
         let bytes: Rc<[u8]> = encode(message).into();
-        for line in lines {
-            let Some(connection) = self.connections.get_mut(&line) else { continue };
+        for id in ids {
+            let Some(connection) = self.connections.get_mut(&id) else { continue };
             connection.queue(bytes.clone());
             // A rank that has closed may have left last words to read, so only silence counts here.
             if let (Err(error), Some(rank)) = (connection.flush(), connection.rank())
                 && net::is_silence(&error)
             {
-                self.news.push(News::Closed(line, rank, error));
+                self.pending.push(ServerEvent::Closed(id, rank, error));
             }
         }
     }
 
-    pub fn watch_for_silence(&self, line: Line, host_timeout: Duration) {
-        if let Some(connection) = self.connections.get(&line) {
+    pub fn watch_for_silence(&self, id: ConnectionId, host_timeout: Duration) {
+        if let Some(connection) = self.connections.get(&id) {
             let _ = net::watch_for_silence(&connection.stream, host_timeout);
         }
     }
 
-    pub fn hang_up(&mut self, line: Line) {
-        drop(self.detach(line));
+    pub fn close(&mut self, id: ConnectionId) {
+        drop(self.detach(id));
     }
 
     /// Stops serving a connection, which closes when the result is dropped.
-    pub fn detach(&mut self, line: Line) -> Option<Connection> {
-        self.strangers.remove(&line);
-        let mut connection = self.connections.remove(&line)?;
+    pub fn detach(&mut self, id: ConnectionId) -> Option<Connection> {
+        self.unauthenticated.remove(&id);
+        let mut connection = self.connections.remove(&id)?;
         let _ = self.poll.registry().deregister(&mut connection.stream);
         Some(connection)
     }
@@ -139,14 +140,14 @@ impl Switchboard {
             // Closing alone would leave it listening in a forked child.
             let _ = SockRef::from(&listener).shutdown(Shutdown::Both);
         }
-        while let Some(line) = self.strangers.pop_first() {
-            self.hang_up(line);
+        while let Some(id) = self.unauthenticated.pop_first() {
+            self.close(id);
         }
     }
 
-    fn oldest_stranger(&self) -> Option<(Line, Instant)> {
-        let line = *self.strangers.first()?;
-        Some((line, self.connections.get(&line)?.opened + PROOF_TIME))
+    fn oldest_unauthenticated(&self) -> Option<(ConnectionId, Instant)> {
+        let id = *self.unauthenticated.first()?;
+        Some((id, self.connections.get(&id)?.opened + PROOF_TIME))
     }
 
     fn accept(&mut self) {
@@ -162,16 +163,16 @@ impl Switchboard {
                     let registered = self.poll.registry().register(&mut stream, Token(self.latest), interest);
                     if registered.and_then(|()| stream.set_nodelay(true)).is_ok() {
                         self.connections.insert(self.latest, Connection::new(stream, &self.secret));
-                        self.strangers.insert(self.latest);
+                        self.unauthenticated.insert(self.latest);
                     }
-                    if self.strangers.len() > MOST_STRANGERS + self.ranks_to_come {
+                    if self.unauthenticated.len() > MAX_UNAUTHENTICATED + self.ranks_to_come {
                         self.evict();
                     }
                 }
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => self.backlogged = false,
-                Err(error) if lacks_descriptors(&error) && self.strangers.is_empty() => {
+                Err(error) if lacks_descriptors(&error) && self.unauthenticated.is_empty() => {
                     self.backlogged = false;
-                    self.news.push(News::Exhausted(error));
+                    self.pending.push(ServerEvent::Exhausted(error));
                 }
                 Err(error) if lacks_descriptors(&error) => self.evict(),
                 // The rest concern only the connection that was being accepted.
@@ -181,20 +182,20 @@ impl Switchboard {
     }
 
     fn evict(&mut self) {
-        if let Some(line) = self.strangers.pop_first() {
-            self.hang_up(line);
+        if let Some(id) = self.unauthenticated.pop_first() {
+            self.close(id);
         }
     }
 
-    fn serve(&mut self, line: Line) {
-        let Some(connection) = self.connections.get_mut(&line) else { return };
+    fn serve(&mut self, id: ConnectionId) {
+        let Some(connection) = self.connections.get_mut(&id) else { return };
         let error = loop {
             match (connection.receive(), connection.rank()) {
                 (Ok(Some(Incoming::Message(message))), Some(rank)) => {
-                    self.news.push(News::Message(line, rank, message))
+                    self.pending.push(ServerEvent::Message(id, rank, message))
                 }
                 (Ok(Some(_)), _) => {
-                    self.strangers.remove(&line);
+                    self.unauthenticated.remove(&id);
                     connection.queue(self.salt.clone());
                 }
                 (Ok(None), _) => match connection.flush() {
@@ -206,13 +207,13 @@ impl Switchboard {
         };
         if let Some(rank) = connection.rank() {
             connection.reset_on_close();
-            self.news.push(News::Closed(line, rank, error));
+            self.pending.push(ServerEvent::Closed(id, rank, error));
         }
-        self.hang_up(line);
+        self.close(id);
     }
 }
 
-impl Drop for Switchboard {
+impl Drop for Server {
     fn drop(&mut self) {
         self.stop_listening();
     }

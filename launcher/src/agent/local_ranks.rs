@@ -10,12 +10,12 @@ use ringmesh_bootstrap::check_version;
 use ringmesh_bootstrap::control::{FromRank, ToRank, Welcome, encode};
 
 use super::channel::Channel;
-use super::feed::Feed;
 use super::rank::Rank;
 use super::spawn::{Spawner, Store};
+use super::stdin::StdinPipe;
 use crate::Result;
 use crate::error::Context;
-use crate::link::{Assignment, Link, News, Stream, Wanted};
+use crate::link::{Assignment, FromAgent, Link, Stream, Wanted};
 use crate::system::{Change, Watch, accept_own_user, listen_abstract, next_child_change};
 
 /// How long starting ranks may keep the agent from its other duties.
@@ -23,40 +23,40 @@ const SPAWNING_TURN: Duration = Duration::from_millis(50);
 /// How long a rank's children, such as a `tee`, get to finish their output after the last rank has ended.
 const LINGER: Duration = Duration::from_millis(250);
 
-/// What can wake the crew.
+/// What can need the attention of `LocalRanks`.
 #[derive(Clone, Copy)]
 pub(super) enum Source {
     Listener,
     /// Any connection that has not said which rank it is.
-    Newcomer,
+    Unidentified,
     Control(usize),
     Output(usize, Stream),
     Input,
 }
 
-pub(super) struct Crew {
+pub(super) struct LocalRanks {
     spawner: Spawner,
     listener: Option<UnixListener>,
-    newcomers: Vec<Channel>,
+    unidentified: Vec<Channel>,
     /// Those started so far, in rising order.
     ranks: Vec<Rank>,
-    pub feed: Feed,
+    pub stdin: StdinPipe,
     /// When the ranks, having been asked to end, are killed.
     kill_at: Option<Instant>,
     stopping: bool,
     linger_until: Option<Instant>,
 }
 
-impl Crew {
-    pub(super) fn new(assignment: Assignment, store: Store) -> Result<Crew> {
+impl LocalRanks {
+    pub(super) fn new(assignment: Assignment, store: Store) -> Result<LocalRanks> {
         let listening = listen_abstract("ringmesh-agent.");
         let (listener, name) = listening.context(format_args!("cannot listen for ranks on {}", assignment.host))?;
-        Ok(Crew {
+        Ok(LocalRanks {
             spawner: Spawner::new(assignment, name, store),
             listener: Some(listener),
-            newcomers: Vec::new(),
+            unidentified: Vec::new(),
             ranks: Vec::new(),
-            feed: Feed::default(),
+            stdin: StdinPipe::default(),
             kill_at: None,
             stopping: false,
             linger_until: None,
@@ -69,8 +69,8 @@ impl Crew {
 
     pub(super) fn watch<'a, Event: Copy + From<Source>>(&'a self, watch: &mut Watch<'a, Event>, wanted: &Wanted) {
         self.listener.iter().for_each(|listener| watch.readable(listener, Source::Listener.into()));
-        self.newcomers.iter().for_each(|channel| channel.watch(watch, Source::Newcomer.into()));
-        self.feed.watch(watch, Source::Input.into());
+        self.unidentified.iter().for_each(|channel| channel.watch(watch, Source::Unidentified.into()));
+        self.stdin.watch(watch, Source::Input.into());
         for (position, rank) in self.ranks.iter().enumerate() {
             rank.channel.iter().for_each(|channel| channel.watch(watch, Source::Control(position).into()));
             for stream in Stream::BOTH.into_iter().filter(|_| wanted.includes(rank.number)) {
@@ -86,7 +86,7 @@ impl Crew {
     pub(super) fn serve(&mut self, source: Source, link: &mut Link) -> Result<()> {
         match source {
             Source::Listener => return self.accept(),
-            Source::Newcomer => self.greet_newcomers(),
+            Source::Unidentified => self.identify_connections(),
             Source::Control(position) => self.ranks[position].relay_control(link),
             Source::Output(position, stream) => self.ranks[position].relay_lines(stream, link),
             Source::Input => {}
@@ -105,8 +105,8 @@ impl Crew {
         while self.has_unstarted() && now.elapsed() < SPAWNING_TURN {
             self.start_next(link)?;
         }
-        if let taken @ 1.. = self.feed.flush() {
-            link.send(&News::InputTaken(taken), &[]);
+        if let taken @ 1.. = self.stdin.flush() {
+            link.send(&FromAgent::InputTaken(taken), &[]);
         }
         Ok(())
     }
@@ -121,7 +121,7 @@ impl Crew {
     }
 
     /// Kills whatever is left, and passes on the last of its output.
-    pub(super) fn disband(mut self, link: &mut Link) {
+    pub(super) fn shut_down(mut self, link: &mut Link) {
         self.signal(Signal::SIGKILL);
         super::orphans::sweep();
         self.ranks.iter_mut().for_each(|rank| rank.relay_all_output(link));
@@ -170,12 +170,12 @@ impl Crew {
         let position = self.ranks.len();
         let (rank, _) = self.spawner.assignment.ranks[position];
         let input = match (rank, self.spawner.assignment.relays_input) {
-            (0, true) => self.feed.connect().context("cannot make a pipe")?.into(),
+            (0, true) => self.stdin.connect().context("cannot make a pipe")?.into(),
             (0, false) => Stdio::inherit(),
             _ => Stdio::null(),
         };
         let (pid, captures) = self.spawner.spawn(position, input)?;
-        link.send(&News::Started { rank, pid: pid.as_raw() as u32 }, &[]);
+        link.send(&FromAgent::Started { rank, pid: pid.as_raw() as u32 }, &[]);
         self.ranks.push(Rank::new(rank, pid, captures));
         Ok(())
     }
@@ -189,18 +189,18 @@ impl Crew {
         let host = &self.spawner.assignment.host;
         // After an error the listener would stay readable for ever, so it is put back only after success.
         while let Some(stream) = accept_own_user(&listener).context(format_args!("cannot accept a rank on {host}"))? {
-            self.newcomers.push(Channel::new(stream));
+            self.unidentified.push(Channel::new(stream));
         }
         self.listener = Some(listener);
-        self.greet_newcomers();
+        self.identify_connections();
         // Connections that never speak cannot use up our descriptors.
-        let surplus = self.newcomers.len().saturating_sub(self.spawner.assignment.ranks.len() + 16);
-        self.newcomers.drain(..surplus);
+        let surplus = self.unidentified.len().saturating_sub(self.spawner.assignment.ranks.len() + 16);
+        self.unidentified.drain(..surplus);
         Ok(())
     }
 
-    fn greet_newcomers(&mut self) {
-        for mut channel in std::mem::take(&mut self.newcomers) {
+    fn identify_connections(&mut self) {
+        for mut channel in std::mem::take(&mut self.unidentified) {
             match channel.exchange().first() {
                 Some(FromRank::Hello { version, rank }) => match self.claim(version, *rank) {
                     Ok(position) => {
@@ -211,7 +211,7 @@ impl Crew {
                     }
                     Err(message) => channel.send(encode(&ToRank::Refused { message }).into()),
                 },
-                None if channel.is_open() => self.newcomers.push(channel),
+                None if channel.is_open() => self.unidentified.push(channel),
                 _ => {}
             }
         }

@@ -7,13 +7,13 @@ use crate::link::Outbox;
 use crate::system::{Watch, set_nonblocking};
 
 #[derive(Default)]
-pub(super) struct Feed {
+pub(super) struct StdinPipe {
     pipe: Option<PipeWriter>,
     outbox: Outbox,
     ended: bool,
 }
 
-impl Feed {
+impl StdinPipe {
     /// Returns the end that the rank reads.
     pub(super) fn connect(&mut self) -> io::Result<PipeReader> {
         let (reader, writer) = io::pipe()?;

@@ -12,7 +12,7 @@ use crate::system::{Watch, accept_own_user, listen_abstract};
 
 /// A rank that has not answered by then is computing.
 const ANSWER_TIME: Duration = Duration::from_millis(300);
-const MOST_ONLOOKERS: usize = 16;
+const MAX_CLIENTS: usize = 16;
 
 /// A job at one moment: the answer to `ringmesh ps`, and an entry of its JSON.
 #[derive(Serialize, Deserialize)]
@@ -30,22 +30,22 @@ pub(crate) fn socket_prefix() -> String {
     format!("ringmesh-job.{}.", nix::unistd::geteuid())
 }
 
-pub(super) struct Onlookers {
+pub(super) struct PsServer {
     listener: Option<UnixListener>,
     asking: Vec<UnixStream>,
     answer_at: Option<Instant>,
     reading: Vec<(UnixStream, Outbox)>,
 }
 
-impl Onlookers {
+impl PsServer {
     /// A job that cannot be looked at still runs.
-    pub(super) fn listen() -> Onlookers {
+    pub(super) fn listen() -> PsServer {
         let listener = listen_abstract(&format!("{}{}.", socket_prefix(), std::process::id())).ok();
-        Onlookers { listener: listener.map(|(it, _)| it), asking: Vec::new(), answer_at: None, reading: Vec::new() }
+        PsServer { listener: listener.map(|(it, _)| it), asking: Vec::new(), answer_at: None, reading: Vec::new() }
     }
 
     pub(super) fn watch<'a, Event: Copy>(&'a self, watch: &mut Watch<'a, Event>, event: Event) {
-        let has_room = self.asking.len() < MOST_ONLOOKERS;
+        let has_room = self.asking.len() < MAX_CLIENTS;
         self.listener.iter().filter(|_| has_room).for_each(|listener| watch.readable(listener, event));
         self.reading.iter().for_each(|(stream, outbox)| outbox.watch(stream, watch, event));
         watch.until(self.answer_at);
@@ -79,7 +79,7 @@ impl Onlookers {
         }
         self.answer_at = None;
         self.flush();
-        self.reading.drain(..self.reading.len().saturating_sub(MOST_ONLOOKERS));
+        self.reading.drain(..self.reading.len().saturating_sub(MAX_CLIENTS));
     }
 
     fn flush(&mut self) {

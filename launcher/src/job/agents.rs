@@ -9,7 +9,7 @@ use super::connection::{Connection, Phase, Source};
 use super::plan::Plan;
 use super::starter::Starter;
 use crate::Result;
-use crate::link::{News, Order, frame};
+use crate::link::{FromAgent, ToAgent, frame};
 use crate::system::Watch;
 
 /// After this long, the user is told which hosts have not answered.
@@ -17,17 +17,17 @@ const SLOW_START: Duration = Duration::from_secs(10);
 
 /// Something that the supervisor must act on.
 pub(super) enum Notice {
-    News(usize, Box<News>, Vec<u8>),
+    Message(usize, Box<FromAgent>, Vec<u8>),
     /// The host never got an agent, for this reason.
     Unreachable(usize, String),
     Lost(usize, String),
     SlowStart,
 }
 
-pub(super) struct Fleet<'a> {
+pub(super) struct Agents<'a> {
     plan: &'a Plan,
     starter: Starter,
-    /// In the order of the plan's sites. After a failure there may be fewer.
+    /// In the order of the plan's nodes. After a failure there may be fewer.
     connections: Vec<Connection>,
     host_timeout: Duration,
     join_timeout: Duration,
@@ -36,11 +36,11 @@ pub(super) struct Fleet<'a> {
     notices: Vec<Notice>,
 }
 
-impl<'a> Fleet<'a> {
-    pub(super) fn new(plan: &'a Plan, starter: Starter, settings: &Settings) -> Fleet<'a> {
+impl<'a> Agents<'a> {
+    pub(super) fn new(plan: &'a Plan, starter: Starter, settings: &Settings) -> Agents<'a> {
         let Settings { host_timeout, join_timeout, .. } = *settings;
         let (connections, notices) = (Vec::new(), Vec::new());
-        Fleet {
+        Agents {
             plan,
             starter,
             connections,
@@ -52,43 +52,43 @@ impl<'a> Fleet<'a> {
         }
     }
 
-    /// Starts the next site's agent, with its first orders.
+    /// Starts the next node's agent, with its first orders.
     pub(super) fn connect(&mut self, orders: Vec<std::rc::Rc<Vec<u8>>>) -> Result<()> {
-        let site = &self.plan.sites[self.connections.len()];
-        let mut connection = Connection::open(&self.starter, site, self.host_timeout)?;
+        let node = &self.plan.nodes[self.connections.len()];
+        let mut connection = Connection::open(&self.starter, node, self.host_timeout)?;
         orders.into_iter().for_each(|order| connection.send_frame(order));
         connection.flush();
         self.connections.push(connection);
         Ok(())
     }
 
-    pub(super) fn sites_in(&self, phase: Phase) -> impl Iterator<Item = usize> {
-        (0..self.connections.len()).filter(move |&site| self.connections[site].phase() == phase)
+    pub(super) fn nodes_in(&self, phase: Phase) -> impl Iterator<Item = usize> {
+        (0..self.connections.len()).filter(move |&node| self.connections[node].phase() == phase)
     }
 
     pub(super) fn count_in(&self, phase: Phase) -> usize {
-        self.sites_in(phase).count()
+        self.nodes_in(phase).count()
     }
 
     pub(super) fn is_closed(&self) -> bool {
         self.count_in(Phase::Closed) == self.connections.len()
     }
 
-    pub(super) fn broadcast(&mut self, order: &Order) {
+    pub(super) fn broadcast(&mut self, order: &ToAgent) {
         let frame = frame(order, &[]);
         self.connections.iter_mut().for_each(|connection| connection.send_frame(frame.clone()));
     }
 
     pub(super) fn send_input(&mut self, bytes: &[u8]) {
-        self.connections[self.plan.site_of[0]].send(&Order::Input, bytes);
+        self.connections[self.plan.node_of[0]].send(&ToAgent::Input, bytes);
     }
 
     /// Each host gets the message once, however many of its ranks it is for.
     pub(super) fn send_control(&mut self, mut ranks: Vec<u32>, message: &ToRank) {
-        let (encoded, site_of) = (encode(message), |rank: &u32| self.plan.site_of[*rank as usize]);
-        ranks.sort_by_key(site_of);
-        for ranks in ranks.chunk_by(|left, right| site_of(left) == site_of(right)) {
-            self.connections[site_of(&ranks[0])].send(&Order::Control { ranks: ranks.to_vec() }, &encoded);
+        let (encoded, node_of) = (encode(message), |rank: &u32| self.plan.node_of[*rank as usize]);
+        ranks.sort_by_key(node_of);
+        for ranks in ranks.chunk_by(|left, right| node_of(left) == node_of(right)) {
+            self.connections[node_of(&ranks[0])].send(&ToAgent::Control { ranks: ranks.to_vec() }, &encoded);
         }
     }
 
@@ -102,13 +102,13 @@ impl<'a> Fleet<'a> {
         chosen.for_each(|connection| connection.abandon(Instant::now()));
     }
 
-    pub(super) fn forgive_silence(&mut self) {
-        self.connections.iter_mut().for_each(|connection| connection.forgive_silence(Instant::now()));
+    pub(super) fn reset_timeout(&mut self) {
+        self.connections.iter_mut().for_each(|connection| connection.reset_timeout(Instant::now()));
     }
 
     pub(super) fn watch<'w, Event>(&'w self, watch: &mut Watch<'w, Event>, event: impl Fn(usize, Source) -> Event) {
-        for (site, connection) in self.connections.iter().enumerate() {
-            connection.watch(watch, |source| event(site, source));
+        for (node, connection) in self.connections.iter().enumerate() {
+            connection.watch(watch, |source| event(node, source));
         }
         if self.count_in(Phase::Connecting) > 0 {
             watch.until(Some(self.began + self.join_timeout));
@@ -116,25 +116,25 @@ impl<'a> Fleet<'a> {
         }
     }
 
-    pub(super) fn serve(&mut self, site: usize, source: Source, now: Instant) {
-        match self.connections[site].serve(source, &self.starter, now) {
-            Ok(news) => {
-                self.notices.extend(news.into_iter().map(|(news, payload)| Notice::News(site, Box::new(news), payload)))
-            }
-            Err(error) => self.give_up(site, error.message, now),
+    pub(super) fn serve(&mut self, node: usize, source: Source, now: Instant) {
+        match self.connections[node].serve(source, &self.starter, now) {
+            Ok(message) => self.notices.extend(
+                message.into_iter().map(|(message, payload)| Notice::Message(node, Box::new(message), payload)),
+            ),
+            Err(error) => self.give_up(node, error.message, now),
         }
     }
 
     /// Does what time has made due, and returns all that has happened since the last call.
     pub(super) fn advance(&mut self, now: Instant) -> Vec<Notice> {
-        for site in 0..self.connections.len() {
-            let connection = &mut self.connections[site];
+        for node in 0..self.connections.len() {
+            let connection = &mut self.connections[node];
             if let Some(why) = connection.advance(now) {
-                self.give_up(site, why, now);
+                self.give_up(node, why, now);
             } else if connection.phase() == Phase::Connecting && self.began + self.join_timeout <= now {
                 let silence = format!("no answer in {} s (--join-timeout)", self.join_timeout.as_secs_f64());
-                let why = connection.with_complaints(&silence);
-                self.give_up(site, why, now);
+                let why = connection.with_stderr(&silence);
+                self.give_up(node, why, now);
             }
         }
         if self.began + SLOW_START <= now && !std::mem::replace(&mut self.noted_slow, true) {
@@ -143,13 +143,13 @@ impl<'a> Fleet<'a> {
         std::mem::take(&mut self.notices)
     }
 
-    fn give_up(&mut self, site: usize, why: String, now: Instant) {
-        let connection = &mut self.connections[site];
+    fn give_up(&mut self, node: usize, why: String, now: Instant) {
+        let connection = &mut self.connections[node];
         connection.abandon(now);
         self.notices.push(if connection.was_greeted() {
-            Notice::Lost(site, why)
+            Notice::Lost(node, why)
         } else {
-            Notice::Unreachable(site, why)
+            Notice::Unreachable(node, why)
         });
     }
 }
