@@ -6,6 +6,7 @@
 
 pub mod control;
 pub mod coordinator;
+mod directory;
 mod error;
 pub mod handshake;
 mod host;
@@ -19,6 +20,7 @@ mod unique_id;
 mod version;
 
 pub use control::{Card, Down, Mark, RankState, Report, TraceEvent, Traffic, Up, Wait};
+pub use directory::{Directory, Host, Layout};
 pub use error::{Error, ErrorKind, Result};
 pub use host::{host_name, usable_cores};
 pub use join::{Channel, Ticket, pmi};

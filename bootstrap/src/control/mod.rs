@@ -2,7 +2,7 @@
 //!
 //! Under our launcher a rank sends [`FromRank::Hello`] to its agent and gets [`ToRank::Welcome`]. With a rendezvous
 //! service it proves the secret and gets [`ToRank::Salt`]. From there both go alike: [`FromRank::Join`],
-//! [`ToRank::Cards`], and then [`Up`] and [`Down`] until the rank finalizes.
+//! [`ToRank::Start`], and then [`Up`] and [`Down`] until the rank finalizes.
 
 mod framing;
 mod report;
@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::UniqueId;
+use crate::{Layout, UniqueId};
 pub use framing::{Decoder, LONGEST_MESSAGE, encode};
 pub use report::{Mark, RankState, Report, TraceEvent, Traffic, Wait};
 
@@ -33,7 +33,7 @@ pub enum FromRank {
         /// The rank that it claims.
         rank: u32,
     },
-    /// The rank is ready, and waits for everyone's card.
+    /// The rank is ready, and waits for the others.
     Join(Joining),
     /// News from a rank that has joined.
     Up(Up),
@@ -47,8 +47,10 @@ pub enum ToRank {
     /// A service's first word. The mesh's secret is made from it, and so is fresh even if the service's was not.
     Salt([u8; 16]),
     /// Everyone has joined.
-    Cards {
-        /// One for each rank.
+    Start {
+        /// Each rank's host.
+        layout: Layout,
+        /// One for each rank, or none if they are to be looked up.
         cards: Vec<Card>,
         /// The ranks in the coordinator's own process: if the coordinator is gone, so are they.
         housing: Vec<u32>,
@@ -58,7 +60,7 @@ pub enum ToRank {
         /// The reason.
         message: String,
     },
-    /// News for a rank. Before [`ToRank::Cards`] it can only be [`Down::Fail`].
+    /// News for a rank. Before [`ToRank::Start`] it can only be [`Down::Fail`].
     Down(Down),
 }
 
@@ -129,6 +131,12 @@ pub enum Up {
     },
     /// Recorded calls, for the launcher.
     Trace(Vec<TraceEvent>),
+    /// Asks for a card that the [`Directory`](crate::Directory) lacks. The answer is [`Down::Card`] or
+    /// [`Down::Finalized`].
+    LookUp {
+        /// Whose.
+        rank: u32,
+    },
 }
 
 /// From the coordinator to a rank.
@@ -143,7 +151,15 @@ pub enum Down {
         /// A sentence that names the rank and the cause.
         why: String,
     },
-    /// A rank has finalized and sends nothing more.
+    /// The answer to [`Up::LookUp`].
+    Card {
+        /// Whose it is.
+        rank: u32,
+        /// How to reach that rank.
+        card: Card,
+    },
+    /// A rank has finalized and sends nothing more. Where cards are looked up, it goes only to the ranks that looked
+    /// that rank up or were looked up by it.
     Finalized {
         /// Which one.
         rank: u32,

@@ -3,6 +3,7 @@
 //! The launcher drives one, and so does each rendezvous service. The first cause decides the message and the status.
 //! A verdict on waiting ranks is held back for a moment while all are probed, so that its table is fresh and whole.
 
+mod cards;
 mod deadlock;
 mod departure;
 mod marks;
@@ -88,6 +89,7 @@ pub struct Coordinator {
     members: Vec<Member>,
     policy: Policy,
     actions: Vec<Action>,
+    cards: cards::Cards,
     marks: marks::Ledger,
     /// Orders reports and probes.
     clock: u64,
@@ -112,6 +114,7 @@ impl Coordinator {
             members: hosts.into_iter().map(Member::new).collect(),
             policy: if keep_going { Policy::KeepGoing } else { Policy::Kill },
             actions: Vec::new(),
+            cards: cards::Cards::default(),
             marks: marks::Ledger::default(),
             clock: 0,
             unsearched: false,
@@ -140,6 +143,7 @@ impl Coordinator {
             Event::Joined(joining) => self.joined(now, rank, joining),
             Event::Up(Up::Report(report)) if member.may_report(&report.state) => self.reported(now, rank, report),
             Event::Up(Up::Abort { status, message }) => self.aborted(now, rank, status, &message),
+            Event::Up(Up::LookUp { rank: wanted }) => self.look_up(rank, wanted),
             Event::Up(Up::Report(_) | Up::Trace(_)) => {}
             Event::Closed => self.closed(now, rank),
             Event::Exited(exit) => self.exited(now, rank, exit),
@@ -194,7 +198,7 @@ impl Coordinator {
             self.condemn(message);
         }
         if finalized {
-            self.tell_active(Down::Finalized { rank });
+            self.announce_finalized(rank);
         } else {
             self.check_timeout(now, rank);
         }

@@ -112,6 +112,7 @@ impl Coordinator {
     }
 
     fn start(&mut self, now: Instant) {
+        let outlives_ranks = self.roll_call.joined.values().any(|joining| joining.leaves_last);
         let cards = with_pooled_cores(std::mem::take(&mut self.roll_call.joined).into_values().collect());
         let is_housing = |card: &Card| self.roll_call.home == Some((card.host_key, card.pid));
         let housing = (0..).zip(&cards).filter(|(_, card)| is_housing(card)).map(|(rank, _)| rank).collect();
@@ -120,7 +121,7 @@ impl Coordinator {
             let member = &mut self.members[rank as usize];
             member.enter(if member.hung_up { Phase::Leaving } else { Phase::Active }, now);
         }
-        self.send(ranks, ToRank::Cards { cards, housing });
+        self.send_layout(ranks, cards, housing, outlives_ranks);
     }
 }
 

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use crate::control::{Card, Down, FromRank, Joining, ToRank};
 use crate::coordinator::words;
-use crate::{Error, Result, Secret, Settings, UniqueId, host, settings};
+use crate::{Directory, Error, Result, Secret, Settings, UniqueId, host, settings};
 pub use channel::Channel;
 use environment::Origin;
 use wire::Wire;
@@ -93,9 +93,16 @@ impl Ticket {
         Ticket { rank, size, secret, loopback_only, wire: Some(wire), ..Ticket::alone() }
     }
 
-    /// Publishes `card`, waits until all have joined, and gives everyone's. A lone rank with no launcher has no channel.
+    /// As [`Ticket::enter`], with everyone's card.
     pub fn join(self, card: Card, settings: &Settings) -> Result<(Vec<Card>, Option<Channel>)> {
-        let Some(mut wire) = self.wire else { return Ok((vec![card], None)) };
+        let (directory, channel) = self.enter(card, settings)?;
+        Ok(((0..directory.size()).filter_map(|rank| directory.card(rank).cloned()).collect(), channel))
+    }
+
+    /// Publishes `card`, and waits until all have joined. A lone rank with no launcher has no channel.
+    pub fn enter(self, card: Card, settings: &Settings) -> Result<(Directory, Option<Channel>)> {
+        let Some(mut wire) = self.wire else { return Ok((Directory::from_cards(vec![card]), None)) };
+        let own = card.clone();
         let join_timeout = (!self.launched).then_some(settings.join_timeout.min(settings::LONGEST));
         // Fewer cores than the mask has means a quota, which other ranks' masks do not raise.
         let bound_to = if self.launched { Vec::new() } else { host::allowed_cores() };
@@ -105,18 +112,24 @@ impl Ticket {
 
         let coordinator = if self.launched { "the launcher" } else { "the process that made the unique id" };
         let lost = |error| Error::io(format_args!("lost {coordinator} before all ranks had joined"), &error);
+        let unexpected = || Error::system(format!("{coordinator} sent something else than the job's layout"));
         // If this fails, the reason may be waiting to be read.
         let _ = wire.send(&FromRank::Join(joining));
         match wire.receive(join_timeout.map(|limit| Instant::now() + limit + VERDICT_TIME)).map_err(lost)? {
-            Some(ToRank::Cards { cards, housing }) if cards.len() == self.size as usize => {
-                let housing = housing.into_iter().filter_map(|r| Some((r, cards.get(r as usize)?.host.clone())));
+            Some(ToRank::Start { layout, cards, housing }) => {
+                let (first, cards) =
+                    if cards.len() == self.size as usize { (0, cards) } else { (self.rank, vec![own]) };
+                let directory = Directory::new(layout, first, cards).filter(|directory| directory.size() == self.size);
+                let directory = directory.ok_or_else(unexpected)?;
+                let housing = housing.into_iter().filter(|&rank| rank < self.size);
+                let housing = housing.map(|rank| (rank, directory.host(rank).name.clone()));
                 let role = channel::Role { rank: self.rank, leaves_last, launched: self.launched };
                 let channel = Channel::new(wire, role, housing.collect(), self.pmi, host_timeout);
-                Ok((cards, Some(channel).filter(|_| self.launched || self.size > 1)))
+                Ok((directory, Some(channel).filter(|_| self.launched || self.size > 1)))
             }
             Some(ToRank::Refused { message }) => Err(Error::usage(message)),
             Some(ToRank::Down(Down::Fail { message })) => Err(Error::system(message)),
-            Some(_) => Err(Error::system(format!("{coordinator} sent something else than the job's cards"))),
+            Some(_) => Err(unexpected()),
             None => Err(Error::system(format!(
                 "timeout: {coordinator} said nothing for {} ({}); is it stopped?",
                 words::seconds(settings.join_timeout),

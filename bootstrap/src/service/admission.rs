@@ -149,7 +149,8 @@ impl Service {
     }
 
     fn on_up(&mut self, id: ConnectionId, rank: u32, up: Up) {
-        let Some(job) = self.job.as_mut().filter(|_| self.members.get(&rank).is_some_and(|member| member.id == id)) else {
+        let Some(job) = self.job.as_mut().filter(|_| self.members.get(&rank).is_some_and(|member| member.id == id))
+        else {
             return;
         };
         let finalized = matches!(up, Up::Report(Report { state: RankState::Finalized, .. }));

@@ -29,7 +29,7 @@ impl Job {
     fn running(size: usize, keep_going: bool, timeout: Option<u64>) -> Job {
         let mut job = Job::launch(size, keep_going);
         (0..size as u32).for_each(|rank| job.join(rank, timeout));
-        assert!(job.heard.iter_mut().all(|heard| matches!(heard.pop(), Some(ToRank::Cards { .. }))));
+        assert!(job.heard.iter_mut().all(|heard| matches!(heard.pop(), Some(ToRank::Start { .. }))));
         job
     }
 
@@ -331,6 +331,6 @@ fn ranks_bound_to_a_core_each_pool_them() {
         let card = Card { host_key, cores: 1, ..Card::default() };
         job.event(rank, Event::Joined(Joining { card, bound_to: vec![rank as u16], ..Joining::default() }));
     }
-    let [ToRank::Cards { cards, .. }] = &job.heard[0][..] else { panic!("no cards") };
+    let [ToRank::Start { cards, .. }] = &job.heard[0][..] else { panic!("no cards") };
     assert_eq!(cards.iter().map(|card| card.cores).collect::<Vec<_>>(), [2, 2, 1]);
 }

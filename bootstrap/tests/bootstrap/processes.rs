@@ -267,7 +267,8 @@ fn a_launched_rank_talks_to_its_agent() {
     let welcome = Welcome { id, size: 2, cores: 77, loopback_only: true, keep_going: false, program_index: 1 };
     tell(&first, ToRank::Welcome(welcome));
     let FromRank::Join(joining) = hear(&first) else { panic!("no request to join") };
-    tell(&first, ToRank::Cards { cards: vec![joining.card; 2], housing: Vec::new() });
+    let cards = vec![joining.card; 2];
+    tell(&first, ToRank::Start { layout: ringmesh_bootstrap::Layout::of(&cards), cards, housing: Vec::new() });
     let (second, _) = listener.accept().unwrap();
     hear(&second);
     tell(&second, ToRank::Refused { message: "taken".to_owned() });
