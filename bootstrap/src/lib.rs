@@ -7,6 +7,7 @@
 pub mod control;
 pub mod coordinator;
 mod directory;
+pub mod dynamic;
 mod error;
 pub mod handshake;
 mod host;
@@ -21,6 +22,7 @@ mod version;
 
 pub use control::{Card, Down, Mark, RankState, Report, TraceEvent, Traffic, Up, Wait};
 pub use directory::{Directory, Host, Layout};
+pub use dynamic::Contact;
 pub use error::{Error, ErrorKind, Result};
 pub use host::{host_name, usable_cores};
 pub use join::{Channel, Ticket, pmi};

@@ -2,8 +2,10 @@
 
 use std::fmt;
 
-/// A job's 128-bit key. `Debug` hides it.
-#[derive(Clone)]
+use serde::{Deserialize, Serialize};
+
+/// A job's 128-bit key. `Debug` hides it; `Serialize` cannot.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Secret(pub(crate) [u8; 16]);
 
 impl Secret {

@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::dynamic::{Answer, Ask, World};
 use crate::{Layout, UniqueId};
 pub use framing::{Decoder, LONGEST_MESSAGE, encode};
 pub use report::{Mark, RankState, Report, TraceEvent, Traffic, Wait};
@@ -79,6 +80,8 @@ pub struct Welcome {
     pub keep_going: bool,
     /// Which of the command line's programs this rank runs.
     pub program_index: u32,
+    /// Where its world stands in the job.
+    pub world: World,
 }
 
 /// A rank's request to join.
@@ -137,6 +140,10 @@ pub enum Up {
         /// Whose.
         rank: u32,
     },
+    /// A request to the launcher. The [`Down::Answer`] has the same number.
+    Ask(u64, Ask),
+    /// The program has acknowledged the death of these ranks, and goes on without them.
+    Acknowledged(Vec<u32>),
 }
 
 /// From the coordinator to a rank.
@@ -144,6 +151,8 @@ pub enum Up {
 pub enum Down {
     /// Answer with a [`Report`].
     Probe,
+    /// The reply to the [`Up::Ask`] with this number.
+    Answer(u64, Answer),
     /// A rank died, or left without finalizing.
     Lost {
         /// Which one.

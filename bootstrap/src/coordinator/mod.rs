@@ -144,7 +144,7 @@ impl Coordinator {
             Event::Up(Up::Report(report)) if member.may_report(&report.state) => self.reported(now, rank, report),
             Event::Up(Up::Abort { status, message }) => self.aborted(now, rank, status, &message),
             Event::Up(Up::LookUp { rank: wanted }) => self.look_up(rank, wanted),
-            Event::Up(Up::Report(_) | Up::Trace(_)) => {}
+            Event::Up(Up::Report(_) | Up::Trace(_) | Up::Ask(..) | Up::Acknowledged(_)) => {}
             Event::Closed => self.closed(now, rank),
             Event::Exited(exit) => self.exited(now, rank, exit),
             Event::Stopped(stopped) => member.stopped = stopped,

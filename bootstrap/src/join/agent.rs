@@ -33,6 +33,7 @@ pub(super) fn ticket(name: &str, rank: u32) -> Result<Ticket> {
                 launched: true,
                 keep_going: welcome.keep_going,
                 program_index: welcome.program_index,
+                world: welcome.world,
                 cores: Some(welcome.cores),
                 wire: Some(wire),
                 leaves_last: false,

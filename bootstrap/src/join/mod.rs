@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 
 use crate::control::{Card, Down, FromRank, Joining, ToRank};
 use crate::coordinator::words;
+use crate::dynamic::World;
 use crate::{Directory, Error, Result, Secret, Settings, UniqueId, host, settings};
 pub use channel::Channel;
 use environment::Origin;
@@ -40,6 +41,8 @@ pub struct Ticket {
     pub keep_going: bool,
     /// Which of the command line's programs this rank runs.
     pub program_index: u32,
+    /// The number that this world's rank 0 has in the job, and who spawned the world.
+    pub world: World,
     /// The job's cores on this host, if our launcher has counted them.
     cores: Option<u32>,
     wire: Option<Wire>,
@@ -59,11 +62,20 @@ impl Ticket {
             launched: false,
             keep_going: false,
             program_index: 0,
+            world: World::default(),
             cores: None,
             wire: None,
             leaves_last: false,
             pmi: None,
         }
+    }
+
+    /// Equal for all worlds of one job, and for no other. It does not give the secret away.
+    pub fn job(&self) -> u64 {
+        u64::from_le_bytes(std::array::from_fn({
+            let hash = self.secret.hasher().update(b"job").finalize();
+            move |index| hash.as_bytes()[index]
+        }))
     }
 
     /// The place that whoever started this process gave it: our launcher, a PMI server, `RANK` and `WORLD_SIZE`, or

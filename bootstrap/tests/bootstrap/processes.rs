@@ -264,7 +264,15 @@ fn a_launched_rank_talks_to_its_agent() {
     assert!(net::same_user(&first));
     assert_eq!(hear(&first), FromRank::Hello { version: VERSION.to_owned(), rank: 1 });
     let id = UniqueId::random().unwrap();
-    let welcome = Welcome { id, size: 2, cores: 77, loopback_only: true, keep_going: false, program_index: 1 };
+    let welcome = Welcome {
+        id,
+        size: 2,
+        cores: 77,
+        loopback_only: true,
+        keep_going: false,
+        program_index: 1,
+        world: Default::default(),
+    };
     tell(&first, ToRank::Welcome(welcome));
     let FromRank::Join(joining) = hear(&first) else { panic!("no request to join") };
     let cards = vec![joining.card; 2];

@@ -54,6 +54,7 @@ impl<'a> Assignments<'a> {
             loopback_only: plan.nodes.len() == 1,
             keep_going: job.options.keep_going,
             program_index: 0,
+            world: Default::default(),
         };
         let copies = job.copies() && plan.nodes.iter().any(|node| node.access != Access::Local);
         Ok(Assignments { job, welcome, capturing, files: if copies { files_to_copy(job)? } else { Vec::new() } })
