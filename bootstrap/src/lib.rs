@@ -17,10 +17,13 @@ pub mod net;
 mod secret;
 mod service;
 pub mod settings;
+mod timer;
 mod unique_id;
 mod version;
 
-pub use control::{Card, Down, Mark, RankState, Report, TraceEvent, Traffic, Up, Wait};
+pub use control::{
+    Card, Cause, CollectiveCall, Down, RankState, Report, TraceEvent, Traffic, Up, Verdict, Wait, WaitKind,
+};
 pub use directory::{Directory, Host, Layout};
 pub use dynamic::Contact;
 pub use error::{Error, ErrorKind, Result};
@@ -29,5 +32,6 @@ pub use join::{Channel, Ticket, pmi};
 pub use secret::Secret;
 pub use service::SERVICE_THREAD;
 pub use settings::Settings;
+pub use timer::Timer;
 pub use unique_id::UniqueId;
 pub use version::{VERSION, check_version};

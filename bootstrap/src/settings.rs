@@ -27,6 +27,8 @@ pub const LOG: &str = "RINGMESH_LOG";
 pub const SINGLE_COPY: &str = "RINGMESH_SINGLE_COPY";
 /// `auto` or `off`.
 pub const HUGE_PAGES: &str = "RINGMESH_HUGE_PAGES";
+/// `default` or `strict`.
+pub const CHECKS: &str = "RINGMESH_CHECKS";
 /// A password for jobs that start from `MASTER_ADDR`. It stays out of [`Settings`], which may be printed.
 pub const SECRET: &str = "RINGMESH_SECRET";
 
@@ -52,6 +54,8 @@ pub struct Settings {
     pub ports: Option<RangeInclusive<u16>>,
     /// Record each call for the launcher.
     pub trace: bool,
+    /// Make an error of every mismatch that would otherwise get a warning.
+    pub strict: bool,
     /// Say on stderr what was chosen, and why.
     pub debug_log: bool,
     /// A local peer may copy a long message straight from or into this process's memory.
@@ -71,6 +75,7 @@ impl Default for Settings {
             interface: None,
             ports: None,
             trace: false,
+            strict: false,
             debug_log: false,
             single_copy: true,
             huge_pages: true,
@@ -105,6 +110,11 @@ impl Settings {
             interface: get(INTERFACE),
             ports: get(PORTS).map(|value| ports(&value)).transpose()?,
             trace: get(TRACE).is_some_and(|value| value != "0"),
+            strict: match get(CHECKS).as_deref() {
+                None | Some("default") => false,
+                Some("strict") => true,
+                Some(other) => return Err(bad_value(CHECKS, other, "default or strict")),
+            },
             debug_log: is(LOG, "debug", "off")?,
             single_copy: !is(SINGLE_COPY, "off", "auto")?,
             huge_pages: !is(HUGE_PAGES, "off", "auto")?,

@@ -4,6 +4,8 @@ use std::fmt;
 use std::panic::Location;
 use std::sync::Arc;
 
+use ringmesh_bootstrap::{Cause, Verdict};
+
 use super::Call;
 
 /// The result of a call that can fail.
@@ -91,6 +93,19 @@ impl From<ringmesh_bootstrap::Error> for Error {
             ringmesh_bootstrap::ErrorKind::System => ErrorKind::System,
         };
         Self::new(kind, error.to_string())
+    }
+}
+
+impl From<Verdict> for Error {
+    fn from(verdict: Verdict) -> Self {
+        let kind = match verdict.cause {
+            Cause::Mismatch => ErrorKind::Mismatch,
+            Cause::Deadlock | Cause::Timeout => ErrorKind::Stuck,
+            Cause::RankFailed | Cause::RankLeft | Cause::Unreachable => ErrorKind::PeerLost,
+            Cause::Aborted => ErrorKind::Aborted,
+            Cause::System => ErrorKind::System,
+        };
+        Self::new(kind, verdict.message)
     }
 }
 

@@ -307,10 +307,8 @@ impl Engine {
         drop(state);
         self.helper.stop();
         self.shared.record(None);
-        let verdict = channel.map_or(Ok(()), |channel| channel.send(&Up::Report(report)));
-        outcome
-            .and(verdict.map_err(|error| Error::new(ErrorKind::Stuck, error.to_string())))
-            .map_err(|error| error.in_call(call, self.rank()))
+        let verdict = channel.map_or(Ok(()), |channel| channel.finalize(report));
+        outcome.and(verdict.map_err(Error::from)).map_err(|error| error.in_call(call, self.rank()))
     }
 
     /// Fails every communicator of this rank, and tells no other rank.

@@ -6,6 +6,7 @@
 
 mod framing;
 mod report;
+mod verdict;
 
 use std::net::SocketAddr;
 use std::time::Duration;
@@ -15,7 +16,8 @@ use serde::{Deserialize, Serialize};
 use crate::dynamic::{Answer, Ask, World};
 use crate::{Layout, UniqueId};
 pub use framing::{Decoder, LONGEST_MESSAGE, encode};
-pub use report::{Mark, RankState, Report, TraceEvent, Traffic, Wait};
+pub use report::{CollectiveCall, RankState, Report, TraceEvent, Traffic, Wait, WaitKind};
+pub use verdict::{Cause, Verdict};
 
 /// The variable that names the abstract Unix socket of a rank's agent, without the leading NUL.
 pub const AGENT_VARIABLE: &str = "RINGMESH_AGENT";
@@ -36,7 +38,7 @@ pub enum FromRank {
     },
     /// The rank is ready, and waits for the others.
     Join(Joining),
-    /// News from a rank that has joined.
+    /// A message from a rank that has joined.
     Up(Up),
 }
 
@@ -45,7 +47,7 @@ pub enum FromRank {
 pub enum ToRank {
     /// An agent's answer to [`FromRank::Hello`].
     Welcome(Welcome),
-    /// A service's first word. The mesh's secret is made from it, and so is fresh even if the service's was not.
+    /// A service's first message. The mesh's secret is derived from it, so it is fresh even if the service's is not.
     Salt([u8; 16]),
     /// Everyone has joined.
     Start {
@@ -54,14 +56,14 @@ pub enum ToRank {
         /// One for each rank, or none if they are to be looked up.
         cards: Vec<Card>,
         /// The ranks in the coordinator's own process: if the coordinator is gone, so are they.
-        housing: Vec<u32>,
+        colocated: Vec<u32>,
     },
     /// The rank cannot join, because of how it or another rank asked to.
     Refused {
         /// The reason.
         message: String,
     },
-    /// News for a rank. Before [`ToRank::Start`] it can only be [`Down::Fail`].
+    /// A message from the coordinator. Before [`ToRank::Start`] it can only be [`Down::Fail`].
     Down(Down),
 }
 
@@ -132,6 +134,22 @@ pub enum Up {
         /// The reason, naming the call.
         message: String,
     },
+    /// Something that the user should know, although the job goes on.
+    Warning {
+        /// Of all warnings with one topic, from any rank, only the first is printed.
+        topic: String,
+        /// The text.
+        message: String,
+    },
+    /// The link to a peer broke, or could not be made. The answer is a verdict, or word that the peer is gone.
+    LinkBroken {
+        /// The rank at the other end.
+        peer: u32,
+        /// What happened to the link.
+        why: String,
+    },
+    /// Asks who holds up this wait. The answer is [`Down::Explanation`], and the job goes on.
+    Explain(Wait),
     /// Recorded calls, for the launcher.
     Trace(Vec<TraceEvent>),
     /// Asks for a card that the [`Directory`](crate::Directory) lacks. The answer is [`Down::Card`] or
@@ -167,16 +185,20 @@ pub enum Down {
         /// How to reach that rank.
         card: Card,
     },
-    /// A rank has finalized and sends nothing more. Where cards are looked up, it goes only to the ranks that looked
-    /// that rank up or were looked up by it.
+    /// A rank has finalized, or exited with 0, and sends nothing more. Where cards are looked up, it may go only to the
+    /// ranks that looked that rank up or were looked up by it.
     Finalized {
         /// Which one.
         rank: u32,
     },
     /// A verdict on a job that is not killed: calls fail with it.
-    Fail {
-        /// The verdict.
-        message: String,
+    Fail(Verdict),
+    /// Only the limit on buffered messages blocks the job: raise it.
+    RaiseBufferLimit,
+    /// The answer to [`Up::Explain`].
+    Explanation {
+        /// What a verdict on a timeout would say, with the table of all ranks.
+        text: String,
     },
     /// End this process: a rank aborted a job that has no launcher of ours.
     Abort {

@@ -11,8 +11,8 @@ pub struct Report {
     pub state: RankState,
     /// Its frames to and from each peer. A peer that is left out has exchanged none.
     pub traffic: Vec<Traffic>,
-    /// The latest collectives of each of its communicators.
-    pub marks: Vec<Mark>,
+    /// The latest collectives of its communicators. It may leave any out.
+    pub collectives: Vec<CollectiveCall>,
 }
 
 /// What a rank is doing.
@@ -20,13 +20,13 @@ pub struct Report {
 pub enum RankState {
     /// It is not blocked in the library.
     Computing,
-    /// It is blocked in a call.
+    /// It is blocked in a call, or polls and finds nothing.
     Waiting(Wait),
     /// It has left the job in good order.
     Finalized,
 }
 
-/// A blocked call.
+/// A blocked call, or a run of polls that found nothing.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Wait {
     /// Changes with each new wait and each frame.
@@ -37,14 +37,41 @@ pub struct Wait {
     pub detail: String,
     /// The caller's source line, if known.
     pub location: Option<String>,
-    /// How long it has waited.
+    /// How long it has waited. Under a timeout, this is only the time in which the rank ran.
     pub waited: Duration,
-    /// The ranks that it waits for. Any of them may free it.
+    /// The ranks that it waits for.
     pub needs: Vec<u32>,
+    /// Whether it needs all of them.
+    pub kind: WaitKind,
     /// Ranks that could free it indirectly.
     pub also: Vec<u32>,
     /// False if anything else, such as another thread, might free it.
     pub certain: bool,
+    /// A rank that could free it has left the job, but their link is still open and may bring frames.
+    pub draining: bool,
+    /// The senders that this rank's buffer limit holds back, if [`RaiseBufferLimit`] would let them go on.
+    ///
+    /// [`RaiseBufferLimit`]: super::Down::RaiseBufferLimit
+    pub throttled: Vec<u32>,
+}
+
+impl Wait {
+    /// Whether it has outlasted the limit on one call. Each poll is a call of its own.
+    pub fn times_out(&self, timeout: Duration) -> bool {
+        self.kind != WaitKind::Polling && self.waited >= timeout
+    }
+}
+
+/// What it takes to end a [`Wait`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum WaitKind {
+    /// Each of the ranks that it needs must act.
+    #[default]
+    All,
+    /// One of them may be enough, as for a wildcard receive or a wait for any of several requests.
+    Any,
+    /// Nothing: the rank polls, and may stop at any time.
+    Polling,
 }
 
 /// Counts of frames. Nothing is in flight between two ranks whose counts agree in both directions.
@@ -60,7 +87,7 @@ pub struct Traffic {
 
 /// The signature of one collective call.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Mark {
+pub struct CollectiveCall {
     /// Equal on all members of a communicator, and on no other.
     pub communicator: u64,
     /// The call's number on that communicator.

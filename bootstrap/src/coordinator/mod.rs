@@ -1,26 +1,47 @@
-//! The judge of a job, free of I/O: events go in, actions come out.
+//! The state machine that follows all ranks of a job and gives the verdicts.
 //!
-//! The launcher drives one, and so does each rendezvous service. The first cause decides the message and the status.
-//! A verdict on waiting ranks is held back for a moment while all are probed, so that its table is fresh and whole.
+//! It has no socket, thread or clock. Its owner hands in each [`Event`] with the time, then carries out
+//! [`Coordinator::actions`], and asks for them again at [`Coordinator::deadline`]. The same events at the same times
+//! always give the same actions. The launcher owns one, so does each rendezvous service, and so can a simulation:
+//!
+//! ```
+//! use ringmesh_bootstrap::control::Joining;
+//! use ringmesh_bootstrap::coordinator::{Action, Coordinator, Event, Exit};
+//! use ringmesh_bootstrap::Cause;
+//!
+//! let now = std::time::Instant::now();
+//! let mut coordinator = Coordinator::new(vec!["a".into(), "b".into()], false);
+//! coordinator.handle(now, 0, Event::Joined(Joining::default()));
+//! coordinator.handle(now, 1, Event::Exited(Exit::Code(3)));
+//! let [Action::End { status: 3, verdict: Some(verdict) }] = &coordinator.actions(now)[..] else { panic!() };
+//! assert_eq!(verdict.cause, Cause::RankFailed);
+//! ```
+//!
+//! The first cause decides the verdict and the exit status.
 
 mod cards;
 mod deadlock;
 mod departure;
-mod marks;
-mod member;
-mod roll_call;
+mod explain;
+mod links;
+mod record;
+mod signatures;
+mod startup;
 mod table;
 mod waits;
 pub(crate) mod words;
 
+use std::collections::BTreeSet;
 use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 
-use crate::control::{Down, Joining, RankState, Report, ToRank, Up};
-use member::{Member, Phase};
+use crate::control::{Cause, Down, Joining, RankState, Report, ToRank, Up, Verdict};
+use record::{Phase, RankRecord};
 pub use table::{Activity, RankRow, Table};
-use waits::Inquiry;
+
+/// The most warnings that one job prints.
+const MOST_WARNINGS: usize = 32;
 
 /// Something that happened to one rank.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -51,7 +72,7 @@ pub enum Exit {
     Signal(i32),
 }
 
-/// What the coordinator's owner must do. Texts have no prefix and no last newline.
+/// What the coordinator's owner must do.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
     /// Send one message to several ranks.
@@ -61,14 +82,14 @@ pub enum Action {
         /// What they get.
         message: ToRank,
     },
-    /// Tell the user. The job goes on.
+    /// Tell the user. The job goes on. The text has no prefix and no last newline.
     Note(String),
     /// The job is over: stop what is left of it. This comes once, and last.
     End {
         /// The job's exit status.
         status: i32,
-        /// The cause, unless there is none or a note gave it already.
-        message: Option<String>,
+        /// Why, unless the job succeeded or a note gave the cause already.
+        verdict: Option<Verdict>,
     },
 }
 
@@ -86,24 +107,23 @@ enum Policy {
 /// Follows all ranks of a job and gives the verdicts.
 #[derive(Debug)]
 pub struct Coordinator {
-    members: Vec<Member>,
+    ranks: Vec<RankRecord>,
     policy: Policy,
     actions: Vec<Action>,
     cards: cards::Cards,
-    marks: marks::Ledger,
-    /// Orders reports and probes.
+    /// A logical clock that orders reports and probes.
     clock: u64,
-    /// A report has come since the last search for a deadlock.
-    unsearched: bool,
-    inquiry: Option<Inquiry>,
-    roll_call: roll_call::RollCall,
-    noted_long_wait: bool,
-    /// The first rank that left quietly, in words. If the job fails later, that is the likely cause.
-    suspicion: Option<(u32, String)>,
+    startup: startup::Startup,
+    departures: departure::Departures,
+    waits: waits::Waits,
+    broken_links: Vec<links::BrokenLink>,
+    signatures: signatures::SignatureTable,
+    /// The topics of the warnings that have been printed.
+    warned: BTreeSet<String>,
     /// The status of the first failure that the job outlived.
     status: Option<i32>,
     /// The latest verdict that the job outlived, until a service takes it.
-    verdict: Option<String>,
+    verdict: Option<Verdict>,
     ended: bool,
 }
 
@@ -111,43 +131,46 @@ impl Coordinator {
     /// For a launched job, given each rank's host.
     pub fn new(hosts: Vec<String>, keep_going: bool) -> Coordinator {
         Coordinator {
-            members: hosts.into_iter().map(Member::new).collect(),
+            ranks: hosts.into_iter().map(RankRecord::new).collect(),
             policy: if keep_going { Policy::KeepGoing } else { Policy::Kill },
             actions: Vec::new(),
-            cards: cards::Cards::default(),
-            marks: marks::Ledger::default(),
+            cards: Default::default(),
             clock: 0,
-            unsearched: false,
-            inquiry: None,
-            roll_call: roll_call::RollCall::default(),
-            noted_long_wait: false,
-            suspicion: None,
+            startup: Default::default(),
+            departures: Default::default(),
+            waits: Default::default(),
+            broken_links: Vec::new(),
+            signatures: Default::default(),
+            warned: BTreeSet::new(),
             status: None,
             verdict: None,
             ended: false,
         }
     }
 
-    /// For a job whose processes nobody watches, coordinated from the process `home` (host key and pid).
-    pub(crate) fn unsupervised(size: u32, home: (u64, u32)) -> Coordinator {
+    /// For a job whose processes nobody watches, coordinated from `own_process` (a host key and a pid).
+    pub fn unsupervised(size: u32, own_process: (u64, u32)) -> Coordinator {
         let mut coordinator = Coordinator::new(vec![String::new(); size as usize], true);
         coordinator.policy = Policy::Unsupervised;
-        coordinator.roll_call.home = Some(home);
+        coordinator.startup.own_process = Some(own_process);
         coordinator
     }
 
     /// Takes note of an event. One for an unknown rank, or out of turn, is ignored.
     pub fn handle(&mut self, now: Instant, rank: u32, event: Event) {
-        let Some(member) = self.members.get_mut(rank as usize).filter(|_| !self.ended) else { return };
+        let Some(record) = self.ranks.get_mut(rank as usize).filter(|_| !self.ended) else { return };
         match event {
             Event::Joined(joining) => self.joined(now, rank, joining),
-            Event::Up(Up::Report(report)) if member.may_report(&report.state) => self.reported(now, rank, report),
+            Event::Up(Up::Report(report)) if record.may_report(&report.state) => self.reported(now, rank, report),
             Event::Up(Up::Abort { status, message }) => self.aborted(now, rank, status, &message),
             Event::Up(Up::LookUp { rank: wanted }) => self.look_up(rank, wanted),
+            Event::Up(Up::Warning { topic, message }) => self.warn(topic, &message),
+            Event::Up(Up::LinkBroken { peer, why }) => self.link_broken(now, rank, peer, why),
+            Event::Up(Up::Explain(wait)) => self.waits.questions.push((rank, wait)),
             Event::Up(Up::Report(_) | Up::Trace(_) | Up::Ask(..) | Up::Acknowledged(_)) => {}
             Event::Closed => self.closed(now, rank),
             Event::Exited(exit) => self.exited(now, rank, exit),
-            Event::Stopped(stopped) => member.stopped = stopped,
+            Event::Stopped(stopped) => record.stopped = stopped,
             Event::Vanished { why } => self.vanished(now, rank, &why),
         }
     }
@@ -155,93 +178,98 @@ impl Coordinator {
     /// What to do now. Call it after each batch of events, and at [`Coordinator::deadline`].
     pub fn actions(&mut self, now: Instant) -> Vec<Action> {
         if !self.ended {
-            self.check_roll_call(now);
+            self.check_startup(now);
+            self.check_departures(now);
+            self.check_links(now);
             self.check_waits(now);
-            self.check_all_gone();
         }
         std::mem::take(&mut self.actions)
     }
 
     /// When time alone may give new actions.
     pub fn deadline(&self) -> Option<Instant> {
-        [self.roll_call_deadline(), self.waits_deadline()].into_iter().flatten().min().filter(|_| !self.ended)
+        let all = [self.startup.deadline(), self.departures.deadline(), self.links_deadline(), self.waits.deadline()];
+        all.into_iter().flatten().min().filter(|_| !self.ended)
     }
 
     /// Asks every rank for a fresh report, before [`Coordinator::table`].
     pub fn probe_all(&mut self) {
-        self.probe((0..self.members.len() as u32).collect());
+        self.probe((0..self.ranks.len() as u32).collect());
     }
 
     /// Whether every rank that can answer a probe has.
     pub fn all_answered(&self) -> bool {
-        !self.members.iter().any(|member| member.phase == Phase::Active && member.probed.is_some() && !member.stopped)
+        !self.ranks.iter().any(|record| record.phase == Phase::Active && record.probed.is_some() && !record.stopped)
     }
 
     /// What each rank is doing. One that owes an answer to a probe counts as computing.
     pub fn table(&self, now: Instant) -> Table {
-        Table { ranks: (0..).zip(&self.members).map(|(rank, member)| member.row(rank, now)).collect() }
+        Table { ranks: (0..).zip(&self.ranks).map(|(rank, record)| record.row(rank, now)).collect() }
     }
 
-    pub(crate) fn take_verdict(&mut self) -> Option<String> {
+    pub(crate) fn take_verdict(&mut self) -> Option<Verdict> {
         self.verdict.take()
     }
 
     fn reported(&mut self, now: Instant, rank: u32, report: Report) {
         self.clock += 1;
-        self.unsearched = true;
-        let mismatch = self.marks.replace(rank, report.marks);
+        let mismatch = self.signatures.replace(rank, report.collectives);
         let finalized = report.state == RankState::Finalized;
-        self.members[rank as usize].record(now, self.clock, report.state, report.traffic);
+        self.ranks[rank as usize].update(now, self.clock, report.state, report.traffic);
         if let Some(message) = mismatch {
             // It explains any deadlock or timeout that was about to be announced.
-            self.inquiry.take_if(|inquiry| inquiry.is_verdict());
-            self.condemn(message);
+            self.waits.drop_pending_verdict();
+            self.fail_job(Verdict::new(Cause::Mismatch, message));
         }
         if finalized {
             self.announce_finalized(rank);
-        } else {
-            self.check_timeout(now, rank);
+        }
+        self.wait_changed(now, rank);
+    }
+
+    fn warn(&mut self, topic: String, message: &str) {
+        if self.warned.len() < MOST_WARNINGS && self.warned.insert(topic) {
+            self.act(Action::Note(format!("warning: {message}")));
         }
     }
 
     /// A rank has at most one probe to answer, so that a stopped one's socket never fills.
     fn probe(&mut self, mut ranks: Vec<u32>) {
         self.clock += 1;
-        ranks.retain(|&rank| self.members[rank as usize].start_probe(self.clock));
+        ranks.retain(|&rank| self.ranks[rank as usize].start_probe(self.clock));
         self.send(ranks, ToRank::Down(Down::Probe));
     }
 
     /// Fails the job for a reason that is no single rank's end.
-    fn condemn(&mut self, message: String) {
+    fn fail_job(&mut self, verdict: Verdict) {
         if self.policy == Policy::Kill {
-            return self.end(1, message);
+            return self.end(1, verdict);
         }
-        self.outlive(1, &message);
+        self.note_failure(1, &verdict.message);
         if self.policy == Policy::Unsupervised && self.ranks_in(Phase::Active).is_empty() {
             // No call is left to fail with it.
-            self.act(Action::Note(message.clone()));
+            self.act(Action::Note(verdict.message.clone()));
         }
-        self.verdict = Some(message.clone());
-        self.tell_active(Down::Fail { message });
-        for member in &mut self.members {
-            member.failed_epoch = member.observed.take().map(|observed| observed.wait.epoch).or(member.failed_epoch);
+        self.verdict = Some(verdict.clone());
+        self.tell_active(Down::Fail(verdict));
+        for record in &mut self.ranks {
+            record.failed_epoch = record.observed.take().map(|observed| observed.wait.epoch).or(record.failed_epoch);
         }
     }
 
     /// Records a failure that does not end the job. With no launcher, the errors of the ranks' calls tell the user.
-    fn outlive(&mut self, status: i32, message: &str) {
+    fn note_failure(&mut self, status: i32, message: &str) {
         self.status.get_or_insert(status);
         if self.policy == Policy::KeepGoing {
             self.act(Action::Note(message.to_owned()));
         }
     }
 
-    fn end(&mut self, status: i32, message: String) {
-        let message = match self.suspicion.take() {
-            Some((_, cause)) => format!("{cause}\nafter that, {message}"),
-            None => message,
-        };
-        self.act(Action::End { status: self.status.unwrap_or(status), message: Some(message) });
+    fn end(&mut self, status: i32, mut verdict: Verdict) {
+        if let Some((_, earlier)) = self.departures.likely_cause.take() {
+            verdict.message = format!("{earlier}\nafter that, {verdict}");
+        }
+        self.act(Action::End { status: self.status.unwrap_or(status), verdict: Some(verdict) });
     }
 
     fn tell_active(&mut self, down: Down) {
@@ -262,16 +290,16 @@ impl Coordinator {
     }
 
     fn ranks_in(&self, phase: Phase) -> Vec<u32> {
-        self.ranks_where(|member| member.phase == phase)
+        self.ranks_where(|record| record.phase == phase)
     }
 
-    fn ranks_where(&self, test: impl Fn(&Member) -> bool) -> Vec<u32> {
-        (0..).zip(&self.members).filter(|(_, member)| test(member)).map(|(rank, _)| rank).collect()
+    fn ranks_where(&self, test: impl Fn(&RankRecord) -> bool) -> Vec<u32> {
+        (0..).zip(&self.ranks).filter(|(_, record)| test(record)).map(|(rank, _)| rank).collect()
     }
 
     /// "rank 2 on b", or "ranks 2-5 on b, c".
     fn name(&self, ranks: &[u32]) -> String {
-        match words::hosts(ranks.iter().map(|&rank| self.members[rank as usize].host.as_str())) {
+        match words::hosts(ranks.iter().map(|&rank| self.ranks[rank as usize].host.as_str())) {
             hosts if hosts.is_empty() => words::ranks(ranks),
             hosts => format!("{} on {hosts}", words::ranks(ranks)),
         }

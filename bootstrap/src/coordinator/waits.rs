@@ -1,177 +1,225 @@
-//! When to ask the ranks what they wait for, and what to say about the answers.
+//! When to ask the ranks what they wait for, and what follows from their answers.
+//!
+//! A verdict or note on waiting ranks is held back while all are probed, so that its table is fresh and complete.
 
-use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use super::deadlock::{self, Finding};
-use super::{Action, Activity, Coordinator, Member, Phase, Table, words};
+use super::record::Observed;
+use super::{Action, Coordinator, Down, ToRank, words};
 use crate::control::Wait;
 
-/// A wait of this length earns the job its one note.
+/// The first wait of this length gets a note.
 pub(super) const LONG_WAIT: Duration = Duration::from_secs(60);
+/// The first cycle of waits that cannot be proved a deadlock gets a note once it has stood still for this long.
+const SUSPECT_AFTER: Duration = Duration::from_secs(10);
+/// If a buffer limit is part of such a cycle, it is raised after this long.
+const RAISE_AFTER: Duration = Duration::from_millis(500);
 /// How long ranks get to answer a probe before they count as computing.
 const ANSWER_TIME: Duration = Duration::from_millis(250);
-/// How long the exit status of a rank whose channel has closed, and its last messages, get to arrive.
-const LEAVING_TIME: Duration = Duration::from_millis(500);
 
-/// A matter that waits for everyone's answer to a probe.
-#[derive(Debug)]
-pub(super) struct Inquiry {
-    matter: Matter,
-    until: Instant,
+#[derive(Debug, Default)]
+pub(super) struct Waits {
+    /// What the present round of probes is for, and when it ends.
+    pending: Option<(Check, Instant)>,
+    /// A report has come since the last search for a deadlock.
+    unsearched: bool,
+    /// No later than the time at which a wait becomes long.
+    long_wait_at: Option<Instant>,
+    /// When to look again at a cycle that cannot be proved.
+    suspect_at: Option<Instant>,
+    /// The waits that ranks have asked to have explained.
+    pub questions: Vec<(u32, Wait)>,
+    noted_long_wait: bool,
+    noted_suspects: bool,
+    noted_buffer_limit: bool,
 }
 
 #[derive(Debug)]
-enum Matter {
+enum Check {
     Deadlock(Vec<u32>),
     Timeout(u32, Wait),
     LongWait,
-    Leavers(Vec<u32>),
+    Suspects,
+    Questions,
 }
 
-impl Inquiry {
-    /// Whether the outcome is settled, and only its table is being gathered.
-    pub fn is_verdict(&self) -> bool {
-        matches!(self.matter, Matter::Deadlock(_) | Matter::Timeout(..))
+impl Waits {
+    pub fn deadline(&self) -> Option<Instant> {
+        match &self.pending {
+            Some((_, until)) => Some(*until),
+            None => self.long_wait_at.into_iter().chain(self.suspect_at).min(),
+        }
+    }
+
+    pub fn drop_pending_verdict(&mut self) {
+        if self.has_pending_verdict() {
+            self.pending = None;
+        }
+    }
+
+    /// Whether a verdict is settled, and only its table is being gathered.
+    fn has_pending_verdict(&self) -> bool {
+        matches!(self.pending, Some((Check::Deadlock(_) | Check::Timeout(..), _)))
     }
 }
 
 impl Coordinator {
-    pub(super) fn waits_deadline(&self) -> Option<Instant> {
-        match &self.inquiry {
-            Some(inquiry) => Some(inquiry.until),
-            None => {
-                self.members.iter().flat_map(|member| [leaving_ends(member), self.wait_is_long(member)]).flatten().min()
-            }
+    /// Follows up a report of `rank`.
+    pub(super) fn wait_changed(&mut self, now: Instant, rank: u32) {
+        self.waits.unsearched = true;
+        let record = &self.ranks[rank as usize];
+        let Some(observed) = &record.observed else { return };
+        if !self.waits.noted_long_wait {
+            self.waits.long_wait_at = self.waits.long_wait_at.into_iter().chain([becomes_long(observed)]).min();
+        }
+        if record.timeout.is_some_and(|timeout| observed.wait.times_out(timeout)) && !self.waits.has_pending_verdict() {
+            self.begin_check(now, Check::Timeout(rank, observed.wait.clone()), &[rank]);
         }
     }
 
     pub(super) fn check_waits(&mut self, now: Instant) {
-        loop {
-            if self.inquiry.as_ref().is_some_and(|inquiry| now < inquiry.until) && !self.all_answered() {
+        while !self.ended {
+            if self.waits.pending.as_ref().is_some_and(|(_, until)| now < *until) && !self.all_answered() {
                 return;
             }
-            self.conclude(now);
-            match self.next_matter(now) {
-                Some(matter) if !self.ended => self.inquire(now, matter, None),
-                _ => return,
+            self.finish_check(now);
+            if std::mem::take(&mut self.waits.unsearched) {
+                self.search(now);
+            } else if !self.waits.questions.is_empty() {
+                self.begin_check(now, Check::Questions, &[]);
+            } else if self.waits.suspect_at.take_if(|due| *due <= now).is_some() {
+                self.begin_check(now, Check::Suspects, &[]);
+            } else if self.waits.long_wait_at.take_if(|due| *due <= now).is_some() {
+                match self.longest_wait().map(|(_, observed)| becomes_long(observed)) {
+                    Some(due) if due <= now => self.begin_check(now, Check::LongWait, &[]),
+                    later => self.waits.long_wait_at = later,
+                }
+            } else {
+                return;
             }
-        }
-    }
-
-    pub(super) fn check_timeout(&mut self, now: Instant, rank: u32) {
-        let member = &self.members[rank as usize];
-        if let (Some(observed), Some(timeout)) = (&member.observed, member.timeout)
-            && observed.wait.waited >= timeout
-            && !self.inquiry.as_ref().is_some_and(Inquiry::is_verdict)
-        {
-            self.inquire(now, Matter::Timeout(rank, observed.wait.clone()), Some(rank));
         }
     }
 
     /// Gives a verdict that is being held back at once, because it came before whatever has happened now.
-    pub(super) fn conclude_verdict(&mut self, now: Instant) {
-        if self.inquiry.as_ref().is_some_and(Inquiry::is_verdict) {
-            self.conclude(now);
+    pub(super) fn give_pending_verdict(&mut self, now: Instant) {
+        if self.waits.has_pending_verdict() {
+            self.finish_check(now);
         }
     }
 
-    /// The news just sent may end any wait, so none counts until it is reported again.
+    /// The message just sent may end any wait, so none counts until it is reported again.
     pub(super) fn forget_waits(&mut self) {
-        let waiting = self.ranks_where(|member| member.observed.is_some());
+        let waiting = self.ranks_where(|record| record.observed.is_some());
         for &rank in &waiting {
-            self.members[rank as usize].observed = None;
+            self.ranks[rank as usize].observed = None;
         }
         self.probe(waiting);
     }
 
-    fn next_matter(&mut self, now: Instant) -> Option<Matter> {
-        let is_due = |moment: Option<Instant>| moment.is_some_and(|moment| moment <= now);
-        let leavers = self.ranks_where(|member| is_due(leaving_ends(member)));
-        if !leavers.is_empty() {
-            return Some(Matter::Leavers(leavers));
-        }
-        if std::mem::take(&mut self.unsearched) {
-            match deadlock::search(&self.members) {
-                Finding::Certain(ranks) => return Some(Matter::Deadlock(ranks)),
-                Finding::Ask(ranks) => self.probe(ranks),
+    fn search(&mut self, now: Instant) {
+        match deadlock::search(&self.ranks) {
+            Finding::Certain(stuck) if self.throttling(&stuck).is_empty() => {
+                self.begin_check(now, Check::Deadlock(stuck.clone()), &stuck);
+            }
+            Finding::Certain(stuck) => self.raise_buffer_limits(&stuck),
+            Finding::Unconfirmed(ranks) => {
+                self.probe(ranks);
+                self.waits.suspect_at = self.suspects_due(&deadlock::suspects(&self.ranks));
             }
         }
-        self.members.iter().any(|member| is_due(self.wait_is_long(member))).then_some(Matter::LongWait)
     }
 
-    /// Probes all but the rank that has `just_reported`, and those whose state is beyond doubt.
-    fn inquire(&mut self, now: Instant, matter: Matter, just_reported: Option<u32>) {
-        let settled = if let Matter::Deadlock(ranks) = &matter { ranks.as_slice() } else { just_reported.as_slice() };
-        self.probe((0..self.members.len() as u32).filter(|rank| settled.binary_search(rank).is_err()).collect());
-        self.inquiry = Some(Inquiry { matter, until: now + ANSWER_TIME });
+    /// Probes all ranks but the sorted `settled` ones, whose state is known.
+    fn begin_check(&mut self, now: Instant, check: Check, settled: &[u32]) {
+        self.probe((0..self.ranks.len() as u32).filter(|rank| settled.binary_search(rank).is_err()).collect());
+        self.waits.pending = Some((check, now + ANSWER_TIME));
     }
 
-    fn conclude(&mut self, now: Instant) {
-        let Some(inquiry) = self.inquiry.take() else { return };
-        let table = self.table(now);
-        match inquiry.matter {
-            Matter::Leavers(ranks) => self.judge_leavers(now, &ranks),
-            Matter::Deadlock(ranks) => self.condemn(format!("deadlock: {}\n{table}", self.explain_deadlock(&ranks))),
-            Matter::Timeout(rank, wait) => {
-                self.condemn(format!("timeout: {}\n{table}", self.explain(&table, rank, &wait)))
+    fn finish_check(&mut self, now: Instant) {
+        match self.waits.pending.take() {
+            None => {}
+            Some((Check::Deadlock(stuck), _)) => {
+                let verdict = self.deadlock_verdict(now, &stuck);
+                self.fail_job(verdict);
             }
-            Matter::LongWait => {
-                let waits = (0..).zip(&self.members).filter_map(|(rank, member)| Some((rank, member.current()?)));
-                let longest = waits
-                    .min_by_key(|(_, observed)| observed.received + LONG_WAIT.saturating_sub(observed.wait.waited));
-                let Some((rank, observed)) = longest else { return };
-                let waited = observed.wait.waited + now.saturating_duration_since(observed.received);
-                if waited >= LONG_WAIT {
-                    let text = self.explain(&table, rank, &Wait { waited, ..observed.wait.clone() });
-                    self.act(Action::Note(format!(
-                        "note: {text}. The job goes on; --timeout or RINGMESH_TIMEOUT would end such a wait\n{table}"
-                    )));
-                    self.noted_long_wait = true;
+            Some((Check::Timeout(rank, wait), _)) => self.fail_job(self.timeout_verdict(now, rank, &wait)),
+            Some((Check::LongWait, _)) => self.note_long_wait(now),
+            Some((Check::Suspects, _)) => self.judge_suspects(now),
+            Some((Check::Questions, _)) => {
+                for (rank, wait) in std::mem::take(&mut self.waits.questions) {
+                    let text = self.explanation(now, rank, &wait);
+                    self.send(vec![rank], ToRank::Down(Down::Explanation { text }));
                 }
             }
         }
     }
 
-    fn wait_is_long(&self, member: &Member) -> Option<Instant> {
-        let observed = member.current().filter(|_| !self.noted_long_wait)?;
-        Some(observed.received + LONG_WAIT.saturating_sub(observed.wait.waited))
+    fn longest_wait(&self) -> Option<(u32, &Observed)> {
+        let waits = (0..).zip(&self.ranks).filter_map(|(rank, record)| Some((rank, record.current()?)));
+        waits.min_by_key(|(_, observed)| becomes_long(observed)).filter(|_| !self.waits.noted_long_wait)
     }
 
-    fn explain_deadlock(&self, stuck: &[u32]) -> String {
-        let waits = stuck.iter().filter_map(|&rank| self.members[rank as usize].observed.as_ref());
-        let needed: BTreeSet<u32> = waits.flat_map(|observed| &observed.wait.needs).copied().collect();
-        let has_finalized = |rank: &u32| self.members.get(*rank as usize).is_some_and(|m| m.phase == Phase::Finalized);
-        let finalized: Vec<u32> = needed.into_iter().filter(has_finalized).collect();
-        match (stuck, finalized.as_slice()) {
-            ([_], []) => format!("{} waits for something that only it could do", words::ranks(stuck)),
-            (_, []) => format!("{} wait only for one another, and no message is on its way", words::ranks(stuck)),
-            _ => format!("{} finalized, and left {} waiting for ever", self.name(&finalized), words::ranks(stuck)),
+    fn note_long_wait(&mut self, now: Instant) {
+        let Some((rank, observed)) = self.longest_wait() else { return };
+        if becomes_long(observed) <= now {
+            let wait = Wait { waited: observed.waited(now), ..observed.wait.clone() };
+            self.act(Action::Note(self.long_wait_note(now, rank, &wait)));
+            self.waits.noted_long_wait = true;
         }
     }
 
-    /// Who waits in the same call as `rank`, and who holds them up.
-    fn explain(&self, table: &Table, rank: u32, wait: &Wait) -> String {
-        let mut group = BTreeSet::from([rank]);
-        group.extend(table.ranks.iter().filter(|row| row.call.as_ref() == Some(&wait.call)).map(|row| row.rank));
-        let needed = group.iter().flat_map(|&rank| &table.ranks[rank as usize].waits_for).chain(&wait.needs);
-        let awaited: BTreeSet<u32> =
-            needed.copied().filter(|rank| !group.contains(rank) && (*rank as usize) < table.ranks.len()).collect();
-        let (group, awaited) = (Vec::from_iter(group), Vec::from_iter(awaited));
-        let (waited, call) = (words::seconds(wait.waited), &wait.call);
-        let text = format!("{} {} waited {waited} in {call}", words::ranks(&group), words::have(&group));
-        let is_busy = |rank: &u32| table.ranks[*rank as usize].state != Activity::Waiting;
-        match awaited.as_slice() {
-            [] => text,
-            _ if words::is_collective(call) => {
-                format!("{text}; {} {} not entered it", self.name(&awaited), words::have(&awaited))
-            }
-            _ if awaited.iter().all(is_busy) => format!("{text} for {}, busy elsewhere", self.name(&awaited)),
-            _ => format!("{text} for {}", self.name(&awaited)),
+    /// When a cycle that cannot be proved has stood still for long enough to act on it.
+    fn suspects_due(&self, suspects: &[u32]) -> Option<Instant> {
+        let waits = suspects.iter().filter_map(|&rank| self.ranks[rank as usize].observed.as_ref());
+        let still_since = waits.map(|observed| observed.still_since).max()?;
+        match self.throttling(suspects).is_empty() {
+            true => (!self.waits.noted_suspects).then(|| still_since + SUSPECT_AFTER),
+            false => Some(still_since + RAISE_AFTER),
         }
+    }
+
+    fn judge_suspects(&mut self, now: Instant) {
+        let suspects = deadlock::suspects(&self.ranks);
+        self.waits.suspect_at = self.suspects_due(&suspects);
+        if self.waits.suspect_at.take_if(|due| *due <= now).is_none() {
+            return;
+        }
+        if self.throttling(&suspects).is_empty() {
+            self.act(Action::Note(self.suspects_note(now, &suspects)));
+            self.waits.noted_suspects = true;
+        } else {
+            self.raise_buffer_limits(&suspects);
+        }
+    }
+
+    /// Those of the sorted `stuck` ranks whose buffer limit keeps another of them waiting.
+    fn throttling(&self, stuck: &[u32]) -> Vec<u32> {
+        let wait = |rank: u32| Some(&self.ranks[rank as usize].observed.as_ref()?.wait);
+        let waits_for = |sender: u32, receiver: u32| {
+            stuck.binary_search(&sender).is_ok()
+                && wait(sender).is_some_and(|wait| wait.needs.contains(&receiver) || wait.also.contains(&receiver))
+        };
+        let throttles = |&rank: &u32| wait(rank).is_some_and(|wait| wait.throttled.iter().any(|&s| waits_for(s, rank)));
+        stuck.iter().copied().filter(throttles).collect()
+    }
+
+    /// Every rank is told, because a program that fills one rank's buffer usually goes on to the next.
+    fn raise_buffer_limits(&mut self, stuck: &[u32]) {
+        if !std::mem::replace(&mut self.waits.noted_buffer_limit, true) {
+            self.act(Action::Note(format!(
+                "note: only the limit on short messages that wait for a receive at {} was blocking the job. The \
+                 limit is raised as needed, up to a quarter of each host's memory; receives that are posted earlier \
+                 would avoid this pause",
+                words::ranks(&self.throttling(stuck))
+            )));
+        }
+        self.tell_active(Down::RaiseBufferLimit);
+        self.ranks.iter_mut().for_each(|record| record.observed = None);
+        self.waits.suspect_at = None;
     }
 }
 
-fn leaving_ends(member: &Member) -> Option<Instant> {
-    member.changed.filter(|_| member.phase == Phase::Leaving).map(|left| left + LEAVING_TIME)
+fn becomes_long(observed: &Observed) -> Instant {
+    observed.received + LONG_WAIT.saturating_sub(observed.wait.waited)
 }

@@ -8,11 +8,11 @@ use std::time::{Duration, Instant};
 
 use super::pmi;
 use super::wire::{Outlet, Wire};
-use crate::control::{Decoder, Down, FromRank, RankState, Report, ToRank, Up, encode};
+use crate::control::{Cause, Decoder, Down, FromRank, Report, ToRank, Up, Verdict, encode};
 use crate::coordinator::words;
 use crate::net;
 
-/// How long a rank waits for a service in its own process to pass on its last report.
+/// How long a rank waits for a service in its own process to pass on its last message.
 const HANDOVER_TIME: Duration = Duration::from_secs(5);
 
 #[derive(Debug)]
@@ -27,7 +27,7 @@ pub(super) struct Role {
 pub struct Channel {
     outlet: Outlet,
     role: Role,
-    houses_service: bool,
+    has_service: bool,
     host_timeout: Duration,
     /// Held while writing, so that messages stay whole.
     sending: Mutex<Option<pmi::Client>>,
@@ -38,8 +38,8 @@ pub struct Channel {
 struct Inbox {
     decoder: Decoder,
     /// The ranks in the service's process that are still in the job, with their host.
-    housing: Vec<(u32, String)>,
-    /// Once the connection is lost: what follows from that, yet to be delivered.
+    colocated: Vec<(u32, String)>,
+    /// Once the connection is lost: the messages that stand for the loss, yet to be delivered.
     after_loss: Option<VecDeque<Down>>,
 }
 
@@ -47,41 +47,49 @@ impl Channel {
     pub(super) fn new(
         wire: Wire,
         role: Role,
-        mut housing: Vec<(u32, String)>,
+        mut colocated: Vec<(u32, String)>,
         pmi: Option<pmi::Client>,
         host_timeout: Duration,
     ) -> Channel {
-        let houses_service = housing.iter().any(|(rank, _)| *rank == role.rank);
-        if houses_service {
-            housing.clear();
+        let has_service = colocated.iter().any(|(rank, _)| *rank == role.rank);
+        if has_service {
+            colocated.clear();
         }
-        let inbox = Mutex::new(Inbox { decoder: wire.decoder, housing, after_loss: None });
-        Channel { outlet: wire.outlet, role, houses_service, host_timeout, sending: Mutex::new(pmi), inbox }
+        let inbox = Mutex::new(Inbox { decoder: wire.decoder, colocated, after_loss: None });
+        Channel { outlet: wire.outlet, role, has_service, host_timeout, sending: Mutex::new(pmi), inbox }
     }
 
-    /// Sends a whole message, and may block briefly.
-    ///
-    /// A final report must be the rank's last act in the job. If the service lives in this process, the call returns
-    /// once the others have been told. On rank 0 of a job started by PMI or `RANK`, it returns once they have all left
-    /// too, or fails with the verdict on them.
+    /// Sends a whole message, and may block briefly. An abort returns once the other ranks have been told, if the
+    /// service lives in this process.
     pub fn send(&self, message: &Up) -> io::Result<()> {
-        let mut pmi = lock(&self.sending);
+        let _sending = lock(&self.sending);
         let sent = self.outlet.write(&encode(&FromRank::Up(message.clone())));
-        match message {
-            Up::Report(Report { state: RankState::Finalized, .. }) => {
-                let outcome = if self.houses_service { self.hand_over(self.role.leaves_last) } else { Ok(()) };
-                drop(pmi.take());
-                // The service may rightly be gone by now.
-                if self.role.launched { sent } else { outcome }
+        if self.has_service && matches!(message, Up::Abort { .. }) {
+            self.await_close(Some(Instant::now() + HANDOVER_TIME));
+        } else if let Err(error) = &sent {
+            // The kernel reports the cause only once.
+            self.note_loss(&mut lock(&self.inbox), error, net::is_silence(error));
+        }
+        sent
+    }
+
+    /// Sends the final report, which must be the rank's last act in the job.
+    ///
+    /// If the service lives in this process, the call returns once the others have been told. On rank 0 of a job
+    /// started by PMI or `RANK`, it returns once they have all left too, or fails with the verdict on them.
+    pub fn finalize(&self, report: Report) -> Result<(), Verdict> {
+        let mut pmi = lock(&self.sending);
+        let sent = self.outlet.write(&encode(&FromRank::Up(Up::Report(report))));
+        let deadline = (!self.role.leaves_last).then(|| Instant::now() + HANDOVER_TIME);
+        let verdict = if self.has_service { self.await_close(deadline) } else { None };
+        drop(pmi.take());
+        match (sent, verdict) {
+            // A service, unlike the launcher, may rightly be gone by now.
+            (Err(error), _) if self.role.launched => {
+                Err(Verdict::new(Cause::Unreachable, format!("cannot reach the launcher: {error}")))
             }
-            Up::Abort { .. } if self.houses_service => sent.and(self.hand_over(false)),
-            _ => {
-                if let Err(error) = &sent {
-                    // The kernel reports the cause only once.
-                    self.note_loss(&mut lock(&self.inbox), error, net::is_silence(error));
-                }
-                sent
-            }
+            (_, Some(verdict)) if self.role.leaves_last => Err(verdict),
+            _ => Ok(()),
         }
     }
 
@@ -95,7 +103,7 @@ impl Channel {
             Ok(None) => Ok(None),
             Ok(Some(ToRank::Down(down))) => {
                 if let Down::Finalized { rank } | Down::Lost { rank, .. } = &down {
-                    inbox.housing.retain(|(housing, _)| housing != rank);
+                    inbox.colocated.retain(|(colocated, _)| colocated != rank);
                 }
                 Ok(Some(down))
             }
@@ -116,26 +124,26 @@ impl Channel {
             why: format!("rank {rank} on {host} died or exited without finalizing (by MPI_Finalize or its like)"),
         };
         inbox.after_loss = Some(if net::is_silence(error) {
-            let host = match inbox.housing.first() {
+            let host = match inbox.colocated.first() {
                 Some((rank, host)) => format!("rank {rank} on {host} was lost: its host"),
                 None => "the host that made the unique id".to_owned(),
             };
-            [Down::Fail { message: format!("{host} was silent for {}", words::seconds(self.host_timeout)) }].into()
+            let message = format!("{host} was silent for {}", words::seconds(self.host_timeout));
+            [Down::Fail(Verdict::new(Cause::Unreachable, message))].into()
         } else {
-            inbox.housing.iter().map(lost).collect()
+            inbox.colocated.iter().map(lost).collect()
         });
     }
 
-    /// Waits until the service hangs up, so that this process may end.
-    fn hand_over(&self, until_all_have_left: bool) -> io::Result<()> {
-        let deadline = (!until_all_have_left).then(|| Instant::now() + HANDOVER_TIME);
-        let mut verdict = Ok(());
+    /// Waits until the service closes the connection, so that this process may end. Gives its last verdict.
+    fn await_close(&self, deadline: Option<Instant>) -> Option<Verdict> {
+        let mut last = None;
         while let Ok(Some(message)) = self.outlet.receive(&mut lock(&self.inbox).decoder, deadline) {
-            if let (true, ToRank::Down(Down::Fail { message })) = (until_all_have_left, message) {
-                verdict = Err(io::Error::other(message));
+            if let ToRank::Down(Down::Fail(verdict)) = message {
+                last = Some(verdict);
             }
         }
-        verdict
+        last
     }
 }
 

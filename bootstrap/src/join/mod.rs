@@ -128,19 +128,19 @@ impl Ticket {
         // If this fails, the reason may be waiting to be read.
         let _ = wire.send(&FromRank::Join(joining));
         match wire.receive(join_timeout.map(|limit| Instant::now() + limit + VERDICT_TIME)).map_err(lost)? {
-            Some(ToRank::Start { layout, cards, housing }) => {
+            Some(ToRank::Start { layout, cards, colocated }) => {
                 let (first, cards) =
                     if cards.len() == self.size as usize { (0, cards) } else { (self.rank, vec![own]) };
                 let directory = Directory::new(layout, first, cards).filter(|directory| directory.size() == self.size);
                 let directory = directory.ok_or_else(unexpected)?;
-                let housing = housing.into_iter().filter(|&rank| rank < self.size);
-                let housing = housing.map(|rank| (rank, directory.host(rank).name.clone()));
+                let colocated = colocated.into_iter().filter(|&rank| rank < self.size);
+                let colocated = colocated.map(|rank| (rank, directory.host(rank).name.clone()));
                 let role = channel::Role { rank: self.rank, leaves_last, launched: self.launched };
-                let channel = Channel::new(wire, role, housing.collect(), self.pmi, host_timeout);
+                let channel = Channel::new(wire, role, colocated.collect(), self.pmi, host_timeout);
                 Ok((directory, Some(channel).filter(|_| self.launched || self.size > 1)))
             }
             Some(ToRank::Refused { message }) => Err(Error::usage(message)),
-            Some(ToRank::Down(Down::Fail { message })) => Err(Error::system(message)),
+            Some(ToRank::Down(Down::Fail(verdict))) => Err(Error::system(verdict.message)),
             Some(_) => Err(unexpected()),
             None => Err(Error::system(format!(
                 "timeout: {coordinator} said nothing for {} ({}); is it stopped?",

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::connection::Connection;
 use super::server::{ConnectionId, Server, ServerEvent};
-use crate::control::{Down, FromRank, Joining, RankState, Report, ToRank, Up};
+use crate::control::{Cause, Down, FromRank, Joining, RankState, Report, ToRank, Up, Verdict};
 use crate::coordinator::{Action, Coordinator, Event, words};
 use crate::join::check_place;
 use crate::settings::LONGEST;
@@ -144,7 +144,7 @@ impl Service {
     fn exhausted(&mut self, error: &io::Error) {
         let attempt =
             format_args!("the process on {} that made the unique id cannot accept all ranks", host::host_name());
-        self.refuse(ToRank::Down(Down::Fail { message: Error::io(attempt, error).to_string() }));
+        self.refuse(ToRank::Down(Down::Fail(Verdict::new(Cause::System, Error::io(attempt, error).to_string()))));
         self.over = true;
     }
 
@@ -193,8 +193,8 @@ impl Service {
                     in_process.push((near, message));
                 }
                 Action::Note(text) => tell_user(&text),
-                Action::End { message, .. } => {
-                    message.as_deref().into_iter().for_each(tell_user);
+                Action::End { verdict, .. } => {
+                    verdict.iter().for_each(|verdict| tell_user(&verdict.message));
                     self.over = true;
                 }
             }
@@ -203,11 +203,11 @@ impl Service {
             self.server.send(near.iter().map(|member| member.id), &message);
         }
         // A verdict that came too late for the ranks that it concerns must still fail the job.
-        if let (Some(message), Some((_, id, true))) = (job.coordinator.take_verdict(), self.last_to_leave) {
-            self.server.send([id], &ToRank::Down(Down::Fail { message }));
+        if let (Some(verdict), Some((_, id, true))) = (job.coordinator.take_verdict(), self.last_to_leave) {
+            self.server.send([id], &ToRank::Down(Down::Fail(verdict)));
         }
-        if let Some(message) = job.coordinator.start_failure() {
-            self.refusal = Some(ToRank::Down(Down::Fail { message: message.to_owned() }));
+        if let Some(verdict) = job.coordinator.start_failure() {
+            self.refusal = Some(ToRank::Down(Down::Fail(verdict.clone())));
             self.job = None;
             self.members.clear();
         }

@@ -14,6 +14,7 @@ use crate::Secret;
 use crate::control::{Decoder, FromRank};
 use crate::handshake::Handshake;
 
+#[expect(clippy::large_enum_variant, reason = "nearly all values are messages")]
 pub(super) enum Incoming {
     /// The other end has proven the secret.
     Proven,

@@ -25,6 +25,7 @@ const MAX_UNAUTHENTICATED: usize = 128;
 const PROOF_TIME: Duration = Duration::from_secs(30);
 const ACCEPTS_PER_TURN: usize = 32;
 
+#[expect(clippy::large_enum_variant, reason = "nearly all values are messages")]
 pub(super) enum ServerEvent {
     Message(ConnectionId, u32, FromRank),
     /// A proven connection has failed or ended.

@@ -4,11 +4,11 @@ use std::time::{Duration, Instant};
 
 use ringmesh_bootstrap::control::{Joining, ToRank};
 use ringmesh_bootstrap::coordinator::{Action, Coordinator, Event, Exit};
-use ringmesh_bootstrap::{Card, Down, Mark, RankState, Report, Traffic, Up, Wait};
+use ringmesh_bootstrap::{Card, Cause, CollectiveCall, Down, RankState, Report, Traffic, Up, Wait, WaitKind};
 
 use crate::support::{assert_says, report, wait};
 
-struct Job {
+struct Scripted {
     coordinator: Coordinator,
     now: Instant,
     /// What each rank answers to a probe, if anything.
@@ -17,17 +17,18 @@ struct Job {
     heard: Vec<Vec<ToRank>>,
     notes: Vec<String>,
     end: Option<(i32, String)>,
+    cause: Option<Cause>,
 }
 
-impl Job {
-    fn launch(size: usize, keep_going: bool) -> Job {
+impl Scripted {
+    fn launch(size: usize, keep_going: bool) -> Scripted {
         let coordinator = Coordinator::new((0..size).map(|rank| ["a", "b"][rank / 2 % 2].into()).collect(), keep_going);
         let (answers, heard) = (vec![None; size], vec![Vec::new(); size]);
-        Job { coordinator, now: Instant::now(), answers, heard, notes: Vec::new(), end: None }
+        Scripted { coordinator, now: Instant::now(), answers, heard, notes: Vec::new(), end: None, cause: None }
     }
 
-    fn running(size: usize, keep_going: bool, timeout: Option<u64>) -> Job {
-        let mut job = Job::launch(size, keep_going);
+    fn running(size: usize, keep_going: bool, timeout: Option<u64>) -> Scripted {
+        let mut job = Scripted::launch(size, keep_going);
         (0..size as u32).for_each(|rank| job.join(rank, timeout));
         assert!(job.heard.iter_mut().all(|heard| matches!(heard.pop(), Some(ToRank::Start { .. }))));
         job
@@ -57,9 +58,9 @@ impl Job {
         self.say(rank, report(RankState::Waiting(wait)));
     }
 
-    fn mark(&mut self, rank: u32, sequence: u64, digest: u64, types: u64, text: &str) {
-        let marks = vec![Mark { communicator: 1, sequence, digest, types, text: text.to_owned() }];
-        self.say(rank, Up::Report(Report { state: RankState::Finalized, traffic: Vec::new(), marks }));
+    fn finalize_after(&mut self, rank: u32, sequence: u64, digest: u64, types: u64, text: &str) {
+        let collectives = vec![CollectiveCall { communicator: 1, sequence, digest, types, text: text.to_owned() }];
+        self.say(rank, Up::Report(Report { state: RankState::Finalized, traffic: Vec::new(), collectives }));
     }
 
     fn pass(&mut self, seconds: u64) {
@@ -83,7 +84,10 @@ impl Job {
             assert_eq!(self.end, None, "an action after the end");
             match action.clone() {
                 Action::Note(text) => self.notes.push(text),
-                Action::End { status, message } => self.end = Some((status, message.unwrap_or_default())),
+                Action::End { status, verdict } => {
+                    self.cause = verdict.as_ref().map(|verdict| verdict.cause);
+                    self.end = Some((status, verdict.map(|verdict| verdict.message).unwrap_or_default()));
+                }
                 Action::Send { ranks, message } => ranks.into_iter().for_each(|rank| self.deliver(rank, &message)),
             }
         }
@@ -118,7 +122,7 @@ impl Job {
 
 #[test]
 fn programs_that_never_join_or_all_skip_finalize_succeed() {
-    for mut job in [Job::launch(4, false), Job::running(4, false, None)] {
+    for mut job in [Scripted::launch(4, false), Scripted::running(4, false, None)] {
         (0..4).for_each(|rank| job.exit(rank, Exit::Code(0)));
         assert_eq!((job.end, job.notes), (Some((0, String::new())), vec![]));
     }
@@ -134,7 +138,7 @@ fn the_first_cause_decides() {
         (abort(7), 7, "rank 2 on b aborted the job with status 7: MPI_Abort"),
         (abort(256), 1, "aborted"),
     ] {
-        let mut job = Job::running(4, false, None);
+        let mut job = Scripted::running(4, false, None);
         job.event(2, event);
         job.exit(0, Exit::Signal(9));
         job.assert_ends(status, &[phrase]);
@@ -143,7 +147,7 @@ fn the_first_cause_decides() {
 
 #[test]
 fn an_exit_before_init_fails_once_another_rank_joins() {
-    let mut job = Job::launch(3, false);
+    let mut job = Scripted::launch(3, false);
     job.exit(2, Exit::Code(0));
     job.assert_goes_on();
     job.join(0, None);
@@ -152,7 +156,7 @@ fn an_exit_before_init_fails_once_another_rank_joins() {
 
 #[test]
 fn a_slow_start_earns_a_note_or_the_timeout() {
-    let mut job = Job::launch(3, false);
+    let mut job = Scripted::launch(3, false);
     job.join(0, None);
     job.pass(1000);
     assert_eq!((job.notes.len(), &job.end), (1, &None));
@@ -164,22 +168,22 @@ fn a_slow_start_earns_a_note_or_the_timeout() {
 
 #[test]
 fn an_exit_without_finalize_fails_the_job_if_the_rank_is_needed() {
-    let mut job = Job::running(3, false, None);
+    let mut job = Scripted::running(3, false, None);
     job.exit(2, Exit::Code(0));
     job.wait(0, wait("MPI_Allreduce", &[2]));
     job.assert_ends(1, &["rank 2 on b exited without finalizing", "MPI_Finalize", "in MPI_Allreduce"]);
 
-    let mut job = Job::running(3, false, None);
+    let mut job = Scripted::running(3, false, None);
     job.exit(2, Exit::Code(0));
     job.assert_goes_on();
-    assert!(matches!(job.heard[0][..], [ToRank::Down(Down::Lost { rank: 2, .. })]));
+    assert_eq!(job.heard[0], [ToRank::Down(Down::Finalized { rank: 2 })]);
     job.exit(0, Exit::Code(4));
     job.assert_ends(4, &["rank 2 on b exited without finalizing", "after that, rank 0"]);
 }
 
 #[test]
 fn survivors_keep_going_and_the_status_is_the_first_failure() {
-    let mut job = Job::running(3, true, None);
+    let mut job = Scripted::running(3, true, None);
     job.exit(1, Exit::Signal(9));
     job.assert_goes_on();
     let why = "rank 1 on a was killed by SIGKILL (signal 9)".to_owned();
@@ -192,54 +196,56 @@ fn survivors_keep_going_and_the_status_is_the_first_failure() {
 
 #[test]
 fn with_keep_going_a_failure_before_the_start_fails_each_init() {
-    let mut job = Job::launch(3, true);
+    let mut job = Scripted::launch(3, true);
     job.join(0, None);
     job.exit(1, Exit::Code(3));
     job.join(2, None);
     for rank in [0, 2] {
-        let [ToRank::Down(Down::Fail { message })] = &job.heard[rank][..] else { panic!("{:?}", job.heard) };
-        assert_says(message, &["cannot start", "rank 1 on a exited with status 3"]);
+        let [ToRank::Down(Down::Fail(verdict))] = &job.heard[rank][..] else { panic!("{:?}", job.heard) };
+        assert_eq!(verdict.cause, Cause::RankFailed);
+        assert_says(verdict, &["cannot start", "rank 1 on a exited with status 3"]);
     }
 }
 
 #[test]
 fn with_keep_going_a_deadlock_fails_the_calls_once() {
-    let mut job = Job::running(2, true, None);
+    let mut job = Scripted::running(2, true, None);
     for rank in [0, 1, 0, 1] {
         job.wait(rank, wait("recv", &[1 - rank]));
     }
     job.assert_goes_on();
-    assert!(matches!(job.heard[0][..], [ToRank::Down(Down::Fail { .. })]));
+    assert!(matches!(&job.heard[0][..], [ToRank::Down(Down::Fail(verdict))] if verdict.cause == Cause::Deadlock));
     assert_eq!(job.notes.len(), 1);
 }
 
 #[test]
 fn a_mismatch_names_both_sides() {
-    let mut job = Job::running(4, false, None);
-    job.mark(0, 5, 10, 0, "MPI_Allreduce of 117 i32");
-    job.mark(1, 5, 10, 0, "MPI_Allreduce of 117 i32");
-    job.mark(3, 6, 12, 0, "MPI_Barrier");
-    job.mark(2, 5, 11, 0, "MPI_Allreduce of 173 i32");
+    let mut job = Scripted::running(4, false, None);
+    job.finalize_after(0, 5, 10, 0, "MPI_Allreduce of 117 i32");
+    job.finalize_after(1, 5, 10, 0, "MPI_Allreduce of 117 i32");
+    job.finalize_after(3, 6, 12, 0, "MPI_Barrier");
+    job.finalize_after(2, 5, 11, 0, "MPI_Allreduce of 173 i32");
     job.assert_ends(
         1,
         &["mismatch", "ranks 0 and 1 called MPI_Allreduce of 117", "rank 2 called MPI_Allreduce of 173"],
     );
+    assert_eq!(job.cause, Some(Cause::Mismatch));
 }
 
 #[test]
 fn untyped_data_matches_any_type_but_hides_no_mismatch() {
-    let mut job = Job::running(4, false, None);
-    job.mark(0, 1, 10, 0, "bytes");
-    job.mark(1, 1, 10, 3, "i32");
-    job.mark(3, 1, 10, 0, "bytes");
+    let mut job = Scripted::running(4, false, None);
+    job.finalize_after(0, 1, 10, 0, "bytes");
+    job.finalize_after(1, 1, 10, 3, "i32");
+    job.finalize_after(3, 1, 10, 0, "bytes");
     job.assert_goes_on();
-    job.mark(2, 1, 10, 4, "f32");
+    job.finalize_after(2, 1, 10, 4, "f32");
     job.assert_ends(1, &["types differ", "rank 1 called i32", "rank 2 called f32"]);
 }
 
 #[test]
 fn a_cycle_gives_the_table_in_the_manual() {
-    let mut job = Job::running(6, false, None);
+    let mut job = Scripted::running(6, false, None);
     let at = |wait: Wait, line| Wait {
         location: Some(format!("src/main.rs:{line}")),
         waited: Duration::from_millis(500),
@@ -257,9 +263,9 @@ fn a_cycle_gives_the_table_in_the_manual() {
 
 #[test]
 fn a_wait_on_a_finalized_rank_is_a_deadlock_once_its_frames_have_arrived() {
-    let mut job = Job::running(3, false, None);
+    let mut job = Scripted::running(3, false, None);
     let with = |state, peer, sent, received| {
-        Up::Report(Report { state, traffic: vec![Traffic { peer, sent, received }], marks: Vec::new() })
+        Up::Report(Report { state, traffic: vec![Traffic { peer, sent, received }], collectives: Vec::new() })
     };
     job.say(2, with(RankState::Finalized, 0, 2, 0));
     job.say(0, with(RankState::Waiting(wait("MPI_Barrier", &[2])), 2, 1, 1));
@@ -271,10 +277,8 @@ fn a_wait_on_a_finalized_rank_is_a_deadlock_once_its_frames_have_arrived() {
 #[test]
 fn a_wait_that_anything_could_end_earns_one_note() {
     let stuck = || wait("MPI_Recv", &[1]);
-    for doubtful in
-        [Wait { certain: false, ..stuck() }, Wait { also: vec![2], ..stuck() }, wait("MPI_Recv", &[1, 2, 99])]
-    {
-        let mut job = Job::running(3, false, None);
+    for doubtful in [Wait { also: vec![2], ..stuck() }, wait("MPI_Recv", &[1, 2, 99])] {
+        let mut job = Scripted::running(3, false, None);
         job.wait(0, doubtful);
         job.wait(1, wait("MPI_Send", &[0]));
         job.pass(59);
@@ -287,7 +291,7 @@ fn a_wait_that_anything_could_end_earns_one_note() {
 
 #[test]
 fn a_stale_report_earns_nothing() {
-    let mut job = Job::running(2, false, None);
+    let mut job = Scripted::running(2, false, None);
     job.wait(0, wait("MPI_Recv", &[1]));
     job.answers[0] = None;
     job.wait(1, wait("MPI_Recv", &[0]));
@@ -298,7 +302,7 @@ fn a_stale_report_earns_nothing() {
 
 #[test]
 fn a_timeout_says_who_has_not_entered() {
-    let mut job = Job::running(4, false, Some(5));
+    let mut job = Scripted::running(4, false, Some(5));
     for (rank, needs) in [(0, 2), (1, 3), (3, 2)] {
         job.wait(rank, wait("allreduce", &[needs]));
     }
@@ -306,11 +310,12 @@ fn a_timeout_says_who_has_not_entered() {
     assert_eq!(job.end, None);
     job.say(1, job.answers[1].clone().unwrap());
     job.assert_ends(1, &["ranks 0, 1 and 3 have waited 5 s in allreduce; rank 2 on b has not entered it", "computing"]);
+    assert_eq!(job.cause, Some(Cause::Timeout));
 }
 
 #[test]
 fn the_table_shows_every_state_and_stays_short() {
-    let mut job = Job::running(1000, false, None);
+    let mut job = Scripted::running(1000, false, None);
     (4..1000).for_each(|rank| {
         job.coordinator.handle(job.now, rank, Event::Up(report(RankState::Waiting(wait("barrier", &[rank - 1])))))
     });
@@ -326,11 +331,112 @@ fn the_table_shows_every_state_and_stays_short() {
 
 #[test]
 fn ranks_bound_to_a_core_each_pool_them() {
-    let mut job = Job::launch(3, false);
+    let mut job = Scripted::launch(3, false);
     for (rank, host_key) in [(0, 1), (1, 1), (2, 2)] {
         let card = Card { host_key, cores: 1, ..Card::default() };
         job.event(rank, Event::Joined(Joining { card, bound_to: vec![rank as u16], ..Joining::default() }));
     }
     let [ToRank::Start { cards, .. }] = &job.heard[0][..] else { panic!("no cards") };
     assert_eq!(cards.iter().map(|card| card.cores).collect::<Vec<_>>(), [2, 2, 1]);
+}
+
+#[test]
+fn a_cycle_that_cannot_be_proved_gets_the_table_soon_and_ends_nothing() {
+    let mut job = Scripted::running(2, false, Some(1));
+    for (rank, call) in [(0, "MPI_Test"), (1, "MPI_Iprobe")] {
+        job.wait(rank, Wait { certain: false, kind: WaitKind::Polling, ..wait(call, &[1 - rank]) });
+    }
+    job.pass(9);
+    assert!(job.notes.is_empty());
+    job.pass(2);
+    assert_says(&job.notes[0], &["possible deadlock", "ranks 0 and 1", "in MPI_Test", "in MPI_Iprobe"]);
+    job.assert_goes_on();
+    assert_eq!(job.notes.len(), 1);
+}
+
+#[test]
+fn a_buffer_limit_is_raised_only_if_it_blocks_the_job() {
+    let throttling = |peer, certain| Wait { throttled: vec![peer], certain, ..wait("MPI_Send", &[peer]) };
+    for certain in [true, false] {
+        let mut job = Scripted::running(3, false, None);
+        (0..2).for_each(|rank| job.wait(rank, throttling(1 - rank, certain)));
+        job.assert_goes_on();
+        assert!(job.heard.iter().all(|heard| heard[..] == [ToRank::Down(Down::RaiseBufferLimit)]));
+        (0..2).for_each(|rank| job.wait(rank, Wait { epoch: 1, ..throttling(1 - rank, certain) }));
+        job.assert_goes_on();
+        assert_eq!((job.heard[0].len(), job.notes.len()), (2, 1));
+        (0..2).for_each(|rank| job.wait(rank, Wait { epoch: 2, ..wait("MPI_Send", &[1 - rank]) }));
+        job.assert_ends(1, &["deadlock"]);
+    }
+
+    let mut job = Scripted::running(3, false, None);
+    job.wait(0, wait("MPI_Send", &[1]));
+    job.wait(1, Wait { throttled: vec![0], ..wait("MPI_Recv", &[2]) });
+    job.assert_goes_on();
+    assert!(job.heard[1].is_empty(), "the receiver is only slow");
+}
+
+#[test]
+fn a_rank_that_exited_unfinalized_fails_only_waits_that_cannot_end() {
+    let any = |needs| Wait { kind: WaitKind::Any, ..wait("MPI_Recv", needs) };
+    for (wait, ends) in [
+        (any(&[1, 2]), false),
+        (Wait { certain: false, ..any(&[2]) }, false),
+        (Wait { draining: true, ..wait("MPI_Recv", &[2]) }, false),
+        (any(&[2]), true),
+        (Wait { certain: false, ..wait("MPI_Barrier", &[1, 2]) }, true),
+    ] {
+        let mut job = Scripted::running(3, false, None);
+        job.exit(2, Exit::Code(0));
+        job.pass(1);
+        job.wait(0, wait.clone());
+        job.pass(30);
+        assert_eq!(job.cause, ends.then_some(Cause::RankLeft), "{wait:?}");
+    }
+}
+
+#[test]
+fn a_broken_link_is_blamed_only_if_the_peer_lives() {
+    let broken = || Event::Up(Up::LinkBroken { peer: 2, why: "no answer".to_owned() });
+    let mut job = Scripted::running(3, false, None);
+    job.event(0, broken());
+    job.assert_goes_on();
+    job.exit(2, Exit::Signal(9));
+    job.assert_ends(137, &["rank 2 on b was killed"]);
+
+    let mut job = Scripted::running(3, false, None);
+    job.say(2, report(RankState::Computing));
+    job.event(0, broken());
+    job.assert_ends(1, &["between a and b is cut", "rank 0 on a cannot reach rank 2 on b", "both reach the launcher"]);
+    assert_eq!(job.cause, Some(Cause::Unreachable));
+}
+
+#[test]
+fn time_in_which_the_coordinator_did_not_run_is_no_timeout() {
+    let mut job = Scripted::launch(2, false);
+    job.join(0, Some(4));
+    job.now += Duration::from_secs(100);
+    job.settle();
+    job.pass(3);
+    assert_eq!(job.end, None);
+    job.assert_ends(1, &["rank 1 on a did not join"]);
+}
+
+#[test]
+fn each_topic_gets_one_warning() {
+    let mut job = Scripted::running(3, false, None);
+    for (rank, topic) in [(0, "types"), (1, "types"), (2, "counts")] {
+        job.event(rank, Event::Up(Up::Warning { topic: topic.to_owned(), message: format!("from {rank}") }));
+    }
+    assert_eq!(job.notes, ["warning: from 0", "warning: from 2"]);
+}
+
+#[test]
+fn an_explanation_goes_to_the_asker_and_fails_nothing() {
+    let mut job = Scripted::running(3, false, None);
+    job.event(0, Event::Up(Up::Explain(wait("allreduce", &[2]))));
+    job.assert_goes_on();
+    let [ToRank::Down(Down::Explanation { text })] = &job.heard[0][..] else { panic!("{:?}", job.heard) };
+    assert_says(text, &["rank 2 on b has not entered it"]);
+    assert!(job.heard[1].is_empty() && job.notes.is_empty());
 }

@@ -16,7 +16,7 @@ use nix::unistd::{ForkResult, Pid, fork};
 use ringmesh_bootstrap::control::{Decoder, FromRank, ToRank, Welcome, encode};
 use ringmesh_bootstrap::{Down, RankState, Result, Settings, Ticket, UniqueId, VERSION, net};
 
-use crate::support::{Ports, assert_says, enter, join_all, join_as, receive, report};
+use crate::support::{Ports, assert_says, bare, enter, join_all, join_as, receive, report};
 
 fn command(role: &str, variables: &str) -> Command {
     let mut command = Command::new(std::env::current_exe().unwrap());
@@ -64,7 +64,7 @@ fn play_rank(role: &str) -> Result<()> {
         "claim-again" => eprintln!("error: {}", Ticket::from_environment(&settings).unwrap_err()),
         _ => {}
     }
-    channel.send(&report(RankState::Finalized)).unwrap();
+    channel.finalize(bare(RankState::Finalized)).unwrap();
     Ok(())
 }
 
@@ -74,7 +74,7 @@ fn churn() {
     for round in 0..600 {
         let id = UniqueId::serve(true).unwrap();
         match round % 3 {
-            0 => join_all(&id, 2).iter().for_each(|channel| channel.send(&report(RankState::Finalized)).unwrap()),
+            0 => join_all(&id, 2).iter().for_each(|channel| channel.finalize(bare(RankState::Finalized)).unwrap()),
             1 => drop(join_all(&id, 2)),
             _ => assert!(join_as(&id, &[(0, 2), (0, 2)], &Settings::default()).iter().all(Result::is_err)),
         }
@@ -276,7 +276,7 @@ fn a_launched_rank_talks_to_its_agent() {
     tell(&first, ToRank::Welcome(welcome));
     let FromRank::Join(joining) = hear(&first) else { panic!("no request to join") };
     let cards = vec![joining.card; 2];
-    tell(&first, ToRank::Start { layout: ringmesh_bootstrap::Layout::of(&cards), cards, housing: Vec::new() });
+    tell(&first, ToRank::Start { layout: ringmesh_bootstrap::Layout::of(&cards), cards, colocated: Vec::new() });
     let (second, _) = listener.accept().unwrap();
     hear(&second);
     tell(&second, ToRank::Refused { message: "taken".to_owned() });

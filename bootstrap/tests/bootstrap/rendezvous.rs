@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use ringmesh_bootstrap::{Channel, Down, ErrorKind, RankState, Result, Settings, Ticket, UniqueId, Up};
 
-use crate::support::{Ports, assert_says, enter, join_all, join_as, receive, report, wait};
+use crate::support::{Ports, assert_says, bare, enter, join_all, join_as, receive, report, wait};
 
 #[track_caller]
 fn assert_all_fail(results: Vec<Result<Channel>>, kind: ErrorKind, phrases: &[&str]) {
@@ -83,7 +83,7 @@ fn strangers_neither_get_in_nor_keep_ranks_out() {
 #[test]
 fn survivors_hear_who_finalized_and_who_was_lost() {
     let mut channels = join_all(&UniqueId::serve(true).unwrap(), 3);
-    channels.pop().unwrap().send(&report(RankState::Finalized)).unwrap();
+    channels.pop().unwrap().finalize(bare(RankState::Finalized)).unwrap();
     assert_eq!(receive(&channels[0]).unwrap(), Down::Finalized { rank: 2 });
     channels.pop();
     let Down::Lost { rank: 1, why } = receive(&channels[0]).unwrap() else { panic!("rank 1 is not lost") };
@@ -107,7 +107,7 @@ fn a_deadlock_fails_the_calls() {
                     channel.send(&report(RankState::Waiting(wait("ecclRecv", &[1 - rank])))).unwrap();
                     match receive(channel).unwrap() {
                         Down::Probe => {}
-                        Down::Fail { message } => break assert_says(&message, &["deadlock", "ecclRecv"]),
+                        Down::Fail(verdict) => break assert_says(&verdict, &["deadlock", "ecclRecv"]),
                         other => panic!("{other:?}"),
                     }
                 }

@@ -67,7 +67,7 @@ impl Rank {
             None => RankState::Computing,
         };
         let counts = |peer: usize| Traffic { peer: peer as u32, sent: self.sent[peer], received: self.received[peer] };
-        self.reports.push_back(Report { state, traffic: (0..SIZE).map(counts).collect(), marks: Vec::new() });
+        self.reports.push_back(Report { state, traffic: (0..SIZE).map(counts).collect(), collectives: Vec::new() });
     }
 }
 
@@ -152,7 +152,7 @@ impl World {
                 Action::Send { ranks, message: ToRank::Down(Down::Probe) } => {
                     ranks.into_iter().for_each(|rank| self.ranks[rank as usize].probes += 1);
                 }
-                Action::End { message, .. } => self.verdict = message,
+                Action::End { verdict, .. } => self.verdict = verdict.map(|verdict| verdict.message),
                 Action::Send { .. } | Action::Note(_) => {}
             }
         }
@@ -192,7 +192,7 @@ proptest! {
     #![proptest_config(seeded(500))]
 
     #[test]
-    fn a_healthy_job_is_never_condemned(scripts in healthy(), schedule in schedule()) {
+    fn a_healthy_job_is_never_failed(scripts in healthy(), schedule in schedule()) {
         let mut world = World::new(scripts);
         world.run(&schedule);
         prop_assert_eq!(world.verdict, None);
@@ -200,7 +200,7 @@ proptest! {
     }
 
     #[test]
-    fn a_damaged_job_is_condemned_exactly_if_it_is_stuck(
+    fn a_damaged_job_is_failed_exactly_if_it_is_stuck(
         mut scripts in healthy(),
         (victim, place, swap) in (0..SIZE, 0..10usize, any::<bool>()),
         schedule in schedule(),

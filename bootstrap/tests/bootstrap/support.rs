@@ -19,8 +19,12 @@ pub fn assert_says(text: &impl ToString, phrases: &[&str]) {
     }
 }
 
+pub fn bare(state: RankState) -> Report {
+    Report { state, traffic: Vec::new(), collectives: Vec::new() }
+}
+
 pub fn report(state: RankState) -> Up {
-    Up::Report(Report { state, traffic: Vec::new(), marks: Vec::new() })
+    Up::Report(bare(state))
 }
 
 pub fn wait(call: &str, needs: &[u32]) -> Wait {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use ringmesh_bootstrap::Mark;
+use ringmesh_bootstrap::CollectiveCall;
 use ringmesh_collectives::Op;
 use ringmesh_datatypes::Basic;
 
@@ -202,11 +202,11 @@ impl History {
     }
 
     /// The same calls, for the coordinator to compare across ranks.
-    pub fn marks(&self, communicator: u64) -> impl Iterator<Item = Mark> {
+    pub fn marks(&self, communicator: u64) -> impl Iterator<Item = CollectiveCall> {
         self.calls().map(move |(sequence, signature, name)| {
             let untyped = [signature.0[0] & !TYPES.holding(u64::MAX), signature.0[1]];
             let (digest, types) = (derive_id(untyped, &[]), signature.get(TYPES));
-            Mark { communicator, sequence, digest, types, text: signature.called_as(name) }
+            CollectiveCall { communicator, sequence, digest, types, text: signature.called_as(name) }
         })
     }
 }

@@ -47,10 +47,7 @@ impl State {
                 Ok(Some(Down::Probe)) => self.report(),
                 Ok(Some(Down::Lost { rank, why })) if is_peer(rank) => self.lose(rank, why, false),
                 Ok(Some(Down::Finalized { rank })) if is_peer(rank) => self.peer_finalized(rank, false),
-                Ok(Some(Down::Fail { message })) => {
-                    let kind = if message.starts_with("mismatch") { ErrorKind::Mismatch } else { ErrorKind::Stuck };
-                    self.fail_all(Error::new(kind, message));
-                }
+                Ok(Some(Down::Fail(verdict))) => self.fail_all(verdict.into()),
                 Ok(Some(Down::Abort { status })) => end_process(status, None),
                 Ok(Some(_)) => {}
                 Err(_) if self.faults.launched => {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use ringmesh_bootstrap::{RankState, Report, SERVICE_THREAD, Traffic, Wait};
+use ringmesh_bootstrap::{RankState, Report, SERVICE_THREAD, Traffic, Wait, WaitKind};
 use smallvec::SmallVec;
 
 use crate::drive::HELPER_THREAD;
@@ -145,7 +145,7 @@ impl State {
             traffic: traffic
                 .map(|(rank, peer)| Traffic { peer: rank, sent: peer.sent, received: peer.received })
                 .collect(),
-            marks: histories.flat_map(|(id, history)| history.marks(id)).collect(),
+            collectives: histories.flat_map(|(id, history)| history.marks(id)).collect(),
         }
     }
 
@@ -186,6 +186,8 @@ impl State {
             needs: needs.into_iter().collect(),
             also: also.into_iter().collect(),
             certain: alone && !freed && self.faults.next_deadline().is_none(),
+            kind: WaitKind::Any,
+            ..Wait::default()
         })
     }
 

@@ -81,6 +81,9 @@ pub struct JobOptions {
     /// Fail when a rank waits longer than this in one call
     #[arg(long, env = settings::TIMEOUT, value_name = "SECONDS", help_heading = "Failures")]
     pub timeout: Option<String>,
+    /// With strict, a mismatch that would get a warning is an error [default: default]
+    #[arg(long, env = settings::CHECKS, value_name = "default|strict", help_heading = "Failures")]
+    pub checks: Option<String>,
     /// When a rank fails, give the others an error and let them go on
     #[arg(long, env = "RINGMESH_KEEP_GOING", value_parser = BoolishValueParser::new(), help_heading = "Failures")]
     pub keep_going: bool,
@@ -137,6 +140,7 @@ impl JobOptions {
             (settings::TRANSPORT, &self.transport),
             (settings::ALGORITHM, &self.algorithm),
             (settings::TIMEOUT, &self.timeout),
+            (settings::CHECKS, &self.checks),
             (settings::JOIN_TIMEOUT, &self.join_timeout),
             (settings::HOST_TIMEOUT, &self.host_timeout),
             (settings::INTERFACE, &self.interface),

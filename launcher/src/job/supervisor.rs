@@ -239,10 +239,12 @@ impl Supervisor<'_> {
         match action {
             Action::Send { ranks, message } => self.agents.send_control(ranks, &message),
             Action::Note(text) => self.output.note(&text),
-            Action::End { status, message: Some(message) } => self.fail(Error::with_status(status as u8, message)),
-            Action::End { status: 0, message: None } => {}
+            Action::End { status, verdict: Some(verdict) } => {
+                self.fail(Error::with_status(status as u8, verdict.message))
+            }
+            Action::End { status: 0, verdict: None } => {}
             // All ranks have ended, and notes have named those that failed.
-            Action::End { status, message: None } => {
+            Action::End { status, verdict: None } => {
                 self.failure.get_or_insert(Error::with_status(status as u8, ""));
             }
         }

@@ -16,6 +16,8 @@ pub(super) enum Phase {
     Finalized,
     /// It went without finalizing, and the others have not been told yet.
     Leaving,
+    /// It exited with 0 without finalizing. That fails the job only if a rank waits for it.
+    Exited,
     Lost,
 }
 
@@ -28,20 +30,30 @@ pub(super) struct Observed {
     pub since: u64,
     /// It still lasted after then.
     pub confirmed: u64,
+    /// Since when the rank has been seen waiting, with no frame sent or received.
+    pub still_since: Instant,
+}
+
+impl Observed {
+    pub fn waited(&self, now: Instant) -> Duration {
+        self.wait.waited + now.saturating_duration_since(self.received)
+    }
 }
 
 #[derive(Debug)]
-pub(super) struct Member {
+pub(super) struct RankRecord {
     pub host: String,
     pub pid: Option<u32>,
     pub phase: Phase,
-    /// When it entered `Joining` or `Leaving`.
+    /// When it entered its phase.
     pub changed: Option<Instant>,
     pub exit: Option<Exit>,
+    /// The logical time at which it entered `Exited`.
+    pub exit_clock: u64,
     pub vanished: bool,
     pub stopped: bool,
     /// Its channel closed while it was joining.
-    pub hung_up: bool,
+    pub closed_in_init: bool,
     /// The wait that a verdict has ended, which it may still report.
     pub failed_epoch: Option<u64>,
     pub timeout: Option<Duration>,
@@ -52,17 +64,18 @@ pub(super) struct Member {
     traffic: Vec<Traffic>,
 }
 
-impl Member {
-    pub fn new(host: String) -> Member {
-        Member {
+impl RankRecord {
+    pub fn new(host: String) -> RankRecord {
+        RankRecord {
             host,
             pid: None,
             phase: Phase::Starting,
             changed: None,
             exit: None,
+            exit_clock: 0,
             vanished: false,
             stopped: false,
-            hung_up: false,
+            closed_in_init: false,
             failed_epoch: None,
             timeout: None,
             observed: None,
@@ -75,12 +88,12 @@ impl Member {
         (self.phase, self.changed, self.observed, self.probed) = (phase, Some(now), None, None);
     }
 
-    /// Its last report may be overtaken by the news of its exit.
+    /// Its final report may arrive after its exit status.
     pub fn may_report(&self, state: &RankState) -> bool {
         self.phase == Phase::Active || (self.phase == Phase::Leaving && *state == RankState::Finalized)
     }
 
-    pub fn record(&mut self, now: Instant, clock: u64, state: RankState, mut traffic: Vec<Traffic>) {
+    pub fn update(&mut self, now: Instant, clock: u64, state: RankState, mut traffic: Vec<Traffic>) {
         traffic.sort_unstable_by_key(|counts| counts.peer);
         let (probed, before) = (self.probed.take(), self.observed.take());
         match state {
@@ -89,13 +102,13 @@ impl Member {
             RankState::Waiting(wait) if self.failed_epoch == Some(wait.epoch) => {}
             RankState::Waiting(mut wait) => {
                 wait.waited = wait.waited.min(LONGEST);
-                let (since, confirmed) = match before {
-                    Some(before) if before.wait.epoch == wait.epoch && self.traffic == traffic => {
-                        (before.since, probed.unwrap_or(before.confirmed))
-                    }
-                    _ => (clock, 0),
+                let before = before.filter(|_| self.traffic == traffic);
+                let still_since = before.as_ref().map_or(now, |before| before.still_since);
+                let (since, confirmed) = match before.filter(|before| before.wait.epoch == wait.epoch) {
+                    Some(before) => (before.since, probed.unwrap_or(before.confirmed)),
+                    None => (clock, 0),
                 };
-                self.observed = Some(Observed { wait, received: now, since, confirmed });
+                self.observed = Some(Observed { wait, received: now, since, confirmed, still_since });
             }
         }
         self.traffic = traffic;
@@ -120,6 +133,12 @@ impl Member {
         found.map_or(Traffic::default(), |index| self.traffic[index])
     }
 
+    /// Whether it has left the job in a way that fails nobody.
+    pub fn has_left(&self) -> bool {
+        matches!(self.phase, Phase::Finalized | Phase::Exited)
+    }
+
+    /// Whether its process has ended or is out of reach.
     pub fn is_gone(&self) -> bool {
         self.exit.is_some() || self.vanished
     }
@@ -129,7 +148,7 @@ impl Member {
         row.state = match self.phase {
             Phase::Finalized => Activity::Finalized,
             _ if self.exit.is_some() => Activity::Exited,
-            Phase::Leaving | Phase::Lost => Activity::Lost,
+            Phase::Leaving | Phase::Exited | Phase::Lost => Activity::Lost,
             _ if self.stopped => Activity::Stopped,
             Phase::Starting => Activity::Starting,
             Phase::Joining => Activity::Joining,
@@ -137,14 +156,14 @@ impl Member {
             Phase::Active => Activity::Computing,
         };
         match (row.state, self.current(), self.exit) {
-            (Activity::Waiting, Some(Observed { wait, received, .. }), _) => {
+            (Activity::Waiting, Some(observed @ Observed { wait, .. }), _) => {
                 row.call = Some(wait.call.clone());
                 row.detail = Some(wait.detail.clone()).filter(|detail| !detail.is_empty());
                 row.location = wait.location.clone();
                 row.waits_for = wait.needs.clone();
                 row.waits_for.sort_unstable();
                 row.waits_for.dedup();
-                row.waited_seconds = Some((wait.waited + now.saturating_duration_since(*received)).as_secs_f64());
+                row.waited_seconds = Some(observed.waited(now).as_secs_f64());
             }
             (Activity::Joining, ..) => {
                 row.waited_seconds = self.changed.map(|joined| now.saturating_duration_since(joined).as_secs_f64());
