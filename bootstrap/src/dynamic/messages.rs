@@ -47,6 +47,8 @@ pub enum Ask {
     Spawn(SpawnRequest),
     /// To a port: accept this group.
     Connect(Introduction),
+    /// To a port: the answer has come. To the launcher of a lone process: let the ranks outlive it. It gets no answer.
+    Confirm,
     /// Keep a name for the rest of the job.
     Publish {
         /// The name.
@@ -54,10 +56,12 @@ pub enum Ask {
         /// What it stands for.
         port: String,
     },
-    /// Forget a name.
+    /// Forget a name, if it stands for this port.
     Unpublish {
         /// The name.
         service: String,
+        /// What it stands for.
+        port: String,
     },
     /// Find a name.
     LookUp {

@@ -15,7 +15,7 @@ use crate::coordinator::words;
 use crate::error::lacks_descriptors;
 use crate::handshake::Handshake;
 use crate::service::SERVICE;
-use crate::{Error, ErrorKind, Result, Secret, Settings, net, settings};
+use crate::{Error, ErrorKind, Result, Secret, Settings, dynamic, net, settings};
 
 /// A busy service closes its oldest unproven connections, and ours may be one.
 const MOST_REDIALS: u32 = 8;
@@ -58,8 +58,7 @@ pub(super) fn by_id(candidates: &[SocketAddr], secret: &Secret, rank: u32, setti
             dialer.give_up(|attempt| !attempt.connected);
         }
         dialer.give_up(|_| true);
-        let hung_up = [io::ErrorKind::UnexpectedEof, io::ErrorKind::ConnectionReset, io::ErrorKind::BrokenPipe];
-        due = dialer.failures.iter().filter(|(_, error)| hung_up.contains(&error.kind())).map(|(at, _)| *at).collect();
+        due = dialer.hung_up();
     }
     let failures = dialer.failures();
     Err(if dialer.failures.iter().all(|(_, error)| net::is_silence(error)) {
@@ -71,6 +70,32 @@ pub(super) fn by_id(candidates: &[SocketAddr], secret: &Secret, rank: u32, setti
              ({failures})"
         ))
     })
+}
+
+/// A port answers only while its owner accepts, so a connection that its host has taken waits without limit.
+pub(crate) fn to_port(
+    candidates: &[SocketAddr],
+    secret: &Secret,
+    settings: &Settings,
+    is_wanted: &dyn Fn() -> bool,
+) -> Result<Wire> {
+    let mut dialer = Dialer::new(secret, 0, settings);
+    let mut due = candidates.to_vec();
+    for _ in 0..=MOST_REDIALS {
+        due.iter().try_for_each(|&address| dialer.start(address))?;
+        let started = Instant::now();
+        while !dialer.attempts.is_empty() {
+            if let Some(admission) = dialer.run(Instant::now() + dynamic::CANCEL_CHECK)? {
+                return Ok(admission.wire);
+            }
+            if !is_wanted() {
+                return Err(dynamic::given_up());
+            }
+            dialer.give_up(|attempt| !attempt.connected && started.elapsed() > settings.host_timeout);
+        }
+        due = dialer.hung_up();
+    }
+    Err(Error::argument(format!("the port is closed or out of reach, or its name is wrong ({})", dialer.failures())))
 }
 
 impl<'a> Dialer<'a> {
@@ -126,6 +151,12 @@ impl<'a> Dialer<'a> {
         let silent = self.attempts.iter().map(|attempt| format!("{}: no answer", attempt.address));
         let failed = self.failures.iter().map(|(address, error)| format!("{address}: {error}"));
         silent.chain(failed).take(4).collect::<Vec<_>>().join("; ")
+    }
+
+    /// The addresses at which the other end closed the connection.
+    fn hung_up(&self) -> Vec<SocketAddr> {
+        let kinds = [io::ErrorKind::UnexpectedEof, io::ErrorKind::ConnectionReset, io::ErrorKind::BrokenPipe];
+        self.failures.iter().filter(|(_, error)| kinds.contains(&error.kind())).map(|(at, _)| *at).collect()
     }
 
     fn next_ready(&self, deadline: Instant) -> io::Result<Option<usize>> {

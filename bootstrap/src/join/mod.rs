@@ -2,11 +2,11 @@
 
 mod agent;
 mod channel;
-mod dial;
+pub(crate) mod dial;
 mod environment;
 mod master;
 pub mod pmi;
-mod wire;
+pub(crate) mod wire;
 
 use std::time::{Duration, Instant};
 
@@ -16,7 +16,7 @@ use crate::dynamic::World;
 use crate::{Directory, Error, Result, Secret, Settings, UniqueId, host, settings};
 pub use channel::Channel;
 use environment::Origin;
-use wire::Wire;
+pub(crate) use wire::Wire;
 
 /// The most ranks in a job. It bounds what one wrong number makes a service allocate.
 pub(crate) const MOST_RANKS: u32 = 1 << 20;

@@ -15,13 +15,13 @@ use crate::net::read_some;
 
 /// A nonblocking socket and the message that is arriving on it.
 #[derive(Debug)]
-pub(super) struct Wire {
+pub(crate) struct Wire {
     pub outlet: Outlet,
     pub decoder: Decoder,
 }
 
 #[derive(Debug)]
-pub(super) struct Outlet {
+pub(crate) struct Outlet {
     socket: Socket,
     opened_by: u32,
 }
@@ -93,7 +93,7 @@ impl Drop for Outlet {
     }
 }
 
-pub(super) fn write_all(socket: &Socket, mut bytes: &[u8]) -> io::Result<()> {
+pub(crate) fn write_all(socket: &Socket, mut bytes: &[u8]) -> io::Result<()> {
     while !bytes.is_empty() {
         match socket.send_with_flags(bytes, MSG_NOSIGNAL) {
             Ok(written) => bytes = &bytes[written..],
@@ -108,7 +108,7 @@ pub(super) fn write_all(socket: &Socket, mut bytes: &[u8]) -> io::Result<()> {
 }
 
 /// Sleeps until one of `sockets` is ready, or returns false at the deadline.
-pub(super) fn wait(sockets: &mut [PollFd<'_>], deadline: Option<Instant>) -> io::Result<bool> {
+pub(crate) fn wait(sockets: &mut [PollFd<'_>], deadline: Option<Instant>) -> io::Result<bool> {
     loop {
         let timeout = deadline.map_or(PollTimeout::NONE, |deadline| {
             let milliseconds = deadline.saturating_duration_since(Instant::now()).as_micros().div_ceil(1000);

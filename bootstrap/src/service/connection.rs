@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::io::{self, Write};
 use std::net::Shutdown;
-use std::rc::Rc;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use mio::net::TcpStream;
@@ -15,19 +15,19 @@ use crate::control::{Decoder, FromRank};
 use crate::handshake::Handshake;
 
 #[expect(clippy::large_enum_variant, reason = "nearly all values are messages")]
-pub(super) enum Incoming {
+pub(crate) enum Incoming {
     /// The other end has proven the secret.
     Proven,
     Message(FromRank),
 }
 
-pub(super) struct Connection {
+pub(crate) struct Connection {
     pub stream: TcpStream,
     pub opened: Instant,
     handshake: Handshake,
     decoder: Decoder,
     /// Shared, because a job's cards go to all its ranks.
-    output: VecDeque<Rc<[u8]>>,
+    output: VecDeque<Arc<[u8]>>,
     written: usize,
 }
 
@@ -66,7 +66,7 @@ impl Connection {
         }
     }
 
-    pub fn queue(&mut self, bytes: Rc<[u8]>) {
+    pub fn queue(&mut self, bytes: Arc<[u8]>) {
         if !bytes.is_empty() {
             self.output.push_back(bytes);
         }

@@ -3,7 +3,7 @@
 mod admission;
 mod connection;
 
-mod server;
+pub(crate) mod server;
 
 use std::net::TcpListener;
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::net::Shutdown;
-use std::rc::Rc;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use mio::net::TcpListener;
@@ -17,7 +17,7 @@ use crate::secret::random_bytes;
 use crate::{Secret, net};
 
 /// Connections are numbered from 1, in order of arrival, and no number is used twice.
-pub(super) type ConnectionId = usize;
+pub(crate) type ConnectionId = usize;
 
 const LISTENER: Token = Token(0);
 /// Beyond this many unproven connections, and one for each rank still to come, the oldest goes.
@@ -26,7 +26,7 @@ const PROOF_TIME: Duration = Duration::from_secs(30);
 const ACCEPTS_PER_TURN: usize = 32;
 
 #[expect(clippy::large_enum_variant, reason = "nearly all values are messages")]
-pub(super) enum ServerEvent {
+pub(crate) enum ServerEvent {
     Message(ConnectionId, u32, FromRank),
     /// A proven connection has failed or ended.
     Closed(ConnectionId, u32, io::Error),
@@ -35,7 +35,7 @@ pub(super) enum ServerEvent {
 }
 
 /// The part of the set-up that can fail, done before the thread starts.
-pub(super) struct Listener {
+pub(crate) struct Listener {
     poll: Poll,
     listener: TcpListener,
 }
@@ -48,7 +48,7 @@ impl Listener {
     }
 }
 
-pub(super) struct Server {
+pub(crate) struct Server {
     // Dropped before the connections: a rank that sees its own close knows that all else is closed too.
     poll: Poll,
     listener: Option<TcpListener>,
@@ -59,7 +59,7 @@ pub(super) struct Server {
     latest: ConnectionId,
     backlogged: bool,
     secret: Secret,
-    salt: Rc<[u8]>,
+    salt: Arc<[u8]>,
     pending: Vec<ServerEvent>,
 }
 
@@ -104,7 +104,7 @@ impl Server {
     }
 
     pub fn send(&mut self, ids: impl IntoIterator<Item = ConnectionId>, message: &ToRank) {
-        let bytes: Rc<[u8]> = encode(message).into();
+        let bytes: Arc<[u8]> = encode(message).into();
         for id in ids {
             let Some(connection) = self.connections.get_mut(&id) else { continue };
             connection.queue(bytes.clone());

@@ -2,6 +2,7 @@
 
 mod coordinator;
 mod parsers;
+mod ports;
 mod processes;
 mod rendezvous;
 mod settings;
