@@ -44,6 +44,8 @@ impl Coordinator {
     pub(super) fn announce_finalized(&mut self, rank: u32) {
         let contacts = self.cards.contacts.get_mut(rank as usize).filter(|_| !self.cards.colocated.contains(&rank));
         let Some(mut ranks) = contacts.map(std::mem::take) else { return self.tell_active(Down::Finalized { rank }) };
+        // Spawned ranks get cards from each other.
+        ranks.extend(self.cards.cards.len() as u32..self.ranks.len() as u32);
         ranks.sort_unstable();
         ranks.dedup();
         ranks.retain(|&contact| self.ranks[contact as usize].phase == Phase::Active);

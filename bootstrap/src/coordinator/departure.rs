@@ -1,6 +1,6 @@
 //! The ways in which a rank can leave the job, and what each means for the others.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
 
 use super::{Action, Cause, Coordinator, Down, Exit, Phase, Policy, Verdict, words};
@@ -13,7 +13,9 @@ pub(super) struct Departures {
     /// The ranks in [`Phase::Leaving`], each with the time at which the others are told.
     leaving: VecDeque<(Instant, u32)>,
     /// How many processes have ended or are out of reach.
-    gone: usize,
+    pub gone: usize,
+    /// The ranks whose death a survivor has acknowledged.
+    pub acknowledged: BTreeSet<u32>,
     /// The first rank that left without finalizing, in words. If the job fails later, that is the likely cause.
     pub likely_cause: Option<(u32, String)>,
 }
@@ -98,7 +100,7 @@ impl Coordinator {
     pub(super) fn check_departures(&mut self, now: Instant) {
         if self.departures.gone == self.ranks.len() {
             self.give_pending_verdict(now);
-            return self.act(Action::End { status: self.status.unwrap_or(0), verdict: None });
+            return self.act(Action::End { status: self.status().unwrap_or(0), verdict: None });
         }
         while let Some(&(_, rank)) = self.departures.leaving.front().filter(|(due, _)| *due <= now) {
             self.departures.leaving.pop_front();
@@ -130,7 +132,7 @@ impl Coordinator {
             self.departures.likely_cause.take_if(|(earlier, _)| *earlier == rank);
             return self.end(status, verdict);
         }
-        self.note_failure(status, &verdict.message);
+        self.note_failure(status, Some(rank), &verdict.message);
         self.lose(now, rank, verdict);
     }
 

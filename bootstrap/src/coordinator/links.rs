@@ -63,7 +63,7 @@ impl Coordinator {
         if self.policy == Policy::Kill {
             return self.end(1, Verdict::new(Cause::Unreachable, message));
         }
-        self.note_failure(1, &message);
+        self.note_failure(1, None, &message);
         for (told, lost) in [(rank, peer), (peer, rank)] {
             self.send(vec![told], ToRank::Down(Down::Lost { rank: lost, why: message.clone() }));
         }

@@ -26,6 +26,7 @@ mod explain;
 mod links;
 mod record;
 mod signatures;
+mod spawn;
 mod startup;
 mod table;
 mod waits;
@@ -38,6 +39,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::control::{Cause, Down, Joining, RankState, Report, ToRank, Up, Verdict};
 use record::{Phase, RankRecord};
+pub use spawn::Spawned;
 pub use table::{Activity, RankRow, Table};
 
 /// The most warnings that one job prints.
@@ -114,14 +116,15 @@ pub struct Coordinator {
     /// A logical clock that orders reports and probes.
     clock: u64,
     startup: startup::Startup,
+    spawns: spawn::Spawns,
     departures: departure::Departures,
     waits: waits::Waits,
     broken_links: Vec<links::BrokenLink>,
     signatures: signatures::SignatureTable,
     /// The topics of the warnings that have been printed.
     warned: BTreeSet<String>,
-    /// The status of the first failure that the job outlived.
-    status: Option<i32>,
+    /// The status of each failure that the job outlived, and the rank, if it was one rank's death.
+    failures: Vec<(i32, Option<u32>)>,
     /// The latest verdict that the job outlived, until a service takes it.
     verdict: Option<Verdict>,
     ended: bool,
@@ -131,18 +134,19 @@ impl Coordinator {
     /// For a launched job, given each rank's host.
     pub fn new(hosts: Vec<String>, keep_going: bool) -> Coordinator {
         Coordinator {
+            startup: startup::Startup::of(hosts.len()),
             ranks: hosts.into_iter().map(RankRecord::new).collect(),
             policy: if keep_going { Policy::KeepGoing } else { Policy::Kill },
             actions: Vec::new(),
             cards: Default::default(),
             clock: 0,
-            startup: Default::default(),
+            spawns: Default::default(),
             departures: Default::default(),
             waits: Default::default(),
             broken_links: Vec::new(),
             signatures: Default::default(),
             warned: BTreeSet::new(),
-            status: None,
+            failures: Vec::new(),
             verdict: None,
             ended: false,
         }
@@ -160,6 +164,7 @@ impl Coordinator {
     pub fn handle(&mut self, now: Instant, rank: u32, event: Event) {
         let Some(record) = self.ranks.get_mut(rank as usize).filter(|_| !self.ended) else { return };
         match event {
+            _ if record.is_being_spawned => self.handle_in_spawn(now, rank, event),
             Event::Joined(joining) => self.joined(now, rank, joining),
             Event::Up(Up::Report(report)) if record.may_report(&report.state) => self.reported(now, rank, report),
             Event::Up(Up::Abort { status, message }) => self.aborted(now, rank, status, &message),
@@ -167,7 +172,8 @@ impl Coordinator {
             Event::Up(Up::Warning { topic, message }) => self.warn(topic, &message),
             Event::Up(Up::LinkBroken { peer, why }) => self.link_broken(now, rank, peer, why),
             Event::Up(Up::Explain(wait)) => self.waits.questions.push((rank, wait)),
-            Event::Up(Up::Report(_) | Up::Trace(_) | Up::Ask(..) | Up::Acknowledged(_)) => {}
+            Event::Up(Up::Acknowledged(ranks)) => self.departures.acknowledged.extend(ranks),
+            Event::Up(Up::Report(_) | Up::Trace(_) | Up::Ask(..)) => {}
             Event::Closed => self.closed(now, rank),
             Event::Exited(exit) => self.exited(now, rank, exit),
             Event::Stopped(stopped) => record.stopped = stopped,
@@ -179,6 +185,7 @@ impl Coordinator {
     pub fn actions(&mut self, now: Instant) -> Vec<Action> {
         if !self.ended {
             self.check_startup(now);
+            self.check_spawns(now);
             self.check_departures(now);
             self.check_links(now);
             self.check_waits(now);
@@ -189,7 +196,7 @@ impl Coordinator {
     /// When time alone may give new actions.
     pub fn deadline(&self) -> Option<Instant> {
         let all = [self.startup.deadline(), self.departures.deadline(), self.links_deadline(), self.waits.deadline()];
-        all.into_iter().flatten().min().filter(|_| !self.ended)
+        all.into_iter().chain([self.spawns.deadline()]).flatten().min().filter(|_| !self.ended)
     }
 
     /// Asks every rank for a fresh report, before [`Coordinator::table`].
@@ -245,7 +252,7 @@ impl Coordinator {
         if self.policy == Policy::Kill {
             return self.end(1, verdict);
         }
-        self.note_failure(1, &verdict.message);
+        self.note_failure(1, None, &verdict.message);
         if self.policy == Policy::Unsupervised && self.ranks_in(Phase::Active).is_empty() {
             // No call is left to fail with it.
             self.act(Action::Note(verdict.message.clone()));
@@ -258,18 +265,24 @@ impl Coordinator {
     }
 
     /// Records a failure that does not end the job. With no launcher, the errors of the ranks' calls tell the user.
-    fn note_failure(&mut self, status: i32, message: &str) {
-        self.status.get_or_insert(status);
+    fn note_failure(&mut self, status: i32, dead: Option<u32>, message: &str) {
+        self.failures.push((status, dead));
         if self.policy == Policy::KeepGoing {
             self.act(Action::Note(message.to_owned()));
         }
+    }
+
+    /// That of the first failure. A death that the program has acknowledged is none.
+    fn status(&self) -> Option<i32> {
+        let counts = |rank: Option<u32>| rank.is_none_or(|rank| !self.departures.acknowledged.contains(&rank));
+        self.failures.iter().find(|(_, rank)| counts(*rank)).map(|(status, _)| *status)
     }
 
     fn end(&mut self, status: i32, mut verdict: Verdict) {
         if let Some((_, earlier)) = self.departures.likely_cause.take() {
             verdict.message = format!("{earlier}\nafter that, {verdict}");
         }
-        self.act(Action::End { status: self.status.unwrap_or(status), verdict: Some(verdict) });
+        self.act(Action::End { status: self.status().unwrap_or(status), verdict: Some(verdict) });
     }
 
     fn tell_active(&mut self, down: Down) {

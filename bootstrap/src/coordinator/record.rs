@@ -54,6 +54,8 @@ pub(super) struct RankRecord {
     pub stopped: bool,
     /// Its channel closed while it was joining.
     pub closed_in_init: bool,
+    /// It belongs to a spawned world that has not started, and perhaps never will.
+    pub is_being_spawned: bool,
     /// The wait that a verdict has ended, which it may still report.
     pub failed_epoch: Option<u64>,
     pub timeout: Option<Duration>,
@@ -76,6 +78,7 @@ impl RankRecord {
             vanished: false,
             stopped: false,
             closed_in_init: false,
+            is_being_spawned: false,
             failed_epoch: None,
             timeout: None,
             observed: None,

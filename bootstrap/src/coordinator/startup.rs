@@ -24,6 +24,11 @@ pub(super) struct Startup {
 }
 
 impl Startup {
+    /// A job with no ranks of its own has only spawned worlds.
+    pub fn of(size: usize) -> Startup {
+        Startup { started: size == 0, ..Startup::default() }
+    }
+
     /// Whether the job has yet to start, and still may.
     pub fn is_open(&self) -> bool {
         !self.started && self.failure.is_none()
@@ -107,7 +112,7 @@ impl Coordinator {
         if self.policy == Policy::Kill {
             return self.end(1, verdict);
         }
-        self.note_failure(1, &verdict.message);
+        self.note_failure(1, None, &verdict.message);
         self.cancel_start(now, verdict);
     }
 

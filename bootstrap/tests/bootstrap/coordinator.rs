@@ -440,3 +440,56 @@ fn an_explanation_goes_to_the_asker_and_fails_nothing() {
     assert_says(text, &["rank 2 on b has not entered it"]);
     assert!(job.heard[1].is_empty() && job.notes.is_empty());
 }
+
+impl Scripted {
+    fn spawn(&mut self, ranks: usize) {
+        self.coordinator.add_world(self.now, vec!["c".into(); ranks], Duration::from_secs(60));
+        self.answers.extend(vec![None; ranks]);
+        self.heard.extend(vec![Vec::new(); ranks]);
+    }
+
+    fn finish(&mut self, rank: u32) {
+        self.say(rank, report(RankState::Finalized));
+        self.exit(rank, Exit::Code(0));
+    }
+}
+
+#[test]
+fn a_deadlock_between_parents_and_spawned_ranks_is_found() {
+    let mut job = Scripted::running(1, false, None);
+    job.spawn(2);
+    (1..3).for_each(|rank| job.join(rank, None));
+    assert_eq!(job.coordinator.take_spawned()[0].outcome.as_ref().map(Vec::len), Ok(2));
+    job.finish(1);
+    job.wait(0, wait("MPI_Recv", &[2]));
+    job.wait(2, wait("MPI_Ssend", &[0]));
+    job.pass(5);
+    assert_eq!(job.cause, Some(Cause::Deadlock));
+}
+
+#[test]
+fn a_world_that_cannot_start_is_an_error_for_its_parent_alone() {
+    for (exit, why) in [(Some(Exit::Code(0)), "exited before"), (Some(Exit::Signal(11)), "SIGSEGV"), (None, "60")] {
+        let mut job = Scripted::running(1, false, None);
+        job.spawn(2);
+        job.join(1, None);
+        exit.into_iter().for_each(|exit| job.exit(2, exit));
+        job.pass(61);
+        assert_says(job.coordinator.take_spawned()[0].outcome.as_ref().unwrap_err(), &["rank 2 on c", why]);
+        (1..3).for_each(|rank| job.exit(rank, Exit::Signal(9)));
+        job.finish(0);
+        assert_eq!(job.end.unwrap().0, 0);
+    }
+}
+
+#[test]
+fn only_deaths_that_nobody_acknowledged_fail_a_job_that_keeps_going() {
+    for (acknowledged, status) in [(vec![], 137), (vec![1], 7), (vec![1, 2], 0)] {
+        let mut job = Scripted::running(3, true, None);
+        job.exit(1, Exit::Signal(9));
+        job.exit(2, Exit::Code(7));
+        job.event(0, Event::Up(Up::Acknowledged(acknowledged)));
+        job.finish(0);
+        assert_eq!(job.end.unwrap().0, status);
+    }
+}
