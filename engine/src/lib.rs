@@ -28,6 +28,14 @@ mod state;
 pub mod stream;
 pub mod window;
 
+// What several faces need, written on the public methods of `Engine` and `Comm` alone.
+pub mod caller;
+pub mod exchange;
+pub mod inter;
+pub mod lists;
+pub mod region;
+pub mod topology;
+
 pub use call::Call;
 pub use collective::Collective;
 pub use comm::{Comm, Message, SendMode};

@@ -23,7 +23,6 @@
 //! | start a job with no launcher | [`UniqueId`] |
 //! | run several ranks in a `#[test]` | [`testing`] |
 
-mod buffers;
 mod communicator;
 mod membership;
 mod nonblocking;

@@ -8,9 +8,9 @@ use std::sync::Arc;
 use ringmesh_collectives::Kernel;
 use ringmesh_datatypes::{Items, Region};
 
-use crate::buffers::packed_size;
 use crate::testing::Referee;
 use crate::{Basic, Communicator, Error, ErrorKind, Receivable, Result};
+use ringmesh_engine::region::packed_size;
 use ringmesh_engine::{self as engine, Engine, Reducer};
 
 /// What combines values of `T`: an [`Op`], or a reference to a [`CustomOp`].

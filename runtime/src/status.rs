@@ -1,7 +1,7 @@
 //! What a receive or a probe tells about a message.
 
-use crate::buffers::packed_size;
 use crate::{Error, ErrorKind, Result, Sendable};
+use ringmesh_engine::region::packed_size;
 use ringmesh_engine::{self as engine, Call};
 
 /// Who sent a message, with which tag, and how long it is. For other operations than receives, all are 0.

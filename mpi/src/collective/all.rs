@@ -1,10 +1,11 @@
 //! The collectives in which every process has the same part: barrier, allgather and all-to-all.
 
 use ringmesh_engine::Collective;
+use ringmesh_engine::exchange::without;
 
 use super::blocks::Blocks;
 use super::staged::Staged;
-use super::{exchange, for_all_peers, in_place, launch, per_peer, unless_in_place, without_own};
+use super::{in_place, launch, per_peer, unless_in_place};
 use crate::abi::*;
 use crate::comm::{self, Communicator};
 use crate::errors::Result;
@@ -17,14 +18,8 @@ pub fn barrier(comm: CommHandle, form: Form) -> Result<()> {
 }
 
 fn gather_blocks(comm: &Communicator, own: (Address, i64, DatatypeHandle), all: Blocks) -> Result<Collective> {
-    let receives = per_peer(comm, all)?;
-    Ok(match unless_in_place(comm, own.0, own.1, own.2)? {
-        Some(own) => exchange(for_all_peers(comm, &own), receives),
-        None => {
-            let sends = for_all_peers(comm, &receives[comm.rank as usize].1);
-            exchange(without_own(comm, sends), without_own(comm, receives))
-        }
-    })
+    let (blocks, own) = (all.list(comm.peers.len as usize)?, unless_in_place(comm, own.0, own.1, own.2)?);
+    Ok(Collective::allgather_varying(comm.rank, *comm.peers, own, blocks))
 }
 
 pub fn allgather(
@@ -67,10 +62,10 @@ pub fn allgatherv(
 fn swap_blocks(comm: &Ref<Communicator>, outgoing: Blocks, incoming: Blocks, form: Form) -> Result<()> {
     let receives = per_peer(comm, incoming)?;
     if !in_place(comm, outgoing.address()) {
-        return launch(comm, exchange(per_peer(comm, outgoing)?, receives), form);
+        return launch(comm, Collective::exchange(per_peer(comm, outgoing)?, receives), form);
     }
     // Each block is sent from a copy, because its replacement may arrive before it has left.
-    let receives = without_own(comm, receives);
+    let receives = without(comm.rank, receives);
     let total = receives.iter().fold(0_usize, |total, (_, block)| total.saturating_add(block.len()));
     let staged = Staged::with_memory(total, |memory| {
         let (mut sends, mut before, mut start) = (Vec::new(), Vec::new(), 0);
@@ -80,7 +75,7 @@ fn swap_blocks(comm: &Ref<Communicator>, outgoing: Blocks, incoming: Blocks, for
             before.push((copy.clone(), block.clone()));
             sends.push((*peer, copy));
         }
-        let mut staged = Staged::new(exchange(sends, receives));
+        let mut staged = Staged::new(Collective::exchange(sends, receives));
         staged.before = before;
         staged
     });

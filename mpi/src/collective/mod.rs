@@ -4,12 +4,12 @@
 
 pub mod all;
 mod blocks;
-pub mod internal;
 pub mod neighbor;
 pub mod reduce;
 pub mod rooted;
 mod staged;
 
+use ringmesh_engine::exchange::Transfers;
 use ringmesh_engine::{Buffer, Collective};
 
 use self::blocks::Blocks;
@@ -31,27 +31,9 @@ fn launch(comm: &Ref<Communicator>, collective: Collective, form: Form) -> Resul
     }
 }
 
-/// Buffers with the engine's ranks of their peers.
-type Transfers = Vec<(u32, Buffer)>;
-
-fn exchange(sends: Transfers, receives: Transfers) -> Collective {
-    Collective::Exchange { sends, receives, reducer: None }
-}
-
 /// One block for each peer, in order.
 fn per_peer(comm: &Communicator, blocks: Blocks) -> Result<Transfers> {
-    Ok(comm.peers.ranks().zip(blocks.list(comm.peers.len as usize)?).collect())
-}
-
-/// The same buffer for every peer.
-fn for_all_peers(comm: &Communicator, buffer: &Buffer) -> Transfers {
-    comm.peers.ranks().map(|peer| (peer, buffer.clone())).collect()
-}
-
-/// Leaves out the block that is in place.
-fn without_own(comm: &Communicator, mut transfers: Transfers) -> Transfers {
-    transfers.retain(|(peer, _)| *peer != comm.rank);
-    transfers
+    Ok(comm.peers.assign(blocks.list(comm.peers.len as usize)?))
 }
 
 /// Whether the call is in place. Between two groups it cannot be, and the address is then refused as a buffer.

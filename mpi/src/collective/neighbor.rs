@@ -3,17 +3,12 @@
 use ringmesh_engine::Buffer;
 
 use super::blocks::Blocks;
-use super::{Transfers, exchange, launch};
+use super::launch;
 use crate::abi::*;
 use crate::comm;
 use crate::errors::Result;
 use crate::request::Form;
-use crate::topology::{Neighbors, neighbors};
-
-/// The blocks of the neighbours that exist.
-fn assign(neighbors: &[(usize, Option<u32>)], blocks: &[Buffer]) -> Transfers {
-    neighbors.iter().filter_map(|&(block, peer)| Some((peer?, blocks[block].clone()))).collect()
-}
+use crate::topology::neighbors;
 
 /// `outgoing` is told how many blocks to make.
 fn with_neighbors(
@@ -23,9 +18,9 @@ fn with_neighbors(
     form: Form,
 ) -> Result<()> {
     let comm = comm::get(comm)?;
-    let Neighbors { sources, destinations } = neighbors(&comm)?;
-    let sends = assign(&destinations, &outgoing(destinations.len())?);
-    launch(&comm, exchange(sends, assign(&sources, &incoming.list(sources.len())?)), form)
+    let neighbors = neighbors(&comm)?;
+    let (outgoing, incoming) = (outgoing(neighbors.destinations.len())?, incoming.list(neighbors.sources.len())?);
+    launch(&comm, neighbors.exchange(&outgoing, &incoming), form)
 }
 
 /// The same block for all. A process without neighbours need not have one.

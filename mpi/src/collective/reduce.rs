@@ -1,9 +1,9 @@
 //! Reductions and scans.
 
-use ringmesh_engine::{Buffer, Collective, Reducer};
+use ringmesh_engine::{Buffer, Collective};
 
 use super::staged::Staged;
-use super::{Role, Transfers, exchange, for_all_peers, launch, unless_in_place};
+use super::{Role, launch, unless_in_place};
 use crate::abi::*;
 use crate::comm::{self, Communicator};
 use crate::errors::{Result, natural};
@@ -26,11 +26,6 @@ fn input(
     }
 }
 
-/// Between two groups: combines what all of the other group send.
-fn reduce_remote(comm: &Communicator, sends: Transfers, output: &Buffer, reducer: Reducer) -> Collective {
-    Collective::Exchange { sends, receives: for_all_peers(comm, output), reducer: Some(reducer) }
-}
-
 #[inline(never)]
 pub fn allreduce(
     send: Address,
@@ -45,7 +40,9 @@ pub fn allreduce(
     let (input, output) = (input(&comm, send, receive, count, datatype)?, receive.buffer(count, datatype)?);
     let reducer = op::reducer(op, datatype)?;
     let collective = match input {
-        Some(input) if comm.is_inter() => reduce_remote(&comm, for_all_peers(&comm, &input), &output, reducer),
+        Some(input) if comm.is_inter() => {
+            Collective::reduce_from(*comm.peers, comm.peers.repeat(&input), &output, reducer)
+        }
         input => Collective::Allreduce { input, output, reducer },
     };
     launch(&comm, collective, form)
@@ -72,9 +69,11 @@ pub fn reduce(
             let input = Some(send.buffer(count, datatype)?);
             Collective::Reduce { input, output: Buffer::EMPTY, reducer: reducer()?, root }
         }
-        (Role::Root, true) => reduce_remote(&comm, vec![], &receive.buffer(count, datatype)?, reducer()?),
-        (Role::Leaf(root), true) => exchange(vec![(root, send.buffer(count, datatype)?)], vec![]),
-        (Role::Idle, _) => exchange(vec![], vec![]),
+        (Role::Root, true) => {
+            Collective::reduce_from(*comm.peers, vec![], &receive.buffer(count, datatype)?, reducer()?)
+        }
+        (Role::Leaf(root), true) => Collective::exchange(vec![(root, send.buffer(count, datatype)?)], vec![]),
+        (Role::Idle, _) => Collective::exchange(vec![], vec![]),
     };
     launch(&comm, collective, form)
 }
@@ -148,7 +147,8 @@ fn reduce_and_scatter(
         // A group does not know how the other divides its result, so whole vectors travel.
         Some(input) if comm.is_inter() => {
             let staged = Staged::with_memory(input.len(), |whole| {
-                let mut staged = Staged::new(reduce_remote(comm, for_all_peers(comm, &input), &whole, reducer));
+                let mut staged =
+                    Staged::new(Collective::reduce_from(*comm.peers, comm.peers.repeat(&input), &whole, reducer));
                 staged.after.push((output.clone(), whole.slice(shares.before_own as usize * size, output.len())));
                 staged
             });

@@ -1,9 +1,10 @@
 //! Broadcast, gather and scatter. Arguments that matter only at the root are not looked at elsewhere.
 
+use ringmesh_engine::exchange::{Transfers, without};
 use ringmesh_engine::{Buffer, Collective};
 
 use super::blocks::Blocks;
-use super::{Role, Transfers, exchange, for_all_peers, in_place, launch, per_peer, unless_in_place, without_own};
+use super::{Role, in_place, launch, per_peer, unless_in_place};
 use crate::abi::*;
 use crate::comm::{self, Communicator};
 use crate::errors::Result;
@@ -21,9 +22,9 @@ pub fn bcast(
     let comm = comm::get(comm)?;
     let collective = match Role::new(&comm, root)? {
         _ if !comm.is_inter() => Collective::Broadcast { buffer: address.buffer(count, datatype)?, root: root as u32 },
-        Role::Root => exchange(for_all_peers(&comm, &address.buffer(count, datatype)?), vec![]),
-        Role::Leaf(root) => exchange(vec![], vec![(root, address.buffer(count, datatype)?)]),
-        Role::Idle => exchange(vec![], vec![]),
+        Role::Root => Collective::exchange(comm.peers.repeat(&address.buffer(count, datatype)?), vec![]),
+        Role::Leaf(root) => Collective::exchange(vec![], vec![(root, address.buffer(count, datatype)?)]),
+        Role::Idle => Collective::exchange(vec![], vec![]),
     };
     launch(&comm, collective, form)
 }
@@ -38,7 +39,7 @@ fn star(
     let with_all = || per_peer(comm, at_root);
     Ok(match Role::new(comm, root)? {
         Role::Root if comm.is_inter() => (vec![], with_all()?),
-        Role::Root if in_place(comm, address) => (vec![], without_own(comm, with_all()?)),
+        Role::Root if in_place(comm, address) => (vec![], without(comm.rank, with_all()?)),
         Role::Root => (vec![(comm.rank, address.buffer(count, datatype)?)], with_all()?),
         Role::Leaf(root) => (vec![(root, address.buffer(count, datatype)?)], vec![]),
         Role::Idle => (vec![], vec![]),
@@ -72,7 +73,7 @@ pub fn gather(
     let (comm, own) = (comm::get(comm)?, (send, send_count, send_type));
     let collective = if comm.is_inter() {
         let (sends, receives) = star(&comm, root, own, Blocks::Even(receive, receive_count, receive_type))?;
-        exchange(sends, receives)
+        Collective::exchange(sends, receives)
     } else {
         let (input, output) = even_star(&comm, root, own, (receive, receive_count, receive_type))?;
         Collective::Gather { input, output, root: root as u32 }
@@ -94,7 +95,7 @@ pub fn scatter(
     let (comm, own) = (comm::get(comm)?, (receive, receive_count, receive_type));
     let collective = if comm.is_inter() {
         let (receives, sends) = star(&comm, root, own, Blocks::Even(send, send_count, send_type))?;
-        exchange(sends, receives)
+        Collective::exchange(sends, receives)
     } else {
         let (output, input) = even_star(&comm, root, own, (send, send_count, send_type))?;
         Collective::Scatter { input, output, root: root as u32 }
@@ -116,7 +117,7 @@ pub fn gatherv(
 ) -> Result<()> {
     let (comm, at_root) = (comm::get(comm)?, Blocks::Varied(receive, counts, displacements, receive_type));
     let (sends, receives) = star(&comm, root, (send, send_count, send_type), at_root)?;
-    launch(&comm, exchange(sends, receives), form)
+    launch(&comm, Collective::exchange(sends, receives), form)
 }
 
 pub fn scatterv(
@@ -133,5 +134,5 @@ pub fn scatterv(
 ) -> Result<()> {
     let (comm, at_root) = (comm::get(comm)?, Blocks::Varied(send, counts, displacements, send_type));
     let (receives, sends) = star(&comm, root, (receive, receive_count, receive_type), at_root)?;
-    launch(&comm, exchange(sends, receives), form)
+    launch(&comm, Collective::exchange(sends, receives), form)
 }

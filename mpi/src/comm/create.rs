@@ -110,15 +110,10 @@ pub(super) fn hand_out_rootless(
 }
 
 fn split(comm: &Communicator, color: Option<u32>, key: i32, call: Call) -> Result<Option<Communicator>> {
-    // The groups of an intercommunicator stay apart, and in their order.
-    let order = (i64::from(comm.local.first != 0) << 32) + i64::from(key);
-    let Some(child) = comm.engine.split(call, color, order)? else { return Ok(None) };
-    if !comm.is_inter() {
-        return Ok(Some(Communicator::new(child)));
-    }
-    let low = if comm.local.first == 0 { comm.local } else { comm.peers };
-    let boundary = group::select(child.world_ranks(), comm.members(low), true).len() as u32;
-    Ok((1..child.size()).contains(&boundary).then(|| Communicator::between(child, boundary)))
+    Ok(match comm.is_inter() {
+        true => comm.intercomm().split(call, color, key)?.map(Communicator::between),
+        false => comm.engine.split(call, color, key.into())?.map(Communicator::new),
+    })
 }
 
 pub fn comm_split(comm: CommHandle, color: i32, key: i32, new: New, call: Call) -> Result<()> {

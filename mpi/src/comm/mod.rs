@@ -8,11 +8,12 @@ pub mod create;
 pub mod inter;
 pub mod manage;
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-use std::ops::Range;
+use std::ops::Deref;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use ringmesh_engine::{Comm, Engine};
+use ringmesh_engine::inter::Intercomm;
+pub use ringmesh_engine::inter::label;
+use ringmesh_engine::{Comm, Engine, exchange};
 
 use crate::abi::*;
 use crate::attributes::Attributes;
@@ -29,22 +30,24 @@ static COMMUNICATORS: Objects<CommKind, Communicator> = Objects::new();
 /// `MPI_COMM_WORLD` and `MPI_COMM_SELF`, whose handles are consecutive.
 static PREDEFINED: OnceLock<[Arc<Communicator>; 2]> = OnceLock::new();
 
-/// The ranks that one group has in the engine's communicator.
+/// The ranks that one group has in the engine's communicator, with the checks of C's arguments.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Side {
-    pub first: u32,
-    pub len: u32,
+pub struct Side(pub exchange::Side);
+
+impl Deref for Side {
+    type Target = exchange::Side;
+
+    #[inline(always)]
+    fn deref(&self) -> &exchange::Side {
+        &self.0
+    }
 }
 
 impl Side {
-    pub fn ranks(self) -> Range<u32> {
-        self.first..self.first + self.len
-    }
-
     /// The engine's rank of a member, if there is such a one.
     #[inline(always)]
     pub fn find(self, rank: i32) -> Option<u32> {
-        ((rank as u32) < self.len).then(|| self.first + rank as u32)
+        self.rank_of(rank as u32 as usize)
     }
 
     /// The engine's rank for an argument that names a member.
@@ -76,7 +79,7 @@ pub struct Communicator {
 impl Communicator {
     /// An intracommunicator with no handle yet.
     pub fn new(engine: Comm) -> Communicator {
-        let all = Side { first: 0, len: engine.size() };
+        let all = Side(exchange::Side::all(&engine));
         Communicator {
             handle: COMM_NULL,
             rank: engine.rank(),
@@ -93,11 +96,19 @@ impl Communicator {
         }
     }
 
-    /// An intercommunicator between the ranks below `boundary` and the rest.
-    fn between(engine: Comm, boundary: u32) -> Communicator {
-        let (low, high) = (Side { first: 0, len: boundary }, Side { first: boundary, len: engine.size() - boundary });
-        let (local, peers) = if engine.rank() < boundary { (low, high) } else { (high, low) };
-        Communicator { rank: engine.rank() - local.first, local, peers, ..Communicator::new(engine) }
+    /// An intercommunicator with no handle yet.
+    pub fn between(Intercomm { comm, local, remote }: Intercomm) -> Communicator {
+        Communicator {
+            rank: comm.rank() - local.first,
+            local: Side(local),
+            peers: Side(remote),
+            ..Communicator::new(comm)
+        }
+    }
+
+    /// The engine's form of an intercommunicator.
+    pub fn intercomm(&self) -> Intercomm {
+        Intercomm { comm: self.engine.clone(), local: *self.local, remote: *self.peers }
     }
 
     #[inline(always)]
@@ -115,7 +126,7 @@ impl Communicator {
 
     /// The world ranks of one group.
     pub fn members(&self, side: Side) -> &[u32] {
-        &self.engine.world_ranks()[side.first as usize..][..side.len as usize]
+        side.world_ranks(&self.engine)
     }
 
     /// Where the errors of a request made now will go.
@@ -139,13 +150,6 @@ fn hand_out(comm: Option<Communicator>, handler: Handler, new: Out<CommHandle>) 
         None => COMM_NULL,
     });
     Ok(())
-}
-
-/// Tells apart communicators that the same processes make for different purposes.
-pub fn label(purpose: impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    purpose.hash(&mut hasher);
-    hasher.finish()
 }
 
 pub fn create_predefined(engine: &Engine) {

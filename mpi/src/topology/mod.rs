@@ -7,24 +7,21 @@ pub mod graph;
 
 use std::sync::Arc;
 
+use ringmesh_engine::topology::{Grid, Neighbors};
+
 use crate::abi::*;
 use crate::comm::{self, Communicator};
 use crate::errors::{Error, Result, ensure};
 
 pub enum Topology {
-    Cartesian(cartesian::Grid),
+    Cartesian(Grid),
     Graph(graph::Graph),
     Distributed(distributed::Edges),
 }
 
-/// The blocks of a neighbourhood collective, in the order in which they travel: each with its index and its peer.
-pub struct Neighbors {
-    pub sources: Vec<(usize, Option<u32>)>,
-    pub destinations: Vec<(usize, Option<u32>)>,
-}
-
-fn in_order(ranks: &[i32]) -> Vec<(usize, Option<u32>)> {
-    ranks.iter().map(|&rank| u32::try_from(rank).ok()).enumerate().collect()
+/// C's form of a neighbour.
+fn rank_or_null(rank: Option<u32>) -> i32 {
+    rank.map_or(PROC_NULL, |rank| rank as i32)
 }
 
 fn lacks(comm: &Communicator, kind: &str) -> Error {
@@ -33,19 +30,12 @@ fn lacks(comm: &Communicator, kind: &str) -> Error {
 
 pub fn neighbors(comm: &Communicator) -> Result<Neighbors> {
     Ok(match comm.topology.as_deref().ok_or_else(|| lacks(comm, "topology"))? {
-        Topology::Cartesian(grid) => {
-            let destinations = in_order(&grid.neighbors(comm.rank));
-            // What is sent downwards arrives from above. The order matters where both are the same process.
-            let sources = (0..destinations.len()).map(|block| destinations[block ^ 1]).collect();
-            Neighbors { sources, destinations }
-        }
+        Topology::Cartesian(grid) => grid.neighbors(comm.rank),
         Topology::Graph(graph) => {
-            let both = in_order(graph.neighbors(comm.rank as usize));
-            Neighbors { sources: both.clone(), destinations: both }
+            let both = Vec::from_iter(graph.neighbors(comm.rank as usize).iter().map(|&rank| Some(rank as u32)));
+            Neighbors::of_graph(both.clone(), both)
         }
-        Topology::Distributed(edges) => {
-            Neighbors { sources: in_order(&edges.incoming.ranks), destinations: in_order(&edges.outgoing.ranks) }
-        }
+        Topology::Distributed(edges) => edges.own.neighbors(),
     })
 }
 

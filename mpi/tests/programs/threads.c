@@ -5,7 +5,7 @@
 
 enum { THREADS = 4, ROUNDS = 40 };
 
-static MPI_Comm own[THREADS];
+static MPI_Comm own[THREADS], alone[THREADS];
 static MPI_Request shared;
 static int parts[THREADS];
 
@@ -39,6 +39,19 @@ static void *use_every_table(void *argument) {
     return NULL;
 }
 
+/* All threads join the same two ranks with the same tag, and each must get an intercommunicator of its own. */
+static void *join_partner(void *argument) {
+    int thread = (int)(intptr_t)argument, theirs;
+    for (int round = 0; round < ROUNDS; round++) {
+        MPI_Comm inter;
+        MPI_Intercomm_create(alone[thread], 0, own[thread], rank ^ 1, 7, &inter);
+        MPI_Sendrecv(&thread, 1, MPI_INT, 0, 0, &theirs, 1, MPI_INT, 0, 0, inter, MPI_STATUS_IGNORE);
+        CHECK(theirs == thread);
+        MPI_Comm_free(&inter);
+    }
+    return NULL;
+}
+
 static void *complete(void *unused) { return MPI_Grequest_complete(shared), unused; }
 static void *cancel(void *unused) { return MPI_Cancel(&shared), unused; }
 
@@ -68,6 +81,12 @@ int main(void) {
     for (int i = 0; i < THREADS; i++) MPI_Comm_dup(WORLD, &own[i]);
     start_threads(threads, THREADS, use_every_table);
     join_threads(threads, THREADS);
+
+    if ((rank ^ 1) < size) {
+        for (int i = 0; i < THREADS; i++) MPI_Comm_dup(MPI_COMM_SELF, &alone[i]);
+        start_threads(threads, THREADS, join_partner);
+        join_threads(threads, THREADS);
+    }
 
     MPI_Grequest_start(NULL, NULL, NULL, NULL, &shared);
     wait_for_threads(1, complete);

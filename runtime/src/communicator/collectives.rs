@@ -1,7 +1,7 @@
 //! The collectives that move data unchanged.
 
-use crate::buffers::{readable, writable};
 use crate::{Communicator, Result, Sink, Source};
+use ringmesh_engine::region::{readable, writable};
 use ringmesh_engine::{Buffer, Call, Collective};
 
 /// Collectives that move data.

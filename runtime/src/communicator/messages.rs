@@ -1,7 +1,7 @@
 //! Blocking sends, receives and probes.
 
-use crate::buffers::{of_region, packed_size, readable, writable};
 use crate::{Communicator, Error, ErrorKind, Receivable, Result, Selection, Sink, Source, Status};
+use ringmesh_engine::region::{of_region, packed_size, readable, writable};
 use ringmesh_engine::{Buffer, Call, SendMode};
 
 /// In place of a sender's rank: a message from any rank.

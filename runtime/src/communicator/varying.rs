@@ -1,7 +1,7 @@
 //! The collectives whose blocks differ in length.
 
-use crate::buffers::{packed_size, readable, writable};
 use crate::{Communicator, Error, ErrorKind, Reduction, Result, Sendable, Sink, Source};
+use ringmesh_engine::region::{packed_size, readable, writable};
 use ringmesh_engine::{Buffer, Call, Collective};
 
 /// Collectives with a count for each rank: the `v` forms of MPI.

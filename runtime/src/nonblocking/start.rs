@@ -3,8 +3,8 @@
 //! Each function is unsafe in the way of [`readable`] or [`writable`]: its buffer must stay borrowed and in its place
 //! until the operation has ended.
 
-use crate::buffers::{readable, writable};
 use crate::{Communicator, Reduction, Result, Sink, Source};
+use ringmesh_engine::region::{readable, writable};
 use ringmesh_engine::{Call, Collective, Request, SendMode};
 
 #[inline]

@@ -7,9 +7,9 @@ use ringmesh_datatypes::Region;
 
 use super::buffer::Share;
 use super::{Borrowed, Input, Output, Queued};
-use crate::buffers::of_region;
 use crate::reduction::sealed::Reduction;
 use crate::{Communicator, Error, ErrorKind, Op, Result};
+use ringmesh_engine::region::of_region;
 use ringmesh_engine::stream::{self, Queue, Task, Work};
 use ringmesh_engine::{Buffer, Call, Collective, Reducer};
 

@@ -2,9 +2,9 @@
 
 use super::Window;
 use super::place::offset_of;
-use crate::buffers::{readable, writable};
 use crate::{Basic, Op, Receivable, Result};
 use ringmesh_engine::Call;
+use ringmesh_engine::region::{readable, writable};
 use ringmesh_engine::window::{Completion, Effect, Target};
 
 const fn number<T: Receivable>() -> Basic {

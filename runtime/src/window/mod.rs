@@ -13,9 +13,9 @@ pub use place::Place;
 pub use reservation::{Reservation, ReservationWindow, Updated};
 
 use self::ending::Open;
-use crate::buffers::{readable, writable};
 use crate::{Communicator, Error, ErrorKind, Op, Receivable, Result, Sendable, Sink, Source};
 use ringmesh_engine::Call;
+use ringmesh_engine::region::{readable, writable};
 use ringmesh_engine::window::{self as engine, Backing, Blueprint, Completion, Effect};
 
 /// An array of `T` on each rank, which all ranks read and write with no call by its owner.

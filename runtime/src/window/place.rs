@@ -1,8 +1,8 @@
 //! Which elements of a rank a call means.
 
 use super::Window;
-use crate::buffers::packed_size;
 use crate::{DatatypeError, Error, ErrorKind, Receivable, Result, Selection};
+use ringmesh_engine::region::packed_size;
 use ringmesh_engine::window::Target;
 use ringmesh_engine::{Call, Request};
 

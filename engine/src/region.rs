@@ -1,9 +1,8 @@
-//! Turns what safe Rust sends and receives into the engine's buffers.
+//! Makes buffers of the values and slices of safe Rust.
 
-use ringmesh_datatypes::{Items, Region};
+use ringmesh_datatypes::{Items, Region, Sendable, Sink, Source};
 
-use crate::{Result, Sendable, Sink, Source};
-use ringmesh_engine::Buffer;
+use crate::{Buffer, Result};
 
 /// The data of `source`.
 ///
@@ -11,7 +10,7 @@ use ringmesh_engine::Buffer;
 /// No operation may store into the buffer, and `source` must stay borrowed and in its place until all that were given
 /// the buffer have ended.
 #[inline(always)]
-pub(crate) unsafe fn readable(source: &(impl Source + ?Sized)) -> Result<Buffer> {
+pub unsafe fn readable(source: &(impl Source + ?Sized)) -> Result<Buffer> {
     // SAFETY: `Source` vouches for the region for as long as the caller promises.
     Ok(unsafe { of_region(&source.region()?) })
 }
@@ -21,15 +20,17 @@ pub(crate) unsafe fn readable(source: &(impl Source + ?Sized)) -> Result<Buffer>
 /// # Safety
 /// `sink` must stay mutably borrowed and in its place until all operations that were given the buffer have ended.
 #[inline(always)]
-pub(crate) unsafe fn writable(sink: &mut (impl Sink + ?Sized)) -> Result<Buffer> {
+pub unsafe fn writable(sink: &mut (impl Sink + ?Sized)) -> Result<Buffer> {
     // SAFETY: `Sink` vouches for the region for as long as the caller promises.
     Ok(unsafe { of_region(&sink.region_mut()?) })
 }
 
+/// The data of `region`.
+///
 /// # Safety
 /// As for [`Buffer::typed`].
 #[inline(always)]
-pub(crate) unsafe fn of_region(region: &Region) -> Buffer {
+pub unsafe fn of_region(region: &Region) -> Buffer {
     // SAFETY: the caller's promise.
     unsafe {
         match &region.items {
@@ -41,6 +42,6 @@ pub(crate) unsafe fn of_region(region: &Region) -> Buffer {
 
 /// The bytes that one `T` takes in a message.
 #[inline]
-pub(crate) fn packed_size<T: Sendable>() -> usize {
+pub fn packed_size<T: Sendable>() -> usize {
     if T::BASIC.is_some() { size_of::<T>() } else { T::datatype().size() }
 }

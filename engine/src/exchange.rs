@@ -1,0 +1,82 @@
+//! Builds the collectives that have one block for each peer: the `v`, neighbourhood and intercommunicator forms.
+
+use std::ops::Range;
+
+use crate::{Buffer, Collective, Comm, Reducer};
+
+/// Buffers, each with the rank that it goes to or comes from.
+pub type Transfers = Vec<(u32, Buffer)>;
+
+/// Consecutive ranks of a communicator: all of them, or one group of an intercommunicator.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Side {
+    /// The communicator's rank of the member that the program calls 0.
+    pub first: u32,
+    /// How many members there are.
+    pub len: u32,
+}
+
+impl Side {
+    /// All ranks of `comm`.
+    #[inline]
+    pub fn all(comm: &Comm) -> Self {
+        Self { first: 0, len: comm.size() }
+    }
+
+    /// The members' ranks in the communicator.
+    #[inline]
+    pub fn ranks(self) -> Range<u32> {
+        self.first..self.first + self.len
+    }
+
+    /// The communicator's rank of a member, if there is such a member.
+    #[inline(always)]
+    pub fn rank_of(self, member: usize) -> Option<u32> {
+        (member < self.len as usize).then(|| self.first + member as u32)
+    }
+
+    /// The members' ranks in the job.
+    pub fn world_ranks(self, comm: &Comm) -> &[u32] {
+        &comm.world_ranks()[self.first as usize..][..self.len as usize]
+    }
+
+    /// The same buffer for every member.
+    pub fn repeat(self, buffer: &Buffer) -> Transfers {
+        self.ranks().map(|rank| (rank, buffer.clone())).collect()
+    }
+
+    /// One block for each member, in order.
+    pub fn assign(self, blocks: impl IntoIterator<Item = Buffer>) -> Transfers {
+        self.ranks().zip(blocks).collect()
+    }
+}
+
+/// Leaves out the block of `rank`, for a call in which it is in place.
+pub fn without(rank: u32, mut transfers: Transfers) -> Transfers {
+    transfers.retain(|(peer, _)| *peer != rank);
+    transfers
+}
+
+impl Collective {
+    /// These messages, with no reduction.
+    pub fn exchange(sends: Transfers, receives: Transfers) -> Self {
+        Self::Exchange { sends, receives, reducer: None }
+    }
+
+    /// Sends `input` to each of `peers`, and receives a block from each. With no `input`, the block of `rank` is in
+    /// place.
+    pub fn allgather_varying(rank: u32, peers: Side, input: Option<Buffer>, blocks: Vec<Buffer>) -> Self {
+        match input {
+            Some(input) => Self::exchange(peers.repeat(&input), peers.assign(blocks)),
+            None => {
+                let sends = peers.repeat(&blocks[(rank - peers.first) as usize]);
+                Self::exchange(without(rank, sends), without(rank, peers.assign(blocks)))
+            }
+        }
+    }
+
+    /// Does `sends`, and reduces one message from each of `peers` into `output`, in rank order. It cannot average.
+    pub fn reduce_from(peers: Side, sends: Transfers, output: &Buffer, reducer: Reducer) -> Self {
+        Self::Exchange { sends, receives: peers.repeat(output), reducer: Some(reducer) }
+    }
+}
