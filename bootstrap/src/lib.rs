@@ -28,7 +28,7 @@ pub use directory::{Directory, Host, Layout};
 pub use dynamic::Contact;
 pub use error::{Error, ErrorKind, Result};
 pub use host::{host_name, usable_cores};
-pub use join::{Channel, Ticket, pmi};
+pub use join::{Canceller, Channel, Ticket, pmi};
 pub use secret::Secret;
 pub use service::SERVICE_THREAD;
 pub use settings::Settings;

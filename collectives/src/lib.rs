@@ -25,7 +25,7 @@ mod step;
 mod topology;
 
 pub use algorithm::{Algorithm, UnknownAlgorithm};
-pub use kernel::{Kernel, Op};
+pub use kernel::{Element, Float8, Kernel, Op};
 pub use planner::{plan, reduce_scatter_uneven};
 pub use shape::{InPlace, Kind, Shape};
 pub use step::{Action, Place, Plan, Span, Step};

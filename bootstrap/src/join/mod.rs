@@ -1,6 +1,7 @@
 //! A rank's way into its job.
 
 mod agent;
+mod cancel;
 mod channel;
 pub(crate) mod dial;
 mod environment;
@@ -14,6 +15,7 @@ use crate::control::{Card, Down, FromRank, Joining, ToRank};
 use crate::coordinator::words;
 use crate::dynamic::World;
 use crate::{Directory, Error, Result, Secret, Settings, UniqueId, host, settings};
+pub use cancel::Canceller;
 pub use channel::Channel;
 use environment::Origin;
 pub(crate) use wire::Wire;

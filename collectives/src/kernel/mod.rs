@@ -3,6 +3,8 @@
 //! A result's bits depend on its operands alone: not on the instruction set, the alignment or how a buffer is cut
 //! into calls. For that, every NaN that a kernel computes is the positive quiet NaN with no payload.
 
+mod element;
+mod float8;
 mod isa;
 mod located;
 mod long_double;
@@ -16,6 +18,8 @@ mod tests;
 
 use std::sync::OnceLock;
 
+pub use element::Element;
+pub use float8::Float8;
 use isa::{Combine, Isa};
 use located::Located;
 use narrow::Narrow;
@@ -44,7 +48,7 @@ enum Loops {
         divide: Option<Divide>,
         parts: u8,
     },
-    /// 16-bit floats, by way of the f32 loop.
+    /// Floats of 16 and 8 bits, by way of the f32 loop.
     Narrow {
         combine: Combine,
         narrow: &'static Narrow,
@@ -67,6 +71,13 @@ impl Kernel {
     pub fn new(op: Op, basic: Basic) -> Option<Kernel> {
         static KNOWN: [[OnceLock<Option<Recipe>>; BASICS]; OPS] = [const { [const { OnceLock::new() }; BASICS] }; OPS];
         KNOWN[op as usize][basic as usize].get_or_init(|| Recipe::using(Isa::best(), op, basic)).as_ref().map(Kernel)
+    }
+
+    fn float8(op: Op, format: Float8) -> Option<Kernel> {
+        static KNOWN: [[OnceLock<Option<Recipe>>; 2]; OPS] = [const { [const { OnceLock::new() }; 2] }; OPS];
+        let recipe =
+            || Some(Recipe { op, element_size: 1, loops: table::narrow(Isa::best(), op, format.conversions())? });
+        KNOWN[op as usize][format as usize].get_or_init(recipe).as_ref().map(Kernel)
     }
 
     #[cfg(test)]
@@ -103,7 +114,7 @@ impl Kernel {
     }
 
     /// Sets `into[i] = left[i] (op) right[i]`. For [`Op::Average`] that is the sum. `wide` says which of `into`, `left`
-    /// and `right` hold f32 in place of a 16-bit float; other types ignore it.
+    /// and `right` hold f32 in place of a narrow float; other types ignore it.
     ///
     /// # Safety
     ///
@@ -121,7 +132,7 @@ impl Kernel {
         }
     }
 
-    /// Converts 16-bit floats to f32 or, rounding to nearest even, back. Other types are copied.
+    /// Converts narrow floats to f32 or, rounding to nearest even, back. Other types are copied.
     ///
     /// # Safety
     ///
@@ -141,7 +152,7 @@ impl Kernel {
     ///
     /// # Safety
     ///
-    /// `data` is valid for `count` elements, at any alignment: f32 in place of a 16-bit float if `wide`.
+    /// `data` is valid for `count` elements, at any alignment: f32 in place of a narrow float if `wide`.
     pub unsafe fn average(&self, data: *mut u8, count: usize, wide: bool, ranks: usize) {
         if self.0.op != Op::Average || ranks < 2 {
             return;

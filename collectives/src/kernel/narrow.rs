@@ -1,4 +1,4 @@
-//! f16 and bf16: converted to f32 a batch at a time, reduced there, and rounded back.
+//! Floats of 16 and 8 bits: converted to f32 a batch at a time, reduced there, and rounded back.
 
 use std::mem::MaybeUninit;
 
@@ -26,9 +26,11 @@ impl Batch {
     }
 }
 
-/// The conversions of one 16-bit format.
+/// The conversions of one format.
 #[derive(Debug)]
 pub(super) struct Narrow {
+    /// The bytes of one value.
+    pub size: usize,
     pub widen: Convert,
     pub round: Convert,
 }
@@ -36,21 +38,21 @@ pub(super) struct Narrow {
 impl Narrow {
     pub fn f16(isa: Isa) -> &'static Narrow {
         match isa {
-            Isa::Portable => &Narrow { widen: widen_f16, round: round_f16 },
+            Isa::Portable => &Narrow { size: 2, widen: widen_f16, round: round_f16 },
             #[cfg(target_arch = "x86_64")]
-            Isa::Avx2 | Isa::Avx512 => &Narrow { widen: x86::widen_f16, round: x86::round_f16 },
+            Isa::Avx2 | Isa::Avx512 => &Narrow { size: 2, widen: x86::widen_f16, round: x86::round_f16 },
             #[cfg(target_arch = "aarch64")]
-            Isa::Neon => &Narrow { widen: neon::widen_f16, round: neon::round_f16 },
+            Isa::Neon => &Narrow { size: 2, widen: neon::widen_f16, round: neon::round_f16 },
         }
     }
 
     pub fn bf16(isa: Isa) -> &'static Narrow {
         match isa {
             #[cfg(target_arch = "x86_64")]
-            Isa::Avx2 => &Narrow { widen: x86::widen_bf16, round: x86::round_bf16 },
+            Isa::Avx2 => &Narrow { size: 2, widen: x86::widen_bf16, round: x86::round_bf16 },
             #[cfg(target_arch = "x86_64")]
-            Isa::Avx512 => &Narrow { widen: x86::widen_bf16_512, round: x86::round_bf16_512 },
-            _ => &Narrow { widen: widen_bf16, round: round_bf16 },
+            Isa::Avx512 => &Narrow { size: 2, widen: x86::widen_bf16_512, round: x86::round_bf16_512 },
+            _ => &Narrow { size: 2, widen: widen_bf16, round: round_bf16 },
         }
     }
 
@@ -75,14 +77,14 @@ impl Narrow {
                     if wide[1 + side] {
                         return operands[side].add(4 * at);
                     }
-                    (self.widen)(batches[side], operands[side].add(2 * at), len);
+                    (self.widen)(batches[side], operands[side].add(self.size * at), len);
                     batches[side].cast_const()
                 });
                 if wide[0] {
                     combine(into.add(4 * at), left, right, len);
                 } else {
                     combine(batches[0], left, right, len);
-                    (self.round)(into.add(2 * at), batches[0], len);
+                    (self.round)(into.add(self.size * at), batches[0], len);
                 }
             }
         }
@@ -90,23 +92,23 @@ impl Narrow {
 
     /// # Safety
     ///
-    /// `data` is valid for `count` 16-bit values.
+    /// `data` is valid for `count` values of this format.
     pub unsafe fn divide(&self, data: *mut u8, count: usize, ranks: usize) {
         let mut batch = Batch::new();
         for at in (0..count).step_by(BATCH) {
             let len = BATCH.min(count - at);
             // SAFETY: `at + len` is within the caller's `count`, and `len` fits a batch.
             unsafe {
-                (self.widen)(batch.start(), data.add(2 * at), len);
+                (self.widen)(batch.start(), data.add(self.size * at), len);
                 rules::divide::<f32>(batch.start(), len, ranks);
-                (self.round)(data.add(2 * at), batch.start(), len);
+                (self.round)(data.add(self.size * at), batch.start(), len);
             }
         }
     }
 }
 
 #[inline(always)]
-unsafe fn map<A, B>(into: *mut u8, from: *const u8, count: usize, convert: impl Fn(A) -> B) {
+pub(super) unsafe fn map<A, B>(into: *mut u8, from: *const u8, count: usize, convert: impl Fn(A) -> B) {
     for index in 0..count {
         // SAFETY: within the caller's `count` values of each type.
         unsafe { into.cast::<B>().add(index).write_unaligned(convert(from.cast::<A>().add(index).read_unaligned())) }

@@ -22,8 +22,8 @@ pub(super) fn loops(isa: Isa, op: Op, basic: Basic) -> Option<Loops> {
         Basic::U64 => integer::<u64, u64>(isa, op),
         Basic::I128 => integer::<i128, u128>(isa, op),
         Basic::U128 => integer::<u128, u128>(isa, op),
-        Basic::F16 => Some(Loops::Narrow { combine: combine::<f32, f32>(isa, op)?, narrow: Narrow::f16(isa) }),
-        Basic::BF16 => Some(Loops::Narrow { combine: combine::<f32, f32>(isa, op)?, narrow: Narrow::bf16(isa) }),
+        Basic::F16 => narrow(isa, op, Narrow::f16(isa)),
+        Basic::BF16 => narrow(isa, op, Narrow::bf16(isa)),
         Basic::F32 => real::<f32, f32>(isa, op, 1),
         Basic::F64 => real::<f64, f64>(isa, op, 1),
         Basic::LongDouble => real::<LongDouble, LongDouble>(isa, op, 1),
@@ -31,6 +31,10 @@ pub(super) fn loops(isa: Isa, op: Op, basic: Basic) -> Option<Loops> {
         Basic::Complex64 => complex::<f64>(isa, op),
         Basic::ComplexLongDouble => complex::<LongDouble>(isa, op),
     }
+}
+
+pub(super) fn narrow(isa: Isa, op: Op, narrow: &'static Narrow) -> Option<Loops> {
+    Some(Loops::Narrow { combine: combine::<f32, f32>(isa, op)?, narrow })
 }
 
 /// Where the sign makes no difference, `T` shares the loops of `Unsigned`.

@@ -25,9 +25,10 @@ extern "C" fn ecclBroadcast(
         let (basic, root) = (basic(datatype)?, rank_in(comm, "root", root)?);
         let output = recv.blocks("recv", 1, count, basic)?;
         let input = if root == comm.rank() { send.blocks("send", 1, count, basic)? } else { output };
+        let broadcast = Collective::Broadcast { buffer: output.buffer(), root };
         Ok(match input.unless_block(0, output)? {
-            Some(input) => Work::BroadcastFrom { input, output: output.buffer() },
-            None => Work::Collective(Collective::Broadcast { buffer: output.buffer(), root }),
+            Some(input) => Work::after_copy(input, output.buffer(), broadcast),
+            None => Work::Collective(broadcast),
         })
     })
 }

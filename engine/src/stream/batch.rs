@@ -4,8 +4,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, OnceLock};
 
-use super::submit::Circle;
-use super::together::Flight;
+use super::concurrent::Started;
+use super::submit::Component;
 use super::{Task, lock};
 use crate::{Comm, Error, ErrorKind, Result, Turn};
 
@@ -17,26 +17,30 @@ struct Content {
 
 pub(super) struct Batch {
     /// How many of its streams have yet to reach it.
-    absent: AtomicUsize,
+    streams_to_come: AtomicUsize,
     content: Mutex<Content>,
     outcome: OnceLock<Result<()>>,
 }
 
 impl Batch {
-    /// Takes a turn on each communicator. Each of the `streams` must then attend.
-    pub fn new(Circle { comms, tasks, .. }: Circle, streams: usize) -> Self {
+    /// Takes a turn on each communicator. Each of the `streams` must then arrive.
+    pub fn new(Component { comms, tasks, .. }: Component, streams: usize) -> Self {
         let turns = comms.into_iter().map(|comm| {
             let turn = comm.order().take_turn(tasks.iter().any(|task| task.is_on(&comm) && task.work.is_collective()));
             (comm, turn)
         });
         let turns = turns.collect();
-        Self { absent: streams.into(), content: Mutex::new(Content { tasks, turns }), outcome: OnceLock::new() }
+        Self {
+            streams_to_come: streams.into(),
+            content: Mutex::new(Content { tasks, turns }),
+            outcome: OnceLock::new(),
+        }
     }
 
     /// Returns when the batch has ended. The last stream to arrive runs it.
-    pub fn attend(&self) -> Result<()> {
+    pub fn arrive(&self) -> Result<()> {
         // Pairs with itself: the last to arrive sees what the other streams have written.
-        if self.absent.fetch_sub(1, Ordering::AcqRel) == 1 {
+        if self.streams_to_come.fetch_sub(1, Ordering::AcqRel) == 1 {
             let content = std::mem::take(&mut *lock(&self.content));
             self.outcome.get_or_init(|| content.run());
         }
@@ -48,9 +52,9 @@ impl Content {
     fn run(self) -> Result<()> {
         let Self { tasks, turns } = self;
         turns.iter().for_each(|(comm, turn)| comm.order().begin(*turn));
-        let flight = shielded(&turns, || Ok(Flight::start(&tasks)));
+        let started = catching_panics(&turns, || Ok(Started::start(&tasks)));
         turns.iter().for_each(|(comm, _)| comm.order().started());
-        let outcome = flight.and_then(|flight| shielded(&turns, || flight.finish()));
+        let outcome = started.and_then(|started| catching_panics(&turns, || started.finish()));
         // Dropping what is kept may finalize a rank, which the turn must not hold up.
         let kept: Vec<_> = tasks.into_iter().filter_map(|task| task.keep).collect();
         turns.into_iter().for_each(|(comm, turn)| comm.order().ended(turn));
@@ -60,7 +64,7 @@ impl Content {
 }
 
 /// After a panic, buffers must still be let go of, and those who wait must still be woken.
-fn shielded<T>(turns: &[(Comm, Turn)], step: impl FnOnce() -> Result<T>) -> Result<T> {
+fn catching_panics<T>(turns: &[(Comm, Turn)], step: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(step)).unwrap_or_else(|_| {
         let error = Error::new(ErrorKind::Aborted, "a call of a group or on a stream panicked");
         turns.iter().for_each(|(comm, _)| comm.revoke(error.clone()));

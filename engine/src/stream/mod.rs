@@ -4,12 +4,16 @@
 //! each batch a place in the order of its communicators and in the [`Queue`]s of its streams.
 
 mod batch;
+mod concurrent;
+mod event;
+mod prepared;
 mod queue;
 mod split;
 mod submit;
-mod together;
 mod work;
 
+pub use event::Event;
+pub use prepared::{Factor, Prepared};
 pub use queue::{Queue, Worker};
 pub use split::Split;
 pub use submit::{Task, drain, failure_of, submit};

@@ -1,7 +1,7 @@
 //! The queue of a stream, and the thread that empties it.
 //!
-//! One thread at a time drives a queue: its worker, or a caller that would otherwise only wait for the worker.
-//! Whoever does not drive sleeps.
+//! One thread at a time runs a queue: its worker, or a caller that would otherwise only wait for the worker.
+//! All others sleep.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
@@ -12,23 +12,30 @@ use super::lock;
 use super::submit::between_groups;
 use crate::{Error, ErrorKind, Result, spawn_unsignalled};
 
+/// What a stream does in one step.
+pub(super) enum Entry {
+    Batch(Arc<Batch>),
+    /// Work that needs no communicator. It is given the stream's failure so far.
+    Local(Box<dyn FnOnce(Option<Error>) -> Result<()> + Send>),
+}
+
 #[derive(Default)]
 struct State {
-    batches: VecDeque<Arc<Batch>>,
+    entries: VecDeque<Entry>,
     pushed: u64,
     ended: u64,
-    driven: bool,
+    running: bool,
     closed: bool,
     /// The least value of `ended` for which a caller sleeps.
     awaited: Option<u64>,
     failure: Option<Error>,
     /// A caller has been told of the failure, so new work starts afresh.
-    told: bool,
+    reported: bool,
 }
 
 impl State {
     fn outcome(&mut self) -> Result<()> {
-        self.told = self.failure.is_some();
+        self.reported = self.failure.is_some();
         self.failure.clone().map_or(Ok(()), Err)
     }
 }
@@ -40,7 +47,7 @@ struct Shared {
     for_callers: Condvar,
 }
 
-/// Batches that run one after the other. Clones are the same queue.
+/// Work that runs one after the other. Clones are the same queue.
 #[derive(Clone)]
 pub struct Queue(Arc<Shared>);
 
@@ -51,7 +58,7 @@ impl PartialEq for Queue {
 }
 
 impl Queue {
-    /// How many batches it has been given.
+    /// How many entries it has been given.
     pub fn position(&self) -> u64 {
         self.lock().pushed
     }
@@ -65,11 +72,11 @@ impl Queue {
     pub fn wait_for(&self, position: u64) -> Result<()> {
         let mut state = self.lock();
         while state.ended < position {
-            state = if state.driven {
+            state = if state.running {
                 state.awaited = Some(state.awaited.map_or(position, |other| other.min(position)));
                 self.0.for_callers.wait(state).unwrap_or_else(PoisonError::into_inner)
             } else {
-                self.drive(state, position)
+                self.run_until(state, position)
             };
         }
         state.outcome()
@@ -87,19 +94,32 @@ impl Queue {
         None
     }
 
+    /// Queues work that needs no communicator, such as a copy. It must not panic, nor wait for this queue.
+    pub fn enqueue(&self, work: impl FnOnce() -> Result<()> + Send + 'static) -> Result<()> {
+        self.enqueue_entry(Entry::Local(Box::new(|_| work())))
+    }
+
+    pub(super) fn enqueue_entry(&self, entry: Entry) -> Result<()> {
+        let must_wake = between_groups(|| (!self.is_closed()).then(|| self.push(entry)));
+        if must_wake.ok_or_else(|| Error::new(ErrorKind::InvalidUsage, "the stream has been destroyed"))? {
+            self.wake_worker();
+        }
+        Ok(())
+    }
+
     pub(super) fn is_closed(&self) -> bool {
         self.lock().closed
     }
 
     /// True if the worker must be woken for it.
-    pub(super) fn push(&self, batch: Arc<Batch>) -> bool {
+    pub(super) fn push(&self, entry: Entry) -> bool {
         let mut state = self.lock();
-        if std::mem::take(&mut state.told) {
+        if std::mem::take(&mut state.reported) {
             state.failure = None;
         }
-        state.batches.push_back(batch);
+        state.entries.push_back(entry);
         state.pushed += 1;
-        !state.driven && state.batches.len() == 1
+        !state.running && state.entries.len() == 1
     }
 
     pub(super) fn wake_worker(&self) {
@@ -110,18 +130,22 @@ impl Queue {
         lock(&self.0.state)
     }
 
-    /// Runs batches until `position` of them have ended or none is left.
-    fn drive<'a>(&'a self, mut state: MutexGuard<'a, State>, position: u64) -> MutexGuard<'a, State> {
-        state.driven = true;
+    /// Runs entries until `position` of them have ended or none is left.
+    fn run_until<'a>(&'a self, mut state: MutexGuard<'a, State>, position: u64) -> MutexGuard<'a, State> {
+        state.running = true;
         while state.ended < position
-            && let Some(batch) = state.batches.pop_front()
+            && let Some(entry) = state.entries.pop_front()
         {
+            let failure = state.failure.clone();
             drop(state);
-            let outcome = batch.attend();
+            let outcome = match entry {
+                Entry::Batch(batch) => batch.arrive(),
+                Entry::Local(work) => work(failure),
+            };
             state = self.lock();
             state.ended += 1;
             if let Err(error) = outcome
-                && (state.failure.is_none() || std::mem::take(&mut state.told))
+                && (state.failure.is_none() || std::mem::take(&mut state.reported))
             {
                 state.failure = Some(error);
             }
@@ -130,8 +154,8 @@ impl Queue {
                 self.0.for_callers.notify_all();
             }
         }
-        state.driven = false;
-        if !state.batches.is_empty() || state.closed {
+        state.running = false;
+        if !state.entries.is_empty() || state.closed {
             self.wake_worker();
         }
         state
@@ -140,8 +164,8 @@ impl Queue {
     fn work(&self) {
         let mut state = self.lock();
         loop {
-            state = match (state.driven, state.batches.is_empty()) {
-                (false, false) => self.drive(state, u64::MAX),
+            state = match (state.running, state.entries.is_empty()) {
+                (false, false) => self.run_until(state, u64::MAX),
                 (false, true) if state.closed => return,
                 _ => self.0.for_worker.wait(state).unwrap_or_else(PoisonError::into_inner),
             };

@@ -4,12 +4,13 @@ use std::any::Any;
 use std::sync::{Arc, Mutex};
 
 use super::batch::Batch;
+use super::queue::Entry;
 use super::work::unpaired;
 use super::{Queue, Work, lock};
 use crate::{Call, Comm, Error, ErrorKind, Result};
 
-/// Held while a group takes its places. Two groups that took them in different orders would wait for each other.
-static TAKING_PLACES: Mutex<()> = Mutex::new(());
+/// Held while a group enters its queues. Two groups that entered them in different orders would wait for each other.
+static SUBMISSION: Mutex<()> = Mutex::new(());
 
 /// One call of a group.
 pub struct Task {
@@ -27,14 +28,14 @@ pub struct Task {
 
 /// Communicators and streams that are tied to one another by some calls.
 #[derive(Default)]
-pub(super) struct Circle {
+pub(super) struct Component {
     pub comms: Vec<Comm>,
     /// `None` stands for the calling thread.
     pub queues: Vec<Option<Queue>>,
     pub tasks: Vec<Task>,
 }
 
-impl Circle {
+impl Component {
     fn has_comm(&self, task: &Task) -> bool {
         self.comms.iter().any(|comm| task.is_on(comm))
     }
@@ -57,34 +58,34 @@ impl Task {
 /// Starts calls together. It returns once those with a stream are queued and the others are done.
 /// If it refuses one call, it starts none.
 pub fn submit(tasks: Vec<Task>) -> Result<()> {
-    let circles = circles_of(tasks);
-    circles.iter().try_for_each(check_pairs)?;
+    let components = connected_components(tasks);
+    components.iter().try_for_each(check_pairs)?;
     let mut own = None;
-    let taking_places = lock(&TAKING_PLACES);
-    let mut tasks = circles.iter().flat_map(|circle| &circle.tasks);
+    let submission = lock(&SUBMISSION);
+    let mut tasks = components.iter().flat_map(|component| &component.tasks);
     if let Some(task) = tasks.find(|task| task.queue.as_ref().is_some_and(Queue::is_closed)) {
         return Err(task.refusal("its stream was destroyed before the group ended"));
     }
     let mut idle = Vec::new();
-    for mut circle in circles {
-        let queues = std::mem::take(&mut circle.queues);
-        let batch = Arc::new(Batch::new(circle, queues.len()));
+    for mut component in components {
+        let queues = std::mem::take(&mut component.queues);
+        let batch = Arc::new(Batch::new(component, queues.len()));
         for queue in queues {
             match queue {
-                Some(queue) => idle.extend(queue.push(batch.clone()).then_some(queue)),
+                Some(queue) => idle.extend(queue.push(Entry::Batch(batch.clone())).then_some(queue)),
                 None => own = Some(batch.clone()),
             }
         }
     }
-    drop(taking_places);
+    drop(submission);
     idle.iter().for_each(Queue::wake_worker);
-    own.map_or(Ok(()), |batch| batch.attend())
+    own.map_or(Ok(()), |batch| batch.arrive())
 }
 
-/// Runs `close` while no group is taking its places.
-pub(super) fn between_groups(close: impl FnOnce()) {
-    let _taking_places = lock(&TAKING_PLACES);
-    close();
+/// Runs `change` while no group is entering its queues.
+pub(super) fn between_groups<T>(change: impl FnOnce() -> T) -> T {
+    let _submission = lock(&SUBMISSION);
+    change()
 }
 
 /// Waits until the calls that are queued on a communicator have ended, or are sure to fail without touching a buffer.
@@ -98,40 +99,40 @@ pub fn failure_of(comm: &Comm) -> Option<Error> {
 }
 
 /// Calls that share neither a communicator nor a stream, even by way of others, need not wait for one another.
-fn circles_of(tasks: Vec<Task>) -> Vec<Circle> {
-    let mut circles: Vec<Circle> = Vec::new();
+fn connected_components(tasks: Vec<Task>) -> Vec<Component> {
+    let mut components: Vec<Component> = Vec::new();
     for task in &tasks {
-        let of_comm = circles.iter().position(|circle| circle.has_comm(task));
-        let of_queue = circles.iter().position(|circle| circle.has_queue(task));
+        let of_comm = components.iter().position(|component| component.has_comm(task));
+        let of_queue = components.iter().position(|component| component.has_queue(task));
         match (of_comm, of_queue) {
             (None, None) => {
                 let (comms, queues) = (vec![task.comm.clone()], vec![task.queue.clone()]);
-                circles.push(Circle { comms, queues, tasks: Vec::new() });
+                components.push(Component { comms, queues, tasks: Vec::new() });
             }
-            (Some(circle), None) => circles[circle].queues.push(task.queue.clone()),
-            (None, Some(circle)) => circles[circle].comms.push(task.comm.clone()),
+            (Some(component), None) => components[component].queues.push(task.queue.clone()),
+            (None, Some(component)) => components[component].comms.push(task.comm.clone()),
             (Some(one), Some(other)) if one != other => {
-                let merged = circles.swap_remove(one.max(other));
-                circles[one.min(other)].comms.extend(merged.comms);
-                circles[one.min(other)].queues.extend(merged.queues);
+                let merged = components.swap_remove(one.max(other));
+                components[one.min(other)].comms.extend(merged.comms);
+                components[one.min(other)].queues.extend(merged.queues);
             }
             _ => {}
         }
     }
-    if let [only] = &mut circles[..] {
+    if let [only] = &mut components[..] {
         only.tasks = tasks;
-        return circles;
+        return components;
     }
     for task in tasks {
-        let circle = circles.iter_mut().find(|circle| circle.has_comm(&task));
-        circle.expect("each communicator is in a circle").tasks.push(task);
+        let component = components.iter_mut().find(|component| component.has_comm(&task));
+        component.expect("each communicator is in a component").tasks.push(task);
     }
-    circles
+    components
 }
 
-fn check_pairs(circle: &Circle) -> Result<()> {
-    for comm in &circle.comms {
-        let mut own = circle.tasks.iter().filter(|task| task.is_on(comm) && task.work.to_itself(comm) != 0);
+fn check_pairs(component: &Component) -> Result<()> {
+    for comm in &component.comms {
+        let mut own = component.tasks.iter().filter(|task| task.is_on(comm) && task.work.to_itself(comm) != 0);
         let surplus: isize = own.clone().map(|task| task.work.to_itself(comm)).sum();
         if let Some(task) = own.rfind(|task| task.work.to_itself(comm) == surplus.signum()) {
             return Err(unpaired(comm, task.call));

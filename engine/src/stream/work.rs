@@ -2,17 +2,14 @@
 
 use ringmesh_datatypes::Basic;
 
+use super::Prepared;
 use crate::{Buffer, Call, Collective, Comm, Error, ErrorKind, Request, Result, SendMode, Status};
 
 /// What a call does. A receive must get exactly as much as its buffer holds.
 #[allow(missing_docs, reason = "the fields are those of the calls of `Comm`")]
 pub enum Work {
     Collective(Collective),
-    /// The root's part in a broadcast that is not in place.
-    BroadcastFrom {
-        input: Buffer,
-        output: Buffer,
-    },
+    Prepared(Box<Prepared>),
     Send {
         input: Buffer,
         to: u32,
@@ -51,9 +48,7 @@ impl Work {
         let status = match *self {
             _ if self.to_itself(comm) != 0 => return Err(unpaired(comm, call)),
             Self::Collective(ref collective) => return comm.run(call, collective),
-            Self::BroadcastFrom { ref input, ref output } => {
-                return comm.run(call, &in_place(comm, call, input, output)?);
-            }
+            Self::Prepared(ref prepared) => return comm.run(call, prepared.prepare(comm, call)?),
             Self::Send { ref input, to, tag } => return comm.send(call, input, to, tag, SendMode::Standard),
             Self::Receive { ref output, from, tag } => comm.receive(call, output, Some(from), Some(tag))?,
             Self::TypedReceive { ref output, from, .. } => comm.receive(call, output, Some(from), None)?,
@@ -64,7 +59,7 @@ impl Work {
     pub(super) fn start(&self, comm: &Comm, call: Call) -> Result<Request> {
         match *self {
             Self::Collective(ref collective) => comm.start(call, collective),
-            Self::BroadcastFrom { ref input, ref output } => comm.start(call, &in_place(comm, call, input, output)?),
+            Self::Prepared(ref prepared) => comm.start(call, prepared.prepare(comm, call)?),
             Self::Send { ref input, to, tag } => comm.start_send(call, input, to, tag, SendMode::Standard),
             Self::Receive { ref output, from, tag } => comm.start_receive(call, output, Some(from), Some(tag)),
             Self::TypedReceive { ref output, from, .. } => comm.start_receive(call, output, Some(from), None),
@@ -90,7 +85,7 @@ impl Work {
     }
 
     pub(super) fn is_collective(&self) -> bool {
-        matches!(self, Self::Collective(_) | Self::BroadcastFrom { .. })
+        matches!(self, Self::Collective(_) | Self::Prepared(_))
     }
 
     /// 1 for a send to this very rank, -1 for a receive from it, and 0 for all else.
@@ -101,12 +96,6 @@ impl Work {
             _ => 0,
         }
     }
-}
-
-/// Some plans have the root receive, and its input may be read-only.
-fn in_place(comm: &Comm, call: Call, input: &Buffer, output: &Buffer) -> Result<Collective> {
-    comm.copy(call, input, output)?;
-    Ok(Collective::Broadcast { buffer: output.clone(), root: comm.rank() })
 }
 
 fn in_words(bytes: usize, basic: Option<Basic>) -> String {

@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 use super::Task;
 use crate::{Engine, Error, Request, Result, Status};
 
-/// How long one thread goes round several ranks without seeing a call end. Waking their helpers costs about a tenth
-/// of this, and lets long transfers use several cores.
-const ROUNDS: Duration = Duration::from_micros(200);
+/// How long one thread polls several ranks in turn without seeing a call end. Waking their progress threads costs
+/// about a tenth of this, and lets long transfers use several cores.
+const POLL_TIME: Duration = Duration::from_micros(200);
 
 /// The calls of one rank that have not been seen to end, the earliest last.
 struct Pending<'a> {
@@ -19,7 +19,7 @@ struct Pending<'a> {
 }
 
 /// Calls that have been started.
-pub(super) struct Flight<'a> {
+pub(super) struct Started<'a> {
     ranks: Vec<Pending<'a>>,
     failure: Failure,
 }
@@ -38,7 +38,7 @@ impl Failure {
     }
 }
 
-impl<'a> Flight<'a> {
+impl<'a> Started<'a> {
     pub fn start(tasks: &'a [Task]) -> Self {
         let (mut ranks, mut failure) = (Vec::<Pending>::new(), Failure(None));
         for task in tasks {
@@ -59,7 +59,7 @@ impl<'a> Flight<'a> {
     /// Waits for all, even if one fails: until then they hold buffers.
     pub fn finish(mut self) -> Result<()> {
         if self.ranks.len() > 1 {
-            self.go_round();
+            self.poll_in_turn();
         }
         self.ranks.iter().skip(1).for_each(|rank| rank.engine.hand_over());
         for Pending { engine, calls } in self.ranks {
@@ -70,9 +70,9 @@ impl<'a> Flight<'a> {
         self.failure.0.map_or(Ok(()), Err)
     }
 
-    /// Drives the ranks in turn while that pays, and forgets those that are done.
-    fn go_round(&mut self) {
-        let mut deadline = Instant::now() + ROUNDS;
+    /// Polls the ranks in turn while that pays, and forgets those that are done.
+    fn poll_in_turn(&mut self) {
+        let mut deadline = Instant::now() + POLL_TIME;
         loop {
             let mut ended = false;
             for Pending { engine, calls } in &mut self.ranks {
@@ -87,9 +87,9 @@ impl<'a> Flight<'a> {
             if self.ranks.iter().all(|rank| rank.calls.is_empty()) {
                 return self.ranks.clear();
             } else if ended {
-                deadline = Instant::now() + ROUNDS;
+                deadline = Instant::now() + POLL_TIME;
             } else if Instant::now() >= deadline {
-                // A rank that is done may still owe the others a connection or credit, so it keeps its helper.
+                // A rank that is done may still owe the others a connection or credit, so it keeps its progress thread.
                 return self.ranks.sort_by_key(|rank| rank.calls.is_empty());
             }
         }
