@@ -4,7 +4,7 @@ use ringmesh_mpi_table::{Constant, Section, c_name, is_handle};
 
 pub fn render_rust(sections: &[Section]) -> String {
     let (mut items, mut handles, mut errors) = (String::new(), String::new(), String::new());
-    for Constant { c_type, name, value, .. } in sections.iter().flat_map(|section| &section.constants) {
+    for Constant { c_type, name, value, mpich } in sections.iter().flat_map(|section| &section.constants) {
         let entry = format!("({value}, {:?}), ", c_name(name));
         if is_handle(c_type) {
             let name = name.strip_prefix('2').map_or(name.clone(), |member| format!("TWO_{member}"));
@@ -14,6 +14,15 @@ pub fn render_rust(sections: &[Section]) -> String {
             items += &format!("pub const {name}: usize = {value};\n");
         } else if c_type == "int" {
             items += &format!("pub const {name}: i32 = {value};\n");
+            if let Some(mpich) = mpich.filter(|_| name.starts_with("MAX_")) {
+                items += &format!(
+                    "impl super::Abi {{ pub fn {}(self) -> usize {{ [{value}, {mpich}][self as usize] }} }}\n",
+                    name.to_lowercase()
+                );
+            }
+            if let Some(mpich) = mpich.filter(|_| name == "ERR_LASTCODE") {
+                items += &format!("pub const MPICH_{name}: i32 = {mpich};\n");
+            }
             if name == "SUCCESS" || name.starts_with("ERR_") {
                 errors += &entry;
             }

@@ -4,6 +4,8 @@ mod constants;
 mod coverage;
 mod exports;
 mod header;
+mod kinds;
+mod mpich;
 
 use std::path::PathBuf;
 use std::{env, fs, io};
@@ -12,7 +14,6 @@ use ringmesh_mpi_table::{Chapter, Visibility};
 
 fn main() -> io::Result<()> {
     println!("cargo::rerun-if-changed=table/mpi.h.in");
-    println!("cargo::rustc-link-arg-cdylib=-Wl,-soname,libmpi_abi.so.1");
 
     let sections = ringmesh_mpi_table::sections();
     let chapters = ringmesh_mpi_table::chapters();
@@ -22,6 +23,7 @@ fn main() -> io::Result<()> {
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
     fs::write(out.join("mpi.h"), header::render(&template, &sections, &public))?;
     fs::write(out.join("constants.rs"), constants::render_rust(&sections))?;
+    fs::write(out.join("kinds.rs"), kinds::render(&sections))?;
     fs::write(out.join("exports.rs"), exports::render(&chapters))?;
     fs::write(out.join("mpi-coverage.md"), coverage::render(&public))
 }

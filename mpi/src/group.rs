@@ -93,9 +93,9 @@ pub fn group_compare(first: GroupHandle, second: GroupHandle, result: Out<i32>) 
 pub fn group_translate_ranks(
     from: GroupHandle,
     n: i32,
-    ranks: Array<i32>,
+    ranks: Values<kind::Rank>,
     to: GroupHandle,
-    translated: ArrayOut<i32>,
+    translated: Values<kind::Rank>,
 ) -> Result<()> {
     let (from, to) = (get(from)?, positions(&get(to)?));
     let translate = |&rank: &i32| {
@@ -105,7 +105,7 @@ pub fn group_translate_ranks(
         let member = from[index(rank, from.len(), ERR_RANK, "a rank")?];
         Ok(to.get(&member).map_or(UNDEFINED, |&position| position as i32))
     };
-    let results = ranks.slice(natural(n, ERR_ARG, "n")?)?.iter().map(translate).collect::<Result<Vec<_>>>()?;
+    let results = ranks.to_vec(natural(n, ERR_ARG, "n")?)?.iter().map(translate).collect::<Result<Vec<_>>>()?;
     translated.write(&results, results.len())
 }
 

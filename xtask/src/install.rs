@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{env, fs, io};
 
+use crate::front::{CORE, Exports};
+
 /// Which of cargo's profiles to build.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Profile {
@@ -16,20 +18,37 @@ pub enum Profile {
     Release,
 }
 
+/// A library that programs link.
 struct Library {
-    folder: &'static str,
-    /// What follows `-l`, and the name of its pkg-config file.
+    /// What follows `-l` where it is at home.
     name: &'static str,
     soname: &'static str,
-    description: &'static str,
+    /// Other names for it.
+    aliases: &'static [&'static str],
+    /// The C files in `library/c` that it holds besides its functions.
+    sources: &'static [&'static str],
 }
 
-const PACKAGES: [&str; 3] = ["ringmesh-launcher", "ringmesh-mpi", "ringmesh-eccl"];
-const COMMAND_LINKS: [&str; 4] = ["mpiexec", "mpirun", "mpicc", "mpicxx"];
-const LIBRARIES: [Library; 2] = [
-    Library { folder: "mpi", name: "mpi_abi", soname: "libmpi_abi.so.1", description: "The MPI standard ABI" },
-    Library { folder: "eccl", name: "eccl", soname: "libeccl.so", description: "The collective C API" },
+const LIBRARIES: [Library; 4] = [
+    Library { name: "eccl", soname: "libeccl.so", aliases: &[], sources: &[] },
+    Library { name: "mpi_abi", soname: "libmpi_abi.so.1", aliases: &["libmpi_abi.so", "libmpi.so"], sources: &[] },
+    Library { name: "mpi", soname: "libmpi.so.12", aliases: &["libmpich.so.12"], sources: &["mpich_symbols.c"] },
+    // Empty: MPICH's wrapper links it into every C++ program, but MPI-3 removed the bindings that it held.
+    Library { name: "mpicxx", soname: "libmpicxx.so.12", aliases: &["libmpichcxx.so.12"], sources: &[] },
 ];
+
+/// The name of each pkg-config file, the library that it links, and its description.
+const PKG_CONFIG: [[&str; 3]; 5] = [
+    ["mpi", "mpi_abi", "MPI"],
+    ["mpi-c", "mpi_abi", "MPI for C"],
+    ["mpi-cxx", "mpi_abi", "MPI for C++"],
+    ["mpi_abi", "mpi_abi", "The MPI standard ABI"],
+    ["eccl", "eccl", "The collective C API"],
+];
+
+const PACKAGES: [&str; 2] = ["ringmesh-launcher", "ringmesh-library"];
+const COMMAND_LINKS: [&str; 4] = ["mpiexec", "mpirun", "mpicc", "mpicxx"];
+const HEADER_FOLDERS: [&str; 2] = ["mpi/include", "eccl/include"];
 
 /// Makes `bin/`, `include/` and `lib/` under `prefix`.
 ///
@@ -40,30 +59,34 @@ pub fn install(prefix: &Path, profile: Profile) -> io::Result<()> {
         fs::create_dir_all(folder).map_err(about(folder))?;
     }
     let built = build(profile, &["ringmesh"])?;
+    let built = |name| built.get(name).ok_or_else(|| io::Error::other(format!("cargo built no {name}")));
 
-    let command = built.get("ringmesh").ok_or_else(|| io::Error::other("cargo built no ringmesh command"))?;
-    copy(command, &bin.join("ringmesh"))?;
+    copy(built("ringmesh")?, &bin.join("ringmesh"))?;
     for name in COMMAND_LINKS {
         replace(&bin.join(name), |path| symlink("ringmesh", path))?;
     }
-    for library in &LIBRARIES {
-        let file_name = format!("lib{}.so", library.name);
-        let Some(file) = built.get(&file_name) else { continue };
-        copy(file, &lib.join(library.soname))?;
-        if file_name != library.soname {
-            replace(&lib.join(file_name), |path| symlink(library.soname, path))?;
+    copy(built("libringmesh_library.so")?, &lib.join(CORE))?;
+    let exports = Exports::read(&lib)?;
+    for Library { name, soname, aliases, sources } in LIBRARIES {
+        exports.make_front(&lib, name, soname, sources)?;
+        for alias in aliases {
+            replace(&lib.join(alias), |path| symlink(soname, path))?;
         }
-        let headers = repository().join(library.folder).join("include");
+    }
+    for headers in HEADER_FOLDERS.map(|folder| repository().join(folder)) {
         for header in fs::read_dir(&headers).map_err(about(&headers))? {
             let header = header?;
             copy(&header.path(), &include.join(header.file_name()))?;
         }
-        replace(&lib.join(format!("pkgconfig/{}.pc", library.name)), |path| fs::write(path, pkg_config(library)))?;
+    }
+    for [name, library, description] in PKG_CONFIG {
+        let text = pkg_config(name, library, description);
+        replace(&lib.join(format!("pkgconfig/{name}.pc")), |path| fs::write(path, text))?;
     }
     Ok(())
 }
 
-fn repository() -> &'static Path {
+pub(crate) fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is inside the repository")
 }
 
@@ -99,12 +122,11 @@ pub(crate) fn build(profile: Profile, programs: &[&str]) -> io::Result<HashMap<S
     Ok(files)
 }
 
-fn pkg_config(library: &Library) -> String {
-    let Library { name, description, .. } = library;
+fn pkg_config(name: &str, library: &str, description: &str) -> String {
     format!(
         "prefix=${{pcfiledir}}/../..\nlibdir=${{prefix}}/lib\nincludedir=${{prefix}}/include\n\n\
          Name: {name}\nDescription: {description} on ringmesh\nVersion: {}\n\
-         Cflags: -I${{includedir}}\nLibs: -L${{libdir}} -Wl,-rpath,${{libdir}} -l{name}\n",
+         Cflags: -I${{includedir}}\nLibs: -L${{libdir}} -Wl,-rpath,${{libdir}} -l{library}\n",
         env!("CARGO_PKG_VERSION")
     )
 }
@@ -114,7 +136,7 @@ fn copy(from: &Path, to: &Path) -> io::Result<()> {
 }
 
 /// Makes the file beside its place and renames it: writing into a library would crash the programs that use it.
-fn replace(path: &Path, make: impl FnOnce(&Path) -> io::Result<()>) -> io::Result<()> {
+pub(crate) fn replace(path: &Path, make: impl FnOnce(&Path) -> io::Result<()>) -> io::Result<()> {
     let mut fresh = path.as_os_str().to_owned();
     fresh.push(format!(".{}.new", std::process::id()));
     let outcome = make(Path::new(&fresh)).and_then(|()| fs::rename(&fresh, path));
@@ -124,6 +146,6 @@ fn replace(path: &Path, make: impl FnOnce(&Path) -> io::Result<()>) -> io::Resul
     outcome.map_err(about(path))
 }
 
-fn about(path: &Path) -> impl Fn(io::Error) -> io::Error {
+pub(crate) fn about(path: &Path) -> impl Fn(io::Error) -> io::Error {
     move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))
 }

@@ -11,7 +11,7 @@ use super::{issue, rank_in};
 use crate::abi::{Code, basic, kernel};
 use crate::handles::Handle;
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "ringmesh_eccl__ecclBroadcast")]
 extern "C" fn ecclBroadcast(
     send: Address,
     recv: Address,
@@ -33,7 +33,7 @@ extern "C" fn ecclBroadcast(
     })
 }
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "ringmesh_eccl__ecclAllReduce")]
 extern "C" fn ecclAllReduce(
     send: Address,
     recv: Address,
@@ -55,7 +55,7 @@ extern "C" fn ecclAllReduce(
     })
 }
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "ringmesh_eccl__ecclReduce")]
 extern "C" fn ecclReduce(
     send: Address,
     recv: Address,
@@ -79,7 +79,7 @@ extern "C" fn ecclReduce(
     })
 }
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "ringmesh_eccl__ecclReduceScatter")]
 extern "C" fn ecclReduceScatter(
     send: Address,
     recv: Address,
@@ -106,7 +106,7 @@ extern "C" fn ecclReduceScatter(
     })
 }
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "ringmesh_eccl__ecclAllGather")]
 extern "C" fn ecclAllGather(
     send: Address,
     recv: Address,
@@ -141,7 +141,7 @@ fn own_and_whole(
     Ok((own.unless_block(root, whole)?, whole.buffer()))
 }
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "ringmesh_eccl__ecclGather")]
 extern "C" fn ecclGather(
     send: Address,
     recv: Address,
@@ -158,7 +158,7 @@ extern "C" fn ecclGather(
     })
 }
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "ringmesh_eccl__ecclScatter")]
 extern "C" fn ecclScatter(
     send: Address,
     recv: Address,
@@ -175,7 +175,7 @@ extern "C" fn ecclScatter(
     })
 }
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "ringmesh_eccl__ecclAllToAll")]
 extern "C" fn ecclAllToAll(
     send: Address,
     recv: Address,

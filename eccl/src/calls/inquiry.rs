@@ -25,27 +25,27 @@ fn tell(name: &str, comm: Handle, out: Out<c_int>, read: impl FnOnce(&Communicat
     })
 }
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "ringmesh_eccl__ecclGetVersion")]
 extern "C" fn ecclGetVersion(version: Out<c_int>) -> Code {
     boundary("ecclGetVersion", Handle::NULL, || version.checked("version").map(|version| version.set(VERSION)))
 }
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "ringmesh_eccl__ecclCommCount")]
 extern "C" fn ecclCommCount(comm: Handle, count: Out<c_int>) -> Code {
     tell("ecclCommCount", comm, count, |this| this.comm.size() as c_int)
 }
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "ringmesh_eccl__ecclCommDevice")]
 extern "C" fn ecclCommDevice(comm: Handle, device: Out<c_int>) -> Code {
     tell("ecclCommDevice", comm, device, |this| this.device)
 }
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "ringmesh_eccl__ecclCommUserRank")]
 extern "C" fn ecclCommUserRank(comm: Handle, rank: Out<c_int>) -> Code {
     tell("ecclCommUserRank", comm, rank, |this| this.comm.rank() as c_int)
 }
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "ringmesh_eccl__ecclCommGetAsyncError")]
 extern "C" fn ecclCommGetAsyncError(comm: Handle, error: Out<Code>) -> Code {
     boundary("ecclCommGetAsyncError", comm, || {
         let (failure, error) = (async_error(comm)?, error.checked("error")?);
@@ -54,14 +54,14 @@ extern "C" fn ecclCommGetAsyncError(comm: Handle, error: Out<Code>) -> Code {
     })
 }
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "ringmesh_eccl__ecclGetLastError")]
 extern "C" fn ecclGetLastError(comm: Handle) -> *const c_char {
     // A failure in the background counts as the latest, even if nobody has asked for it yet.
     boundary("ecclGetLastError", comm, || async_error(comm).map(drop).or(Ok(())));
     latest_text(comm)
 }
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "ringmesh_eccl__ecclGetErrorString")]
 extern "C" fn ecclGetErrorString(result: c_int) -> *const c_char {
     let text = match result {
         0 => c"no error",

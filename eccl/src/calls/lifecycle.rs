@@ -31,7 +31,7 @@ fn joining(place: Place<Handle>, device: c_int, join: impl FnOnce() -> Result<En
     Join { join: Box::new(join), then: Box::new(then) }
 }
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "ringmesh_eccl__ecclGetUniqueId")]
 extern "C" fn ecclGetUniqueId(id: Out<IdBytes>) -> Code {
     boundary("ecclGetUniqueId", Handle::NULL, || {
         id.checked("id")?.set(IdBytes(UniqueId::serve(false)?.to_bytes()));
@@ -39,7 +39,7 @@ extern "C" fn ecclGetUniqueId(id: Out<IdBytes>) -> Code {
     })
 }
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "ringmesh_eccl__ecclCommInitRank")]
 extern "C" fn ecclCommInitRank(comm: Out<Handle>, nranks: c_int, id: IdBytes, rank: c_int) -> Code {
     grouped("ecclCommInitRank", Handle::NULL, |group| {
         let (place, size) = (cleared(comm, "comm")?, at_least("nranks", nranks, 1)?);
@@ -50,7 +50,7 @@ extern "C" fn ecclCommInitRank(comm: Out<Handle>, nranks: c_int, id: IdBytes, ra
     })
 }
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "ringmesh_eccl__ecclCommInitWorld")]
 extern "C" fn ecclCommInitWorld(comm: Out<Handle>) -> Code {
     let join = || {
         let engine = Engine::from_environment()?;
@@ -67,7 +67,7 @@ extern "C" fn ecclCommInitWorld(comm: Out<Handle>) -> Code {
     })
 }
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "ringmesh_eccl__ecclCommInitAll")]
 extern "C" fn ecclCommInitAll(comms: Out<Handle>, ndev: c_int, devlist: *const c_int) -> Code {
     grouped("ecclCommInitAll", Handle::NULL, |group| {
         let (comms, size) = (comms.checked("comms")?, at_least("ndev", ndev, 1)?);
@@ -89,7 +89,7 @@ extern "C" fn ecclCommInitAll(comms: Out<Handle>, ndev: c_int, devlist: *const c
     })
 }
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "ringmesh_eccl__ecclCommSplit")]
 extern "C" fn ecclCommSplit(comm: Handle, color: c_int, key: c_int, newcomm: Out<Handle>) -> Code {
     const NAME: &str = "ecclCommSplit";
     grouped(NAME, comm, |group| {
@@ -108,7 +108,7 @@ extern "C" fn ecclCommSplit(comm: Handle, color: c_int, key: c_int, newcomm: Out
     })
 }
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "ringmesh_eccl__ecclCommDestroy")]
 extern "C" fn ecclCommDestroy(comm: Handle) -> Code {
     grouped("ecclCommDestroy", comm, |group| {
         if comm != Handle::NULL {
@@ -119,7 +119,7 @@ extern "C" fn ecclCommDestroy(comm: Handle) -> Code {
     })
 }
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "ringmesh_eccl__ecclCommAbort")]
 extern "C" fn ecclCommAbort(comm: Handle) -> Code {
     boundary("ecclCommAbort", comm, || if comm == Handle::NULL { Ok(()) } else { communicator::abort(comm) })
 }

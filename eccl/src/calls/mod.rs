@@ -59,13 +59,13 @@ fn rank_in(comm: &Comm, role: &str, rank: c_int) -> Result<u32> {
     below(role, rank, comm.size() as usize).map(|rank| rank as u32)
 }
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "ringmesh_eccl__ecclGroupStart")]
 extern "C" fn ecclGroupStart() -> Code {
     group::start();
     Code::Success
 }
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "ringmesh_eccl__ecclGroupEnd")]
 extern "C" fn ecclGroupEnd() -> Code {
     boundary("ecclGroupEnd", Handle::NULL, group::end)
 }

@@ -9,7 +9,7 @@ use super::{issue, rank_in};
 use crate::abi::{Code, basic};
 use crate::handles::Handle;
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "ringmesh_eccl__ecclSend")]
 extern "C" fn ecclSend(
     send: Address,
     count: usize,
@@ -24,7 +24,7 @@ extern "C" fn ecclSend(
     })
 }
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "ringmesh_eccl__ecclRecv")]
 extern "C" fn ecclRecv(
     recv: Address,
     count: usize,

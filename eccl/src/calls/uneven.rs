@@ -60,7 +60,7 @@ fn check_apart(read: &[(u32, Elements)], written: &[(u32, Elements)]) -> Result<
     Ok(())
 }
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "ringmesh_eccl__ecclAllGatherv")]
 extern "C" fn ecclAllGatherv(
     send: Address,
     recv: Address,
@@ -77,7 +77,7 @@ extern "C" fn ecclAllGatherv(
     })
 }
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "ringmesh_eccl__ecclAllToAllv")]
 extern "C" fn ecclAllToAllv(
     send: Address,
     sendcounts: PerRank,

@@ -39,7 +39,7 @@ fn check(name: &str, memory: *const c_void, size: usize) -> Result<()> {
     }
 }
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "ringmesh_eccl__topsMalloc")]
 extern "C" fn topsMalloc(memory: Out<*mut c_void>, size: usize) -> Status {
     status(|| {
         let place = attempt("topsMalloc", Status::InvalidValue, || memory.checked("the pointer for the answer"))?;
@@ -48,7 +48,7 @@ extern "C" fn topsMalloc(memory: Out<*mut c_void>, size: usize) -> Status {
     })
 }
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "ringmesh_eccl__topsFree")]
 extern "C" fn topsFree(memory: *mut c_void) -> Status {
     let step = || {
         if !memory.is_null() && !lock(&ALLOCATED).remove(&!memory.addr()) {
@@ -61,14 +61,14 @@ extern "C" fn topsFree(memory: *mut c_void) -> Status {
     status(|| attempt("topsFree", Status::InvalidValue, step))
 }
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "ringmesh_eccl__topsMemset")]
 extern "C" fn topsMemset(memory: *mut c_void, value: c_int, size: usize) -> Status {
     // SAFETY: C promises `size` writable bytes.
     let step = || check("memory", memory, size).map(|()| unsafe { memory.cast::<u8>().write_bytes(value as u8, size) });
     status(|| attempt("topsMemset", Status::InvalidValue, step))
 }
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "ringmesh_eccl__topsMemcpy")]
 extern "C" fn topsMemcpy(to: *mut c_void, from: *const c_void, size: usize, direction: c_int) -> Status {
     let step = || {
         below("direction", direction, DIRECTIONS)?;

@@ -49,23 +49,23 @@ fn tell(name: &str, out: Out<c_int>, value: impl FnOnce() -> c_int) -> Status {
     status(|| attempt(name, Status::InvalidValue, step))
 }
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "ringmesh_eccl__topsSetDevice")]
 extern "C" fn topsSetDevice(device: c_int) -> Status {
     let step = || at_least("the device", device, 0).map(|_| DEVICE.set(device));
     status(|| attempt("topsSetDevice", Status::InvalidDevice, step))
 }
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "ringmesh_eccl__topsGetDevice")]
 extern "C" fn topsGetDevice(out: Out<c_int>) -> Status {
     tell("topsGetDevice", out, device)
 }
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "ringmesh_eccl__topsGetDeviceCount")]
 extern "C" fn topsGetDeviceCount(count: Out<c_int>) -> Status {
     tell("topsGetDeviceCount", count, || ringmesh_bootstrap::usable_cores() as c_int)
 }
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "ringmesh_eccl__topsGetErrorString")]
 extern "C" fn topsGetErrorString(error: c_int) -> *const c_char {
     let texts = [
         (Status::Success, c"no error"),

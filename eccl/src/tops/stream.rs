@@ -22,7 +22,7 @@ fn outcome(name: &str, stream: Handle, look: impl FnOnce(&Queue) -> Option<Resul
     })
 }
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "ringmesh_eccl__topsStreamCreate")]
 extern "C" fn topsStreamCreate(stream: Out<Handle>) -> Status {
     const NAME: &str = "topsStreamCreate";
     status(|| {
@@ -31,17 +31,17 @@ extern "C" fn topsStreamCreate(stream: Out<Handle>) -> Status {
     })
 }
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "ringmesh_eccl__topsStreamSynchronize")]
 extern "C" fn topsStreamSynchronize(stream: Handle) -> Status {
     outcome("topsStreamSynchronize", stream, |queue| Some(queue.synchronize()))
 }
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "ringmesh_eccl__topsStreamQuery")]
 extern "C" fn topsStreamQuery(stream: Handle) -> Status {
     outcome("topsStreamQuery", stream, Queue::query)
 }
 
-#[unsafe(no_mangle)]
+#[unsafe(export_name = "ringmesh_eccl__topsStreamDestroy")]
 extern "C" fn topsStreamDestroy(stream: Handle) -> Status {
     let step = || if stream == Handle::NULL { Ok(()) } else { STREAMS.remove(stream, |_| ()).map(drop) };
     status(|| attempt("topsStreamDestroy", Status::InvalidHandle, step))

@@ -1,5 +1,6 @@
 //! What each agent is told to do.
 
+use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -35,6 +36,8 @@ const OF_THE_LOGIN: [&str; 12] = [
 const OF_THE_LOGIN_BY_PREFIX: [&str; 4] = ["SSH_", "XDG_RUNTIME_", "XDG_SESSION_", "PMI_"];
 /// The libraries that `--copy` sends along with a program that names them.
 const OUR_LIBRARIES: [&str; 2] = ["libmpi_abi.so.1", "libeccl.so"];
+/// The library that holds the code of those.
+const CORE_LIBRARY: &str = "libringmesh.so.0";
 
 /// The parts of the agents' orders that are the same for all of them.
 pub(super) struct Assignments<'a> {
@@ -132,7 +135,7 @@ fn stored_name(index: usize, name: &OsStr) -> OsString {
 
 fn files_to_copy(job: &Launch) -> Result<Vec<Rc<Vec<u8>>>> {
     let mut frames = Vec::new();
-    let mut libraries = OUR_LIBRARIES.to_vec();
+    let mut libraries = BTreeSet::new();
     let installed = crate::compiler::prefix()?.join("lib");
     for (index, program) in job.programs.iter().enumerate() {
         let name = &program.command[0];
@@ -142,12 +145,13 @@ fn files_to_copy(job: &Launch) -> Result<Vec<Rc<Vec<u8>>>> {
             return Err(Error::usage(format!("{} is over the 4 GiB that --copy can send", path.display())));
         }
         frames.push(frame(&ToAgent::Store { name: stored_name(index, name) }, &bytes));
-        let is_named = |library: &mut &str| bytes.windows(library.len()).any(|window| window == library.as_bytes());
-        for library in libraries.extract_if(.., is_named) {
-            // One that is not installed beside us may still be installed there.
-            if let Ok(bytes) = fs::read(installed.join(library)) {
-                frames.push(frame(&ToAgent::Store { name: library.into() }, &bytes));
-            }
+        let is_named = |library: &&str| bytes.windows(library.len()).any(|window| window == library.as_bytes());
+        libraries.extend(OUR_LIBRARIES.into_iter().filter(is_named).flat_map(|library| [library, CORE_LIBRARY]));
+    }
+    for library in libraries {
+        // One that is not installed beside us may still be installed there.
+        if let Ok(bytes) = fs::read(installed.join(library)) {
+            frames.push(frame(&ToAgent::Store { name: library.into() }, &bytes));
         }
     }
     Ok(frames)

@@ -2,63 +2,81 @@
 //!
 //! A callback is sound to call by the same promise as any other pointer argument.
 
+use std::cell::Cell;
+
 use super::constants::*;
-use super::{DatatypeHandle, Status, Width};
+use super::status::Status;
+use super::{Abi, DatatypeHandle, StatusOut, Width, kind};
 use crate::errors::{Error, Result};
 
 pub type CopyAttribute = unsafe extern "C" fn(usize, i32, usize, usize, *mut usize, *mut i32) -> i32;
 pub type DeleteAttribute = unsafe extern "C" fn(usize, i32, usize, usize) -> i32;
 /// May unwind: C++ programs throw from their error handlers.
 pub type HandleError = unsafe extern "C-unwind" fn(*mut usize, *mut i32, ...);
-pub type Combine = unsafe extern "C" fn(*const u8, *mut u8, *mut u8, *mut DatatypeHandle);
-pub type QueryRequest = unsafe extern "C" fn(usize, *const Status) -> i32;
+pub type Combine = unsafe extern "C" fn(*const u8, *mut u8, *mut u8, *mut usize);
+pub type QueryRequest = unsafe extern "C" fn(usize, *const Cell<i32>) -> i32;
 pub type FreeRequest = unsafe extern "C" fn(usize) -> i32;
 pub type CancelRequest = unsafe extern "C" fn(usize, i32) -> i32;
 
-/// A function pointer as C passed it. A null one does nothing.
-#[repr(transparent)]
+/// A function pointer as C passed it, and the ABI of its arguments. A null one does nothing.
 #[derive(Clone, Copy)]
-pub struct Callback<F>(Option<F>);
-
-impl<F> Callback<F> {
-    /// Refuses a null pointer.
-    pub fn required(self) -> Result<Self> {
-        if self.0.is_some() { Ok(self) } else { Err(super::pointer::null_pointer("the function")) }
-    }
+pub struct Callback<F> {
+    function: Option<F>,
+    abi: Abi,
 }
 
-fn checked(code: Option<i32>, purpose: &str) -> Result<()> {
-    match code {
-        None | Some(SUCCESS) => Ok(()),
-        Some(code) => Err(Error::new(code, format!("the {purpose} function returned {code}"))),
+impl<F> Callback<F> {
+    pub(super) fn new(function: Option<F>, abi: Abi) -> Self {
+        Callback { function, abi }
+    }
+
+    /// Refuses a null pointer.
+    pub fn required(self) -> Result<Self> {
+        if self.function.is_some() { Ok(self) } else { Err(super::pointer::null_pointer("the function")) }
+    }
+
+    fn checked(&self, code: Option<i32>, purpose: &str) -> Result<()> {
+        match code {
+            None | Some(SUCCESS) => Ok(()),
+            Some(code) => {
+                Err(Error::new(self.abi.decode::<kind::Error>(code), format!("the {purpose} function returned {code}")))
+            }
+        }
+    }
+
+    /// The first two arguments of an attribute's functions.
+    fn owner_and_key(&self, owner: usize, key: i32) -> (usize, i32) {
+        (self.abi.encode_handle(owner), self.abi.encode::<kind::Keyval>(key))
     }
 }
 
 impl Callback<CopyAttribute> {
     /// The value for the new object, if it is to have one.
     pub fn call(self, owner: usize, key: i32, state: usize, value: usize) -> Result<Option<usize>> {
-        let Some(function) = self.0 else { return Ok(None) };
+        let Some(function) = self.function else { return Ok(None) };
         // The same value stands for the predefined function of every kind of object.
         if function as usize == COMM_DUP_FN {
             return Ok(Some(value));
         }
-        let (mut copy, mut keep) = (0, 0);
+        let ((owner, key), mut copy, mut keep) = (self.owner_and_key(owner, key), 0, 0);
         // SAFETY: see the module; the pointers are to live variables.
-        checked(Some(unsafe { function(owner, key, state, value, &mut copy, &mut keep) }), "attribute's copy")?;
+        self.checked(Some(unsafe { function(owner, key, state, value, &mut copy, &mut keep) }), "attribute's copy")?;
         Ok((keep != 0).then_some(copy))
     }
 }
 
 impl Callback<DeleteAttribute> {
     pub fn call(self, owner: usize, key: i32, value: usize, state: usize) -> Result<()> {
+        let (owner, key) = self.owner_and_key(owner, key);
         // SAFETY: see the module.
-        checked(self.0.map(|function| unsafe { function(owner, key, value, state) }), "attribute's delete")
+        self.checked(self.function.map(|function| unsafe { function(owner, key, value, state) }), "attribute's delete")
     }
 }
 
 impl Callback<HandleError> {
-    pub fn call(self, mut owner: usize, mut code: i32) {
-        if let Some(function) = self.0 {
+    pub fn call(self, owner: usize, code: i32) {
+        let (mut owner, mut code) = (self.abi.encode_handle(owner), self.abi.encode::<kind::Error>(code));
+        if let Some(function) = self.function {
             // SAFETY: see the module; the pointers are to live variables.
             unsafe { function(&mut owner, &mut code) }
         }
@@ -68,17 +86,11 @@ impl Callback<HandleError> {
 impl Callback<Combine> {
     /// # Safety
     /// `left` and `right` each hold `count` elements of `datatype`. With `Width::Int`, `count` fits an `int`.
-    pub unsafe fn call(
-        self,
-        left: *const u8,
-        right: *mut u8,
-        count: usize,
-        width: Width,
-        mut datatype: DatatypeHandle,
-    ) {
+    pub unsafe fn call(self, left: *const u8, right: *mut u8, count: usize, width: Width, datatype: DatatypeHandle) {
+        let mut datatype = self.abi.encode_handle(datatype.value());
         let (mut int, mut large) = (count as i32, count as i64);
         let count = if width == Width::Int { (&raw mut int).cast() } else { (&raw mut large).cast() };
-        if let Some(function) = self.0 {
+        if let Some(function) = self.function {
             // SAFETY: see the module, and the caller's promise.
             unsafe { function(left, right, count, &mut datatype) }
         }
@@ -86,22 +98,28 @@ impl Callback<Combine> {
 }
 
 impl Callback<QueryRequest> {
-    pub fn call(self, state: usize, status: &Status) -> Result<()> {
+    /// The function gets a status even if the caller wants none.
+    pub fn call(self, state: usize, status: StatusOut) -> Result<()> {
+        let room = Default::default();
+        let answer = Status::within(&room, self.abi);
+        answer.fill(ANY_SOURCE, ANY_TAG, 0, false);
         // SAFETY: see the module; a status is all cells, so it may be written through a shared reference.
-        checked(self.0.map(|function| unsafe { function(state, status) }), "request's query")
+        let code = self.function.map(|function| unsafe { function(state, answer.words.as_ptr()) });
+        status.fill(answer.source(), answer.tag(), answer.bytes(), answer.cancelled());
+        self.checked(code, "request's query")
     }
 }
 
 impl Callback<FreeRequest> {
     pub fn call(self, state: usize) -> Result<()> {
         // SAFETY: see the module.
-        checked(self.0.map(|function| unsafe { function(state) }), "request's free")
+        self.checked(self.function.map(|function| unsafe { function(state) }), "request's free")
     }
 }
 
 impl Callback<CancelRequest> {
     pub fn call(self, state: usize, complete: bool) -> Result<()> {
         // SAFETY: see the module.
-        checked(self.0.map(|function| unsafe { function(state, complete.into()) }), "request's cancel")
+        self.checked(self.function.map(|function| unsafe { function(state, complete.into()) }), "request's cancel")
     }
 }

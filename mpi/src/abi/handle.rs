@@ -14,6 +14,8 @@ pub trait Kind: Copy + Eq + 'static {
     const CLASS: i32;
     /// From 1 to 15, and part of every handle made at run time, so that one of another kind is refused.
     const TAG: u32;
+
+    fn from_mpich_int(value: i32) -> Handle<Self>;
 }
 
 macro_rules! kinds {
@@ -25,6 +27,11 @@ macro_rules! kinds {
             const NOUN: &'static str = $noun;
             const CLASS: i32 = $class;
             const TAG: u32 = $tag;
+
+            #[allow(clippy::useless_conversion)]
+            fn from_mpich_int(value: i32) -> $handle {
+                <$kind as super::Translated>::from_mpich(value.into())
+            }
         }
 
         pub type $handle = Handle<$kind>;

@@ -9,13 +9,17 @@ mod handle;
 mod pointer;
 mod status;
 mod text;
+mod translate;
+mod values;
 
 pub use callback::Callback;
 pub use constants::*;
 pub use handle::*;
 pub use pointer::{Address, Array, ArrayOut, CountOut, Counts, Out};
-pub use status::{Status, StatusOut};
+pub use status::StatusOut;
 pub use text::{Strings, Text, TextOut};
+pub use translate::{Abi, Translated, kind};
+pub use values::{Elements, Values};
 
 /// Which form of a function was called.
 #[derive(Clone, Copy, PartialEq)]
@@ -37,6 +41,7 @@ mod exports {
     use ringmesh_engine::Call;
 
     use super::pointer::out;
+    use super::translate::{StandIn, swap_special_address};
     use super::*;
     use crate::errors::{Blame, guarded, unsupported};
     use crate::request::{Form, Mode};

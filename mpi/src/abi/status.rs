@@ -1,81 +1,141 @@
-//! `MPI_Status`.
+//! `MPI_Status`, in the layout of the ABI that the program called.
 
 use std::cell::Cell;
 
 use super::constants::*;
 use super::pointer::null_pointer;
+use super::{Abi, kind};
 use crate::errors::Result;
 
-/// `MPI_Status`, with the meaning that this library gives its five internal words.
-#[repr(C)]
-#[derive(Default)]
-pub struct Status {
-    pub source: Cell<i32>,
-    pub tag: Cell<i32>,
-    pub error: Cell<i32>,
-    /// In halves, because a status is aligned to only 4 bytes.
-    bytes: Cell<[u32; 2]>,
-    pub cancelled: Cell<i32>,
-    unused: Cell<[i32; 2]>,
+/// Which word of a status holds what. The ABIs fix the first three; the rest is the library's choice.
+struct Layout {
+    source: usize,
+    tag: usize,
+    error: usize,
+    /// Two words: the length of the message in packed bytes, and in the top bit whether it was cancelled.
+    length: usize,
+    words: usize,
 }
 
-/// A status as the integers that Fortran sees.
-pub type StatusWords = [i32; F_STATUS_SIZE as usize];
+const CANCELLED: u64 = 1 << 63;
 
-const _: () = assert!(size_of::<Status>() == size_of::<StatusWords>() && align_of::<Status>() == 4);
+#[inline(always)]
+fn layout(abi: Abi) -> Layout {
+    match abi {
+        Abi::Standard => Layout { source: 0, tag: 1, error: 2, length: 3, words: F_STATUS_SIZE as usize },
+        Abi::Mpich => Layout { length: 0, source: 2, tag: 3, error: 4, words: 5 },
+    }
+}
 
-impl Status {
-    /// The length of the message in packed bytes.
-    pub fn bytes(&self) -> usize {
-        bytemuck::cast(self.bytes.get())
+/// A status that exists.
+#[derive(Clone, Copy)]
+pub struct Status<'a> {
+    /// These are also the integers that Fortran sees.
+    pub words: &'a [Cell<i32>],
+    abi: Abi,
+}
+
+impl<'a> Status<'a> {
+    /// A status of the library's own, in room that fits one of either ABI.
+    pub(super) fn within(room: &'a [Cell<i32>; F_STATUS_SIZE as usize], abi: Abi) -> Self {
+        Status { words: &room[..layout(abi).words], abi }
     }
 
-    pub fn set_bytes(&self, bytes: usize) {
-        self.bytes.set(bytemuck::cast(bytes));
+    pub fn source(self) -> i32 {
+        self.abi.decode::<kind::Rank>(self.words[layout(self.abi).source].get())
     }
 
-    pub fn to_words(&self) -> StatusWords {
-        let [low, high] = self.bytes.get().map(u32::cast_signed);
-        [self.source.get(), self.tag.get(), self.error.get(), low, high, self.cancelled.get(), 0, 0]
+    #[inline(always)]
+    pub fn set_source(self, source: i32) {
+        self.words[layout(self.abi).source].set(self.abi.encode::<kind::Rank>(source));
     }
 
-    pub fn set_words(&self, [source, tag, error, low, high, cancelled, unused @ ..]: StatusWords) {
-        self.source.set(source);
-        self.tag.set(tag);
-        self.error.set(error);
-        self.bytes.set([low, high].map(i32::cast_unsigned));
-        self.cancelled.set(cancelled);
-        self.unused.set(unused);
+    pub fn tag(self) -> i32 {
+        self.abi.decode::<kind::Tag>(self.words[layout(self.abi).tag].get())
+    }
+
+    #[inline(always)]
+    pub fn set_tag(self, tag: i32) {
+        self.words[layout(self.abi).tag].set(self.abi.encode::<kind::Tag>(tag));
+    }
+
+    pub fn error(self) -> i32 {
+        self.abi.decode::<kind::Error>(self.words[layout(self.abi).error].get())
+    }
+
+    pub fn set_error(self, code: i32) {
+        self.words[layout(self.abi).error].set(self.abi.encode::<kind::Error>(code));
+    }
+
+    fn length(self) -> u64 {
+        bytemuck::cast([0, 1].map(|half| self.words[layout(self.abi).length + half].get()))
+    }
+
+    #[inline(always)]
+    fn set_length(self, length: u64) {
+        self.words[layout(self.abi).length].set(length as i32);
+        self.words[layout(self.abi).length + 1].set((length >> 32) as i32);
+    }
+
+    pub fn bytes(self) -> usize {
+        (self.length() & !CANCELLED) as usize
+    }
+
+    pub fn set_bytes(self, bytes: usize) {
+        self.set_length(self.length() & CANCELLED | bytes as u64 & !CANCELLED);
+    }
+
+    pub fn cancelled(self) -> bool {
+        self.length() & CANCELLED != 0
+    }
+
+    pub fn set_cancelled(self, cancelled: bool) {
+        self.set_length(self.length() & !CANCELLED | u64::from(cancelled) << 63);
+    }
+
+    #[inline(always)]
+    pub(super) fn fill(self, source: i32, tag: i32, bytes: usize, cancelled: bool) {
+        self.set_source(source);
+        self.set_tag(tag);
+        self.set_length(bytes as u64 | u64::from(cancelled) << 63);
     }
 }
 
 /// Where a status goes, or an array of them; possibly nowhere.
 #[derive(Clone, Copy)]
-pub struct StatusOut(*const Status);
+pub struct StatusOut(*const Cell<i32>, Abi);
 
 impl StatusOut {
     /// `MPI_STATUS_IGNORE`.
-    pub const IGNORED: StatusOut = StatusOut(std::ptr::null());
+    pub const IGNORED: StatusOut = StatusOut(std::ptr::null(), Abi::Standard);
 
     /// # Safety
-    /// `start` is null or valid, as the module describes.
+    /// `start` is `MPI_STATUS_IGNORE` or valid, as the module describes.
     #[inline(always)]
-    pub(super) unsafe fn new(start: *mut Status) -> Self {
-        StatusOut(start)
+    pub(super) unsafe fn new(start: *mut i32, abi: Abi) -> Self {
+        StatusOut(start.cast(), abi)
+    }
+
+    /// `MPI_STATUS_IGNORE` is 0 in the standard ABI, and 1 in MPICH's.
+    #[inline(always)]
+    fn is_ignored(self) -> bool {
+        self.0 as usize <= 1
     }
 
     /// One element of an array of statuses.
+    #[inline(always)]
     pub fn at(self, index: usize) -> StatusOut {
-        if self.0.is_null() { self } else { StatusOut(self.0.wrapping_add(index)) }
+        if self.is_ignored() { self } else { StatusOut(self.0.wrapping_add(index * layout(self.1).words), self.1) }
     }
 
     #[inline(always)]
-    pub fn get(self) -> Option<&'static Status> {
+    pub fn get(self) -> Option<Status<'static>> {
         // SAFETY: the promise made to `new`.
-        unsafe { self.0.as_ref() }
+        let words = || unsafe { std::slice::from_raw_parts(self.0, layout(self.1).words) };
+        if self.is_ignored() { None } else { Some(Status { words: words(), abi: self.1 }) }
     }
 
-    pub fn required(self) -> Result<&'static Status> {
+    pub fn required(self) -> Result<Status<'static>> {
         self.get().ok_or_else(|| null_pointer("status"))
     }
 
@@ -83,10 +143,7 @@ impl StatusOut {
     #[inline(always)]
     pub fn fill(self, source: i32, tag: i32, bytes: usize, cancelled: bool) {
         if let Some(status) = self.get() {
-            status.source.set(source);
-            status.tag.set(tag);
-            status.set_bytes(bytes);
-            status.cancelled.set(cancelled.into());
+            status.fill(source, tag, bytes, cancelled);
         }
     }
 
@@ -109,7 +166,7 @@ impl StatusOut {
 
     pub fn set_error(self, code: i32) {
         if let Some(status) = self.get() {
-            status.error.set(code);
+            status.set_error(code);
         }
     }
 }

@@ -122,11 +122,11 @@ pub fn alltoallw(
     send: Address,
     send_counts: Counts,
     send_at: Counts,
-    send_types: Array<DatatypeHandle>,
+    send_types: Values<DatatypeKind>,
     receive: Address,
     receive_counts: Counts,
     receive_at: Counts,
-    receive_types: Array<DatatypeHandle>,
+    receive_types: Values<DatatypeKind>,
     comm: CommHandle,
     form: Form,
 ) -> Result<()> {

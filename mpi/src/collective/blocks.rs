@@ -13,7 +13,7 @@ pub enum Blocks {
     /// The `v` forms: counts, and displacements in elements.
     Varied(Address, Counts, Counts, DatatypeHandle),
     /// The `w` forms: counts, displacements in bytes, and types.
-    Typed(Address, Counts, Counts, Array<DatatypeHandle>),
+    Typed(Address, Counts, Counts, Values<DatatypeKind>),
 }
 
 /// `count` elements that start `displacement` elements from `address`.
@@ -43,9 +43,9 @@ impl Blocks {
                 places.map(|(displacement, count)| block(address, displacement, count, datatype)).collect()
             }
             Blocks::Typed(address, counts, displacements, types) => {
-                let places = displacements.to_vec(len)?.into_iter().zip(counts.to_vec(len)?).zip(types.slice(len)?);
+                let places = displacements.to_vec(len)?.into_iter().zip(counts.to_vec(len)?).zip(types.to_vec(len)?);
                 places
-                    .map(|((bytes, count), &datatype)| address.offset(bytes as isize).buffer(count, datatype))
+                    .map(|((bytes, count), datatype)| address.offset(bytes as isize).buffer(count, datatype))
                     .collect()
             }
         }

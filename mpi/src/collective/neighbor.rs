@@ -89,11 +89,11 @@ pub fn neighbor_alltoallw(
     send: Address,
     send_counts: Counts,
     send_at: Counts,
-    send_types: Array<DatatypeHandle>,
+    send_types: Values<DatatypeKind>,
     receive: Address,
     counts: Counts,
     at: Counts,
-    receive_types: Array<DatatypeHandle>,
+    receive_types: Values<DatatypeKind>,
     comm: CommHandle,
     form: Form,
 ) -> Result<()> {

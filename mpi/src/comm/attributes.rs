@@ -1,7 +1,6 @@
 //! The attributes of communicators, the predefined ones included.
 
-use std::sync::OnceLock;
-use std::sync::atomic::AtomicI32;
+use std::sync::atomic::{AtomicI32, Ordering};
 
 use super::get;
 use crate::abi::callback::{CopyAttribute, DeleteAttribute};
@@ -11,21 +10,21 @@ use crate::environment::lifecycle::engine;
 use crate::errors::{Result, codes};
 
 /// The value of a predefined attribute: the address of an `int`. Every communicator has them, as libraries expect.
-fn predefined(keyval: i32) -> Option<usize> {
-    static VALUES: OnceLock<[(i32, AtomicI32); 6]> = OnceLock::new();
-    let values = VALUES.get_or_init(|| {
-        [
-            (TAG_UB, i32::MAX),
-            (IO, ANY_SOURCE),
-            (HOST, PROC_NULL),
-            (WTIME_IS_GLOBAL, 0),
-            (APPNUM, engine().program_index() as i32),
-            (UNIVERSE_SIZE, engine().size() as i32),
-        ]
-        .map(|(key, value)| (key, AtomicI32::new(value)))
-    });
-    let fixed = values.iter().find(|(key, _)| *key == keyval).map(|(_, value)| value);
-    fixed.or((keyval == LASTUSEDCODE).then_some(&codes::LAST_USED)).map(|value| value.as_ptr() as usize)
+fn predefined(keyval: i32, abi: Abi) -> Option<usize> {
+    const KEYS: [i32; 7] = [TAG_UB, IO, HOST, WTIME_IS_GLOBAL, APPNUM, UNIVERSE_SIZE, LASTUSEDCODE];
+    static VARIABLES: [[AtomicI32; KEYS.len()]; 2] = [const { [const { AtomicI32::new(0) }; KEYS.len()] }; 2];
+    let variable = &VARIABLES[abi as usize][KEYS.iter().position(|&key| key == keyval)?];
+    let value = match keyval {
+        TAG_UB => i32::MAX,
+        IO => abi.encode::<kind::Rank>(ANY_SOURCE),
+        HOST => abi.encode::<kind::Rank>(PROC_NULL),
+        APPNUM => engine().program_index() as i32,
+        UNIVERSE_SIZE => engine().size() as i32,
+        LASTUSEDCODE => abi.encode::<kind::Error>(codes::LAST_USED.load(Ordering::Relaxed)),
+        _ => 0,
+    };
+    variable.store(value, Ordering::Relaxed);
+    Some(variable.as_ptr() as usize)
 }
 
 pub fn comm_create_keyval(
@@ -45,9 +44,9 @@ pub fn comm_set_attr(comm: CommHandle, keyval: i32, value: Address) -> Result<()
     get(comm)?.share().attributes.set(comm, keyval, value)
 }
 
-pub fn comm_get_attr(comm: CommHandle, keyval: i32, value: Address, flag: Out<i32>) -> Result<()> {
+pub fn comm_get_attr(comm: CommHandle, keyval: i32, value: Address, flag: Out<i32>, abi: Abi) -> Result<()> {
     let comm = get(comm)?;
-    let found = match predefined(keyval) {
+    let found = match predefined(keyval, abi) {
         None => comm.attributes.get::<CommKind>(keyval)?,
         address => address,
     };

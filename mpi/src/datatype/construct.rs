@@ -123,18 +123,32 @@ pub fn type_create_struct(
     count: i64,
     blocks: Counts,
     at: Counts,
-    types: Array<DatatypeHandle>,
+    types: Values<DatatypeKind>,
     new: New,
     width: Width,
 ) -> Result<()> {
     let (given, blocks) = lengths(blocks, valid_count(count)?)?;
     let at = at.to_vec(blocks.len())?;
     let mut recipe = Recipe::new(COMBINER_STRUCT, width).counts(&[count]).counts(&given).addresses(&at);
-    for &member in types.slice(blocks.len())? {
+    let types = types.to_vec(blocks.len())?;
+    for &member in &types {
         recipe = recipe.of(&*get(member)?);
     }
     let members: Vec<_> = recipe.types.iter().map(|member| member.layout.clone()).collect();
-    publish(Datatype::structure(&blocks, as_offsets(&at), &members)?, recipe, new)
+    let layout = Datatype::structure(&blocks, as_offsets(&at), &members)?;
+    publish(with_marked_bounds(layout, &types, as_offsets(&at))?, recipe, new)
+}
+
+/// Applies `MPI_LB` and `MPI_UB`, the members that set a struct's bounds in programs written for MPI-1.
+fn with_marked_bounds(layout: Datatype, types: &[DatatypeHandle], at: &[isize]) -> Result<Datatype> {
+    let marks = |marker| types.iter().zip(at).filter(move |(member, _)| **member == marker).map(|(_, at)| *at);
+    let (lower, upper) = (marks(LB).min(), marks(UB).max());
+    if lower.is_none() && upper.is_none() {
+        return Ok(layout);
+    }
+    let upper = upper.unwrap_or(layout.lower_bound() + layout.extent());
+    let lower = lower.unwrap_or(layout.lower_bound());
+    Ok(Datatype::resized(lower, upper.wrapping_sub(lower), &layout)?)
 }
 
 pub fn type_create_subarray(
@@ -169,8 +183,8 @@ pub fn type_create_darray(
     rank: i32,
     ndims: i32,
     sizes: Counts,
-    kinds: Array<i32>,
-    arguments: Array<i32>,
+    kinds: Values<kind::Distribution>,
+    arguments: Values<kind::Darg>,
     grid: Array<i32>,
     order: i32,
     old: DatatypeHandle,
@@ -178,18 +192,18 @@ pub fn type_create_darray(
     width: Width,
 ) -> Result<()> {
     let (old, n) = (get(old)?, natural(ndims, ERR_ARG, "ndims")?);
-    let (sizes, kinds, arguments) = (lengths(sizes, n)?, kinds.slice(n)?, arguments.slice(n)?);
+    let (sizes, kinds, arguments) = (lengths(sizes, n)?, kinds.to_vec(n)?, arguments.to_vec(n)?);
     let layout = Datatype::darray(
         natural(size, ERR_ARG, "size")?,
         natural(rank, ERR_RANK, "rank")?,
         &sizes.1,
-        &kinds.iter().zip(arguments).map(distribution).collect::<Result<Vec<_>>>()?,
+        &kinds.iter().zip(&arguments).map(distribution).collect::<Result<Vec<_>>>()?,
         &lengths(grid.into(), n)?.1,
         valid_order(order)?,
         old.layout(),
     )?;
     let recipe = Recipe::new(COMBINER_DARRAY, width).integers(&[size, rank, ndims]).counts(&sizes.0);
-    publish(layout, recipe.integers(&[kinds, arguments, grid.slice(n)?, &[order]].concat()).of(&old), new)
+    publish(layout, recipe.integers(&[&kinds, &arguments, grid.slice(n)?, &[order]].concat()).of(&old), new)
 }
 
 pub fn type_create_resized(old: DatatypeHandle, lower_bound: i64, extent: i64, new: New, width: Width) -> Result<()> {

@@ -59,6 +59,22 @@ impl Recipe {
         }
     }
 
+    /// The integer arguments as the program passed them. The constants among them come last.
+    fn integers_in(&self, abi: Abi) -> Vec<i32> {
+        let mut integers = self.integers.clone();
+        if let ([arrays @ .., order], COMBINER_SUBARRAY | COMBINER_DARRAY) = (&mut integers[..], self.combiner) {
+            *order = abi.encode::<kind::Order>(*order);
+            if self.combiner == COMBINER_DARRAY {
+                let (dimensions, len) = (arrays[2] as usize, arrays.len());
+                let (distributions, arguments) =
+                    arrays[len - 3 * dimensions..len - dimensions].split_at_mut(dimensions);
+                distributions.iter_mut().for_each(|value| *value = abi.encode::<kind::Distribution>(*value));
+                arguments.iter_mut().for_each(|value| *value = abi.encode::<kind::Darg>(*value));
+            }
+        }
+        integers
+    }
+
     fn ensure_narrow(&self, handle: DatatypeHandle) -> Result<()> {
         ensure(self.large_counts.is_empty(), ERR_TYPE, || {
             format!("datatype {handle} was made by a large-count function; decode it with the _c forms")
@@ -108,11 +124,12 @@ pub fn type_get_contents(
     max_types: i64,
     integers: ArrayOut<i32>,
     addresses: ArrayOut<i64>,
-    types: ArrayOut<DatatypeHandle>,
+    types: Values<DatatypeKind>,
+    abi: Abi,
 ) -> Result<()> {
     get(handle)?.description.recipe.ensure_narrow(handle)?;
     // There are no large counts, so the array that stands in for theirs is not written.
-    type_get_contents_c(handle, max_integers, max_addresses, 0, max_types, integers, addresses, addresses, types)
+    type_get_contents_c(handle, max_integers, max_addresses, 0, max_types, integers, addresses, addresses, types, abi)
 }
 
 pub fn type_get_contents_c(
@@ -124,7 +141,8 @@ pub fn type_get_contents_c(
     integers: ArrayOut<i32>,
     addresses: ArrayOut<i64>,
     large_counts: ArrayOut<i64>,
-    types: ArrayOut<DatatypeHandle>,
+    types: Values<DatatypeKind>,
+    abi: Abi,
 ) -> Result<()> {
     let datatype = get(handle)?;
     let recipe = &datatype.description.recipe;
@@ -134,14 +152,12 @@ pub fn type_get_contents_c(
     for ((room, needed), name) in rooms.into_iter().zip(lengths(recipe)).zip(names) {
         ensure(room >= needed as i64, ERR_ARG, || format!("max_{name} is {room}, but {needed} are needed"))?;
     }
-    integers.write(&recipe.integers, usize::MAX)?;
+    integers.write(&recipe.integers_in(abi), usize::MAX)?;
     addresses.write(&recipe.addresses, usize::MAX)?;
     large_counts.write(&recipe.large_counts, usize::MAX)?;
-    for (output, part) in types.cells(recipe.types.len())?.iter().zip(&recipe.types) {
-        output.set(match part.permanent.get() {
-            Some(&predefined) => predefined,
-            None => TYPES.insert(|_| Type::new(part.clone(), true))?,
-        });
-    }
-    Ok(())
+    let handle_of = |part: &Arc<Description>| match part.permanent.get() {
+        Some(&predefined) => Ok(predefined),
+        None => TYPES.insert(|_| Type::new(part.clone(), true)),
+    };
+    types.write(&recipe.types.iter().map(handle_of).collect::<Result<Vec<_>>>()?, usize::MAX)
 }

@@ -64,7 +64,8 @@ const fn define(handle: DatatypeHandle) -> Option<Element> {
         LONG_LONG | INT64_T | AINT | COUNT | OFFSET | INTEGER8 | LOGICAL8 => plain(I64),
         UNSIGNED_LONG_LONG | UINT64_T => plain(U64),
         INTEGER16 | LOGICAL16 => plain(I128),
-        REAL2 => plain(F16),
+        REAL2 | MPIX_C_FLOAT16 => plain(F16),
+        MPIX_BFLOAT16 => plain(BF16),
         FLOAT | REAL | REAL4 => plain(F32),
         DOUBLE | DOUBLE_PRECISION | REAL8 => plain(F64),
         LONG_DOUBLE => plain(LongDouble),
@@ -118,10 +119,12 @@ pub fn scalar(handle: DatatypeHandle) -> Option<Scalar> {
 
 #[inline]
 pub(super) fn object(handle: DatatypeHandle) -> Option<&'static Arc<Type>> {
-    let element = (*ELEMENTS.get(offset(handle))?)?;
+    let element = *ELEMENTS.get(offset(handle)).filter(|element| element.is_some() || handle == LB || handle == UB)?;
     Some(OBJECTS[offset(handle)].get_or_init(|| {
-        let layout = element.layout().expect("a pair of scalars is a valid struct");
-        let description = Description::new(layout, Some(element), Recipe::new(COMBINER_NAMED, Width::Int));
+        let layout = element
+            .map_or_else(|| Ok(Datatype::structure(&[], &[], &[])?), Element::layout)
+            .expect("a struct of up to two scalars is valid");
+        let description = Description::new(layout, element, Recipe::new(COMBINER_NAMED, Width::Int));
         description.permanent.get_or_init(|| handle);
         Arc::new(Type { name: Name::new(handle), ..Type::new(description, true) })
     }))

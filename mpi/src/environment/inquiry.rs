@@ -14,15 +14,17 @@ pub fn get_version(version: Out<i32>, subversion: Out<i32>) -> Result<()> {
     Ok(())
 }
 
-pub fn get_library_version(version: TextOut, length: Out<i32>) -> Result<()> {
-    let text = format!("ringmesh {}, MPI {VERSION}.{SUBVERSION}, standard ABI", env!("CARGO_PKG_VERSION"));
+pub fn get_library_version(version: TextOut, length: Out<i32>, abi: Abi) -> Result<()> {
+    let name = if abi == Abi::Standard { "standard" } else { "MPICH" };
+    let text = format!("ringmesh {}, MPI {VERSION}.{SUBVERSION}, {name} ABI", env!("CARGO_PKG_VERSION"));
     length.set(version.write(text, MAX_LIBRARY_VERSION_STRING as usize)?);
     Ok(())
 }
 
-pub fn abi_get_version(major: Out<i32>, minor: Out<i32>) -> Result<()> {
-    major.set(ABI_VERSION);
-    minor.set(ABI_SUBVERSION);
+/// -1 is the standard's answer for any other ABI. Bindings such as mpi4py choose their module by it.
+pub fn abi_get_version(major: Out<i32>, minor: Out<i32>, abi: Abi) -> Result<()> {
+    major.set(if abi == Abi::Standard { ABI_VERSION } else { -1 });
+    minor.set(if abi == Abi::Standard { ABI_SUBVERSION } else { -1 });
     Ok(())
 }
 
@@ -34,9 +36,9 @@ pub fn abi_get_info(info: Out<InfoHandle>) -> Result<()> {
         .hand_out(info)
 }
 
-pub fn get_processor_name(name: TextOut, length: Out<i32>) -> Result<()> {
+pub fn get_processor_name(name: TextOut, length: Out<i32>, abi: Abi) -> Result<()> {
     let engine = running_engine()?;
-    length.set(name.write(engine.host_of(engine.rank()), MAX_PROCESSOR_NAME as usize)?);
+    length.set(name.write(engine.host_of(engine.rank()), abi.max_processor_name())?);
     Ok(())
 }
 

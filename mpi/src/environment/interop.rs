@@ -4,21 +4,23 @@ use crate::abi::*;
 use crate::errors::{Error, Result, ensure};
 use crate::info::Info;
 
-pub fn handle_to_int<K: Kind>(handle: Handle<K>) -> i32 {
-    handle.value() as i32
+pub fn handle_to_int<K: Kind>(handle: Handle<K>, abi: Abi) -> i32 {
+    abi.encode_handle(handle.value()) as i32
 }
 
-pub fn handle_from_int<K: Kind>(value: i32) -> Handle<K> {
-    Handle::new(value as usize)
+pub fn handle_from_int<K: Kind>(value: i32, abi: Abi) -> Handle<K> {
+    abi.decode_handle(value)
 }
 
 pub fn status_c2f(status: StatusOut, words: ArrayOut<i32>) -> Result<()> {
-    words.write(&status.required()?.to_words(), F_STATUS_SIZE as usize)
+    let from = status.required()?.words;
+    words.cells(from.len())?.iter().zip(from).for_each(|(to, from)| to.set(from.get()));
+    Ok(())
 }
 
 pub fn status_f2c(words: Array<i32>, status: StatusOut) -> Result<()> {
-    let words = words.slice(F_STATUS_SIZE as usize)?;
-    status.required()?.set_words(std::array::from_fn(|index| words[index]));
+    let to = status.required()?.words;
+    to.iter().zip(words.slice(to.len())?).for_each(|(to, from)| to.set(*from));
     Ok(())
 }
 

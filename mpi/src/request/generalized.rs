@@ -29,13 +29,7 @@ impl Operation for Generalized {
     }
 
     fn report(&self, status: StatusOut) -> Result<()> {
-        // The function gets a status even if the caller wants none.
-        let answer = Status::default();
-        answer.source.set(ANY_SOURCE);
-        answer.tag.set(ANY_TAG);
-        let outcome = self.query.call(self.state, &answer);
-        status.fill(answer.source.get(), answer.tag.get(), answer.bytes(), answer.cancelled.get() != 0);
-        outcome
+        self.query.call(self.state, status)
     }
 
     fn release(&self) -> Result<()> {

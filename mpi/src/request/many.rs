@@ -1,7 +1,5 @@
 //! Calls on an array of requests: all, any or some of them, by waiting, testing or only looking.
 
-use std::cell::Cell;
-
 use ringmesh_engine::{Call, Request};
 use smallvec::SmallVec;
 
@@ -15,8 +13,8 @@ use crate::shortcut;
 /// The requests of a call, and what is done with one that has ended.
 #[derive(Clone, Copy)]
 enum Batch {
-    Complete(&'static [Cell<RequestHandle>], Call),
-    Report(&'static [RequestHandle]),
+    Complete(Elements<RequestKind>, Call),
+    Report(Elements<RequestKind>),
 }
 
 /// The active requests of a batch.
@@ -36,32 +34,29 @@ impl Survey {
 
 impl Batch {
     #[inline]
-    fn completing(count: i32, requests: ArrayOut<RequestHandle>, call: Call) -> Result<Batch> {
-        Ok(Batch::Complete(requests.cells(natural(count, ERR_COUNT, "count")?)?, call))
+    fn completing(count: i32, requests: Values<RequestKind>, call: Call) -> Result<Batch> {
+        Ok(Batch::Complete(requests.elements(natural(count, ERR_COUNT, "count")?)?, call))
     }
 
-    fn reporting(count: i32, requests: Array<RequestHandle>) -> Result<Batch> {
-        Ok(Batch::Report(requests.slice(natural(count, ERR_COUNT, "count")?)?))
+    fn reporting(count: i32, requests: Values<RequestKind>) -> Result<Batch> {
+        Ok(Batch::Report(requests.elements(natural(count, ERR_COUNT, "count")?)?))
     }
 
     #[inline]
     fn handles(self) -> impl ExactSizeIterator<Item = RequestHandle> {
-        let len = match self {
-            Batch::Complete(requests, _) => requests.len(),
-            Batch::Report(requests) => requests.len(),
-        };
-        (0..len).map(move |index| match self {
-            Batch::Complete(requests, _) => requests[index].get(),
-            Batch::Report(requests) => requests[index],
-        })
+        let (Batch::Complete(requests, _) | Batch::Report(requests)) = self;
+        requests.iter()
     }
 
     #[inline(always)]
     fn finish(self, index: usize, status: StatusOut) -> Result<()> {
         match self {
-            Batch::Complete(requests, call) => shortcut::wait(&requests[index], status, call)
-                .unwrap_or_else(|| complete(&requests[index], call, status)),
-            Batch::Report(requests) => report(requests[index], status),
+            Batch::Complete(requests, call) => requests.update(
+                index,
+                #[inline(always)]
+                |request| shortcut::wait(request, status, call).unwrap_or_else(|| complete(request, call, status)),
+            ),
+            Batch::Report(requests) => report(requests.get(index), status),
         }
     }
 
@@ -190,7 +185,7 @@ fn never(_: &Survey) -> bool {
     false
 }
 
-type Requests = ArrayOut<RequestHandle>;
+type Requests = Values<RequestKind>;
 
 pub fn waitall(count: i32, requests: Requests, statuses: StatusOut, call: Call) -> Result<()> {
     let batch = Batch::completing(count, requests, call)?;
@@ -204,7 +199,7 @@ pub fn testall(count: i32, requests: Requests, flag: Out<i32>, statuses: StatusO
 
 pub fn request_get_status_all(
     count: i32,
-    requests: Array<RequestHandle>,
+    requests: Values<RequestKind>,
     flag: Out<i32>,
     statuses: StatusOut,
 ) -> Result<()> {
@@ -229,7 +224,7 @@ pub fn testany(
 
 pub fn request_get_status_any(
     count: i32,
-    requests: Array<RequestHandle>,
+    requests: Values<RequestKind>,
     index: Out<i32>,
     flag: Out<i32>,
     status: StatusOut,
@@ -262,7 +257,7 @@ pub fn testsome(
 
 pub fn request_get_status_some(
     count: i32,
-    requests: Array<RequestHandle>,
+    requests: Values<RequestKind>,
     ended: Out<i32>,
     indices: ArrayOut<i32>,
     statuses: StatusOut,

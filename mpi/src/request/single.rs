@@ -65,6 +65,7 @@ pub fn start(request: Out<RequestHandle>, call: Call) -> Result<()> {
     REQUESTS.write(|slots| slots.get_mut(handle).map(|entry| entry.activity = activity))
 }
 
-pub fn startall(count: i32, requests: ArrayOut<RequestHandle>, call: Call) -> Result<()> {
-    requests.cells(natural(count, ERR_COUNT, "count")?)?.iter().try_for_each(|request| start(request, call))
+pub fn startall(count: i32, requests: Values<RequestKind>, call: Call) -> Result<()> {
+    let requests = requests.elements(natural(count, ERR_COUNT, "count")?)?;
+    (0..count as usize).try_for_each(|index| requests.update(index, |request| start(request, call)))
 }

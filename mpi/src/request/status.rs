@@ -23,33 +23,33 @@ pub fn status_set_elements(status: StatusOut, datatype: DatatypeHandle, count: i
 }
 
 pub fn test_cancelled(status: StatusOut, flag: Out<i32>) -> Result<()> {
-    status.required().map(|status| flag.set((status.cancelled.get() != 0).into()))
+    status.required().map(|status| flag.set(status.cancelled().into()))
 }
 
 pub fn status_set_cancelled(status: StatusOut, flag: i32) -> Result<()> {
-    status.required().map(|status| status.cancelled.set(flag))
+    status.required().map(|status| status.set_cancelled(flag != 0))
 }
 
 pub fn status_get_source(status: StatusOut, source: Out<i32>) -> Result<()> {
-    status.required().map(|status| source.set(status.source.get()))
+    status.required().map(|status| source.set(status.source()))
 }
 
 pub fn status_set_source(status: StatusOut, source: i32) -> Result<()> {
-    status.required().map(|status| status.source.set(source))
+    status.required().map(|status| status.set_source(source))
 }
 
 pub fn status_get_tag(status: StatusOut, tag: Out<i32>) -> Result<()> {
-    status.required().map(|status| tag.set(status.tag.get()))
+    status.required().map(|status| tag.set(status.tag()))
 }
 
 pub fn status_set_tag(status: StatusOut, tag: i32) -> Result<()> {
-    status.required().map(|status| status.tag.set(tag))
+    status.required().map(|status| status.set_tag(tag))
 }
 
 pub fn status_get_error(status: StatusOut, error: Out<i32>) -> Result<()> {
-    status.required().map(|status| error.set(status.error.get()))
+    status.required().map(|status| error.set(status.error()))
 }
 
 pub fn status_set_error(status: StatusOut, error: i32) -> Result<()> {
-    status.required().map(|status| status.error.set(error))
+    status.required().map(|status| status.set_error(error))
 }

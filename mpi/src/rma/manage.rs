@@ -39,7 +39,8 @@ pub(super) struct Predefined {
     size: i64,
     unit: i32,
     pub flavor: i32,
-    model: i32,
+    /// The flavor and the memory model, as each ABI numbers them.
+    encoded: [[i32; 2]; 2],
 }
 
 impl Predefined {
@@ -51,16 +52,18 @@ impl Predefined {
             Backing::Attached => WIN_FLAVOR_DYNAMIC,
         };
         let unit = blueprint.unit.try_into().unwrap_or(UNDEFINED);
-        Self { base, size: blueprint.len as i64, unit, flavor, model: WIN_UNIFIED }
+        let encoded = [Abi::Standard, Abi::Mpich]
+            .map(|abi| [abi.encode::<kind::WinFlavor>(flavor), abi.encode::<kind::WinModel>(WIN_UNIFIED)]);
+        Self { base, size: blueprint.len as i64, unit, flavor, encoded }
     }
 
-    fn get(&self, keyval: i32) -> Option<usize> {
+    fn get(&self, keyval: i32, abi: Abi) -> Option<usize> {
         Some(match keyval {
             WIN_BASE => self.base,
             WIN_SIZE => &raw const self.size as usize,
             WIN_DISP_UNIT => &raw const self.unit as usize,
-            WIN_CREATE_FLAVOR => &raw const self.flavor as usize,
-            WIN_MODEL => &raw const self.model as usize,
+            WIN_CREATE_FLAVOR => &raw const self.encoded[abi as usize][0] as usize,
+            WIN_MODEL => &raw const self.encoded[abi as usize][1] as usize,
             _ => return None,
         })
     }
@@ -108,10 +111,10 @@ pub fn win_set_attr(win: WinHandle, keyval: i32, value: Address) -> Result<()> {
     get(win)?.share().attributes.set(win, keyval, value)
 }
 
-pub fn win_get_attr(win: WinHandle, keyval: i32, value: Address, flag: Out<i32>) -> Result<()> {
+pub fn win_get_attr(win: WinHandle, keyval: i32, value: Address, flag: Out<i32>, abi: Abi) -> Result<()> {
     let win = get(win)?;
     let found =
-        win.predefined.get(keyval).map_or_else(|| win.attributes.get::<WinKind>(keyval), |found| Ok(Some(found)));
+        win.predefined.get(keyval, abi).map_or_else(|| win.attributes.get::<WinKind>(keyval), |found| Ok(Some(found)));
     attributes::answer(found?, value, flag)
 }
 
