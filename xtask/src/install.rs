@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{env, fs, io};
 
-use crate::front::{CORE, Exports};
+use crate::front::{CORE, Exports, link};
 
 /// Which of cargo's profiles to build.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -37,6 +37,10 @@ const LIBRARIES: [Library; 4] = [
     Library { name: "mpicxx", soname: "libmpicxx.so.12", aliases: &["libmpichcxx.so.12"], sources: &[] },
 ];
 
+/// The C files of the library through which the launcher substitutes these for another MPI's.
+const AUDITOR_SOURCES: [&str; 5] =
+    ["audit/elf.c", "audit/hooks.c", "audit/names.c", "audit/static_tls.c", "audit/system.c"];
+
 /// The name of each pkg-config file, the library that it links, and its description.
 const PKG_CONFIG: [[&str; 3]; 5] = [
     ["mpi", "mpi_abi", "MPI"],
@@ -47,7 +51,7 @@ const PKG_CONFIG: [[&str; 3]; 5] = [
 ];
 
 const PACKAGES: [&str; 2] = ["ringmesh-launcher", "ringmesh-library"];
-const COMMAND_LINKS: [&str; 4] = ["mpiexec", "mpirun", "mpicc", "mpicxx"];
+const COMMAND_LINKS: &[&str] = &["mpiexec", "mpiexec.hydra", "mpirun", "mpicc", "mpicxx", "mpic++"];
 const HEADER_FOLDERS: [&str; 2] = ["mpi/include", "eccl/include"];
 
 /// Makes `bin/`, `include/` and `lib/` under `prefix`.
@@ -73,6 +77,9 @@ pub fn install(prefix: &Path, profile: Profile) -> io::Result<()> {
             replace(&lib.join(alias), |path| symlink(soname, path))?;
         }
     }
+    link(&lib.join("libringmesh-audit.so"), &AUDITOR_SOURCES, |cc| {
+        cc.args(["-fvisibility=hidden", "-Wl,-z,defs"]);
+    })?;
     for headers in HEADER_FOLDERS.map(|folder| repository().join(folder)) {
         for header in fs::read_dir(&headers).map_err(about(&headers))? {
             let header = header?;

@@ -6,6 +6,7 @@ mod binding;
 mod capture;
 mod channel;
 mod local_ranks;
+mod mpi_library;
 mod orphans;
 mod rank;
 mod spawn;
@@ -20,6 +21,7 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::Signal::{self, *};
 
 use local_ranks::{LocalRanks, Source};
+pub(crate) use mpi_library::libraries_for;
 use spawn::Store;
 pub(crate) use spawn::locate;
 

@@ -14,8 +14,8 @@ use nix::unistd::{AccessFlags, Pid, access};
 use ringmesh_bootstrap::control::{AGENT_VARIABLE, RANK_VARIABLE, SIZE_VARIABLE};
 use tempfile::TempDir;
 
-use super::binding;
 use super::capture::Capture;
+use super::{binding, mpi_library};
 use crate::error::Context;
 use crate::link::{Assignment, Executable, Invocation};
 use crate::system::{ChildSetup, OpenFiles, own_program};
@@ -82,6 +82,11 @@ impl Spawner {
             let folders = [folder.to_owned()].into_iter().chain(inherited.iter().flat_map(env::split_paths));
             command.env("LD_LIBRARY_PATH", env::join_paths(folders).map_err(Error::new)?);
         }
+        let auditor = mpi_library::find_auditor(self.store.folder()).filter(|_| !self.assignment.keeps_mpi_library);
+        match mpi_library::auditors(self.variable(invocation, mpi_library::VARIABLE).as_deref(), auditor.as_deref())? {
+            Some(auditors) => command.env(mpi_library::VARIABLE, auditors),
+            None => command.env_remove(mpi_library::VARIABLE),
+        };
         command.env(AGENT_VARIABLE, &self.socket_name);
         command.env(RANK_VARIABLE, rank.to_string()).env(SIZE_VARIABLE, welcome.size.to_string());
         command.env("RINGMESH_LOCAL_RANK", position.to_string()).env("RINGMESH_LOCAL_SIZE", ranks.len().to_string());

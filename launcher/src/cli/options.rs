@@ -48,6 +48,9 @@ pub struct JobOptions {
     /// Show which rank would run where, and start nothing
     #[arg(long, env = "RINGMESH_DRY_RUN", value_parser = BoolishValueParser::new())]
     pub dry_run: bool,
+    /// Let programs load the MPI library that they were built with, in place of ringmesh's
+    #[arg(long, env = "RINGMESH_KEEP_MPI_LIBRARY", value_parser = BoolishValueParser::new())]
+    pub keep_mpi_library: bool,
 
     /// The hosts.
     #[command(flatten)]

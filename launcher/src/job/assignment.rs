@@ -34,10 +34,6 @@ const OF_THE_LOGIN: [&str; 12] = [
     "XAUTHORITY",
 ];
 const OF_THE_LOGIN_BY_PREFIX: [&str; 4] = ["SSH_", "XDG_RUNTIME_", "XDG_SESSION_", "PMI_"];
-/// The libraries that `--copy` sends along with a program that names them.
-const OUR_LIBRARIES: [&str; 2] = ["libmpi_abi.so.1", "libeccl.so"];
-/// The library that holds the code of those.
-const CORE_LIBRARY: &str = "libringmesh.so.0";
 
 /// The parts of the agents' orders that are the same for all of them.
 pub(super) struct Assignments<'a> {
@@ -83,6 +79,7 @@ impl<'a> Assignments<'a> {
             ranks: node.ranks.clone(),
             programs: programs.collect::<Result<_>>()?,
             environment,
+            keeps_mpi_library: self.job.options.keep_mpi_library,
             binds: !self.job.options.no_bind,
             capturing: self.capturing,
             relays_input,
@@ -145,8 +142,7 @@ fn files_to_copy(job: &Launch) -> Result<Vec<Rc<Vec<u8>>>> {
             return Err(Error::usage(format!("{} is over the 4 GiB that --copy can send", path.display())));
         }
         frames.push(frame(&ToAgent::Store { name: stored_name(index, name) }, &bytes));
-        let is_named = |library: &&str| bytes.windows(library.len()).any(|window| window == library.as_bytes());
-        libraries.extend(OUR_LIBRARIES.into_iter().filter(is_named).flat_map(|library| [library, CORE_LIBRARY]));
+        libraries.extend(crate::agent::libraries_for(&bytes));
     }
     for library in libraries {
         // One that is not installed beside us may still be installed there.

@@ -99,6 +99,7 @@ pub(crate) struct Assignment {
     /// Laid over the agent's own environment.
     pub environment: Vec<(OsString, OsString)>,
     pub binds: bool,
+    pub keeps_mpi_library: bool,
     pub capturing: Capturing,
     /// Rank 0's input comes in `ToAgent::Input`. Otherwise it is the agent's own.
     pub relays_input: bool,

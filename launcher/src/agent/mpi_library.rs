@@ -1,0 +1,53 @@
+//! Makes a rank load this install's MPI library, whichever one its program was built with.
+//!
+//! A run path beats `LD_LIBRARY_PATH`, and a preloaded library would take the calls of programs of the other ABI. So the
+//! choice is made in each process, by the auditor of the dynamic linker that `library/c/audit` builds.
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+
+use crate::{Error, Result};
+
+const AUDITOR: &str = "libringmesh-audit.so";
+/// The library that holds the code of all the others.
+const CORE: &str = "libringmesh.so.0";
+
+/// The variable that names the auditors.
+pub(super) const VARIABLE: &str = "LD_AUDIT";
+
+/// The auditor that `--copy` sent to `store`, or else the one installed with us. `cargo install` installs none.
+pub(super) fn find_auditor(store: Option<&Path>) -> Option<PathBuf> {
+    let installed = crate::compiler::prefix().ok().map(|prefix| prefix.join("lib"));
+    store.into_iter().chain(installed.as_deref()).map(|folder| folder.join(AUDITOR)).find(|path| path.exists())
+}
+
+/// The rank's value of [`VARIABLE`]: the user's own auditors, and `ours` in place of any that an outer job set.
+pub(super) fn auditors(inherited: Option<&OsStr>, ours: Option<&Path>) -> Result<Option<OsString>> {
+    let is_other = |path: &PathBuf| path.file_name().is_some_and(|name| name != AUDITOR);
+    let others = inherited.into_iter().flat_map(env::split_paths).filter(is_other);
+    let list = env::join_paths(others.chain(ours.map(Path::to_owned))).map_err(|_| {
+        Error::new(format!(
+            "{VARIABLE} cannot name {}, whose path has a colon: move the install, or pass --keep-mpi-library",
+            ours.unwrap_or(Path::new(AUDITOR)).display()
+        ))
+    })?;
+    Ok(Some(list).filter(|list| !list.is_empty()))
+}
+
+/// The files of `lib/` that `--copy` sends along with a program, judged by the names that occur in it.
+pub(crate) fn libraries_for(program: &[u8]) -> Vec<&'static str> {
+    const BY_NAME: [(&str, &[&str]); 8] = [
+        ("libeccl.so", &["libeccl.so"]),
+        ("libmpi_abi.so", &["libmpi_abi.so.1"]),
+        ("libmpifort_abi.so", &["libmpifort_abi.so.1", "libmpi_abi.so.1"]),
+        ("libmpi.so", &["libmpi.so.12"]),
+        ("libmpich.so", &["libmpi.so.12"]),
+        ("libmpifort.so", &["libmpifort.so.12", "libmpi.so.12"]),
+        ("libmpichfort.so", &["libmpifort.so.12", "libmpi.so.12"]),
+        ("cxx.so.12", &["libmpicxx.so.12"]),
+    ];
+    let occurs = |name: &str| program.windows(name.len()).any(|window| window == name.as_bytes());
+    let named = BY_NAME.into_iter().filter(|(name, _)| occurs(name));
+    named.flat_map(|(_, files)| files.iter().copied().chain([CORE, AUDITOR])).collect()
+}
