@@ -6,7 +6,7 @@ use ringmesh_tests::{Finish, repository};
 
 use crate::from_source;
 
-const HEADER: &str = include_str!(concat!(env!("OUT_DIR"), "/mpi.h"));
+pub const HEADER: &str = include_str!(concat!(env!("OUT_DIR"), "/mpi.h"));
 const COVERAGE: &str = include_str!(concat!(env!("OUT_DIR"), "/mpi-coverage.md"));
 
 #[test]

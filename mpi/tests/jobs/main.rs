@@ -1,6 +1,8 @@
 //! Tests of the installed library: C programs from `tests/programs`, built with `mpicc` and run as jobs.
 
 mod generated;
+mod mpich;
+mod substitution;
 
 use std::fs;
 

@@ -45,9 +45,10 @@ static void in_handles(void) {
     MPI_Group group;
     FAILS(MPI_ERR_COMM, "MPI_COMM_NULL", MPI_Barrier, MPI_COMM_NULL);
     FAILS(MPI_ERR_COMM, "0xdeadbeef", MPI_Comm_rank, (MPI_Comm)0xdeadbeef, data);
-    FAILS(MPI_ERR_COMM, "MPI_INT", MPI_Comm_size, (MPI_Comm)MPI_INT, data);
+    /* Only in the standard ABI does a value tell its kind. */
+    FAILS(MPI_ERR_COMM, sizeof comm == sizeof(int) ? "0x4c000405" : "MPI_INT", MPI_Comm_size, (MPI_Comm)MPI_INT, data);
     FAILS(MPI_ERR_TYPE, "MPI_DATATYPE_NULL", MPI_Send, data, 1, MPI_DATATYPE_NULL, 0, 0, WORLD);
-    FAILS(MPI_ERR_TYPE, "0x0", MPI_Type_size, NULL, data);
+    FAILS(MPI_ERR_TYPE, "0x0", MPI_Type_size, (MPI_Datatype)0, data);
     FAILS(MPI_ERR_TYPE, "MPI_INT", MPI_Type_free, &type);
     FAILS(MPI_ERR_OP, "MPI_OP_NULL", MPI_Reduce_local, data, data + 1, 1, MPI_INT, MPI_OP_NULL);
     FAILS(MPI_ERR_REQUEST, "0x1234", MPI_Wait, &request, MPI_STATUS_IGNORE);
