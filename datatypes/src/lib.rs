@@ -17,6 +17,7 @@ pub use basic::Basic;
 pub use copy::is_intel;
 pub use copy::{copy_bytes, copy_crawls};
 pub use error::Error;
+pub use layout::{Outline, is_ascending, outline};
 pub use ringmesh_derive::{Receivable, Sendable};
 pub use safe::{Items, Receivable, Region, Selection, Sendable, Sink, Source, View, ViewMut, pack, unpack};
 pub use typemap::{Datatype, Distribution, Order, Signature};

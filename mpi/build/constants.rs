@@ -12,6 +12,8 @@ pub fn render_rust(sections: &[Section]) -> String {
             handles += &entry;
         } else if c_type.contains('*') {
             items += &format!("pub const {name}: usize = {value};\n");
+        } else if c_type == "Offset" {
+            items += &format!("pub const {name}: i64 = {value};\n");
         } else if c_type == "int" {
             items += &format!("pub const {name}: i32 = {value};\n");
             if let Some(mpich) = mpich.filter(|_| name.starts_with("MAX_")) {

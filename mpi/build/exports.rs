@@ -99,7 +99,8 @@ fn blame(function: &Function) -> String {
         return "Blame::Caller".to_owned();
     }
     if function.name.starts_with("MPI_File_") || function.name.starts_with("MPI_Register_datarep") {
-        return "Blame::File".to_owned();
+        let file = function.parameters.iter().find(|parameter| parameter.base == "File" && parameter.depth() == 0);
+        return format!("Blame::File({})", file.map_or("FILE_NULL", |file| &file.name));
     }
     let by_value = |base: &'static str| {
         let parameter =
@@ -132,6 +133,8 @@ fn callback_type(base: &str) -> Option<&'static str> {
         ("query_function", "QueryRequest"),
         ("free_function", "FreeRequest"),
         ("cancel_function", "CancelRequest"),
+        ("Datarep_conversion_function", "ConvertData"),
+        ("Datarep_extent_function", "FileExtent"),
     ];
     kinds.into_iter().find(|(part, _)| base.contains(part)).map(|(_, kind)| kind)
 }

@@ -17,6 +17,7 @@ mod comm;
 mod datatype;
 mod environment;
 mod errors;
+mod file;
 mod group;
 mod info;
 mod objects;

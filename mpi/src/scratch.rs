@@ -1,6 +1,5 @@
 //! Memory of the library's own that an operation sends from or receives into.
 
-use std::cell::Cell;
 use std::ptr::NonNull;
 
 use ringmesh_datatypes::Basic;
@@ -29,21 +28,26 @@ impl Scratch {
 
     /// The packed bytes of a buffer.
     pub fn copy_of(buffer: &Buffer) -> Result<Scratch> {
-        let scratch = Scratch::new(buffer.len())?;
-        // SAFETY: the buffer is gone before this function returns.
-        unsafe { scratch.buffer() }.copy_from(buffer);
+        let mut scratch = Scratch::new(buffer.len())?;
+        scratch.copy_from(buffer);
         Ok(scratch)
     }
 
-    /// Unpacks the bytes into a buffer of the same length.
+    /// Packs as many bytes of a buffer as both have.
+    pub fn copy_from(&mut self, buffer: &Buffer) {
+        // SAFETY: our buffer is gone before this function returns.
+        unsafe { self.buffer() }.copy_from(buffer);
+    }
+
+    /// Unpacks as many bytes into a buffer as both have.
     pub fn copy_to(&self, buffer: &Buffer) {
         // SAFETY: our buffer is gone before this function returns.
         buffer.copy_from(&unsafe { self.buffer() });
     }
 
-    pub fn cells(&mut self) -> &[Cell<u8>] {
+    pub fn bytes(&mut self) -> &mut [u8] {
         // SAFETY: the bytes are initialised and ours, and no operation uses them while `self` is borrowed mutably.
-        unsafe { std::slice::from_raw_parts(self.pointer().cast(), self.len) }
+        unsafe { std::slice::from_raw_parts_mut(self.pointer(), self.len) }
     }
 
     pub fn len(&self) -> usize {

@@ -20,10 +20,12 @@
 //! | start many calls together, or queue them | [`Group`], [`Stream`] |
 //! | reduce | [`Op`], [`CustomOp`] |
 //! | read, write and update other ranks' memory | [`Window`], [`ReservationWindow`] |
+//! | read and write one file from all ranks | [`File`] |
 //! | start a job with no launcher | [`UniqueId`] |
 //! | run several ranks in a `#[test]` | [`testing`] |
 
 mod communicator;
+mod file;
 mod membership;
 mod nonblocking;
 mod reduction;
@@ -34,6 +36,7 @@ mod unique_id;
 mod window;
 
 pub use communicator::{ANY_SOURCE, ANY_TAG, Communicator, init};
+pub use file::File;
 pub use half::{bf16, f16};
 pub use nonblocking::{Pending, Request, Scope};
 pub use reduction::{CustomOp, Op, Reduction};

@@ -4,6 +4,7 @@
 
 mod checks;
 mod compile;
+mod outline;
 mod sequence;
 mod walk;
 
@@ -11,6 +12,7 @@ use std::sync::Arc;
 
 use crate::Datatype;
 use crate::copy::Strategy;
+pub use outline::{Outline, is_ascending, outline};
 pub(crate) use walk::Visitor;
 
 /// Bytes in packing order, at offsets from the first of them.

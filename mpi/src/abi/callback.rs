@@ -6,8 +6,8 @@ use std::cell::Cell;
 
 use super::constants::*;
 use super::status::Status;
-use super::{Abi, DatatypeHandle, StatusOut, Width, kind};
-use crate::errors::{Error, Result};
+use super::{Abi, Address, DatatypeHandle, StatusOut, Width, kind};
+use crate::errors::{Error, Result, ensure};
 
 pub type CopyAttribute = unsafe extern "C" fn(usize, i32, usize, usize, *mut usize, *mut i32) -> i32;
 pub type DeleteAttribute = unsafe extern "C" fn(usize, i32, usize, usize) -> i32;
@@ -17,9 +17,12 @@ pub type Combine = unsafe extern "C" fn(*const u8, *mut u8, *mut u8, *mut usize)
 pub type QueryRequest = unsafe extern "C" fn(usize, *const Cell<i32>) -> i32;
 pub type FreeRequest = unsafe extern "C" fn(usize) -> i32;
 pub type CancelRequest = unsafe extern "C" fn(usize, i32) -> i32;
+/// With `int` counts the third argument is the low half of a register on both processors.
+pub type ConvertData = unsafe extern "C" fn(*mut u8, usize, i64, *mut u8, i64, usize) -> i32;
+pub type FileExtent = unsafe extern "C" fn(usize, *mut i64, usize) -> i32;
 
 /// A function pointer as C passed it, and the ABI of its arguments. A null one does nothing.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub struct Callback<F> {
     function: Option<F>,
     abi: Abi,
@@ -74,12 +77,14 @@ impl Callback<DeleteAttribute> {
 }
 
 impl Callback<HandleError> {
-    pub fn call(self, owner: usize, code: i32) {
+    /// Returns the code as the handler has left it.
+    pub fn call(self, owner: usize, code: i32) -> i32 {
         let (mut owner, mut code) = (self.abi.encode_handle(owner), self.abi.encode::<kind::Error>(code));
         if let Some(function) = self.function {
             // SAFETY: see the module; the pointers are to live variables.
             unsafe { function(&mut owner, &mut code) }
         }
+        self.abi.decode::<kind::Error>(code)
     }
 }
 
@@ -107,6 +112,37 @@ impl Callback<QueryRequest> {
         let code = self.function.map(|function| unsafe { function(state, answer.words.as_ptr()) });
         status.fill(answer.source(), answer.tag(), answer.bytes(), answer.cancelled());
         self.checked(code, "request's query")
+    }
+}
+
+impl Callback<ConvertData> {
+    /// `file` has the room of `count` basic elements, which fits an `int`.
+    pub fn call(
+        self,
+        (memory, datatype): (Address, DatatypeHandle),
+        (position, count): (usize, usize),
+        file: &mut [u8],
+        state: usize,
+    ) -> Result<()> {
+        let (memory, datatype, file) = (memory.pointer(), self.abi.encode_handle(datatype.value()), file.as_mut_ptr());
+        // SAFETY: see the module, and the promise that came with the address.
+        let call =
+            |function: ConvertData| unsafe { function(memory, datatype, count as i64, file, position as i64, state) };
+        self.checked(self.function.map(call), "representation's conversion")
+    }
+}
+
+impl Callback<FileExtent> {
+    /// The bytes that a predefined type takes in the file.
+    pub fn call(self, datatype: DatatypeHandle, state: usize) -> Result<usize> {
+        let (handle, mut extent) = (self.abi.encode_handle(datatype.value()), 0);
+        // SAFETY: see the module; the pointer is to a live variable.
+        let code = self.function.map(|function| unsafe { function(handle, &mut extent, state) });
+        self.checked(code, "representation's extent")
+            .map_err(|error| Error::new(ERR_CONVERSION, error.message().into()))?;
+        let class = if extent == i64::from(UNDEFINED) { ERR_VALUE_TOO_LARGE } else { ERR_CONVERSION };
+        ensure(extent > 0, class, || format!("the representation's extent function gave {extent} for {datatype}"))?;
+        Ok(extent as usize)
     }
 }
 

@@ -6,7 +6,7 @@ use super::constants::*;
 use super::{DatatypeHandle, Handle};
 
 /// The ABI that a program called.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Abi {
     Standard,
     Mpich,

@@ -39,7 +39,7 @@ fn as_offsets(displacements: &[i64]) -> &[isize] {
     bytemuck::cast_slice(displacements)
 }
 
-fn valid_order(order: i32) -> Result<Order> {
+pub(super) fn valid_order(order: i32) -> Result<Order> {
     match order {
         ORDER_C => Ok(Order::C),
         ORDER_FORTRAN => Ok(Order::Fortran),
@@ -140,7 +140,7 @@ pub fn type_create_struct(
 }
 
 /// Applies `MPI_LB` and `MPI_UB`, the members that set a struct's bounds in programs written for MPI-1.
-fn with_marked_bounds(layout: Datatype, types: &[DatatypeHandle], at: &[isize]) -> Result<Datatype> {
+pub(super) fn with_marked_bounds(layout: Datatype, types: &[DatatypeHandle], at: &[isize]) -> Result<Datatype> {
     let marks = |marker| types.iter().zip(at).filter(move |(member, _)| **member == marker).map(|(_, at)| *at);
     let (lower, upper) = (marks(LB).min(), marks(UB).max());
     if lower.is_none() && upper.is_none() {
@@ -168,7 +168,7 @@ pub fn type_create_subarray(
     publish(layout, recipe.counts(&[sizes.0, subsizes.0, starts.0].concat()).integers(&[order]).of(&old), new)
 }
 
-fn distribution((&kind, &argument): (&i32, &i32)) -> Result<Distribution> {
+pub(super) fn distribution((&kind, &argument): (&i32, &i32)) -> Result<Distribution> {
     let block = || (argument != DISTRIBUTE_DFLT_DARG).then(|| natural(argument, ERR_ARG, "a darg")).transpose();
     match kind {
         DISTRIBUTE_BLOCK => Ok(Distribution::Block(block()?)),

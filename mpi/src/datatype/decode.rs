@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Description, TYPES, Type, get};
+use super::{Description, Type, get};
 use crate::abi::*;
 use crate::errors::{Result, ensure};
 
@@ -51,6 +51,11 @@ impl Recipe {
         self
     }
 
+    /// Reads the arguments back.
+    pub fn arguments(&self) -> Arguments<'_> {
+        Arguments { width: self.width, integers: &self.integers, addresses: &self.addresses, large: &self.large_counts }
+    }
+
     /// The length of one block of a struct.
     pub fn block_length(&self, block: usize) -> usize {
         match self.width {
@@ -79,6 +84,40 @@ impl Recipe {
         ensure(self.large_counts.is_empty(), ERR_TYPE, || {
             format!("datatype {handle} was made by a large-count function; decode it with the _c forms")
         })
+    }
+}
+
+/// The arguments of a [`Recipe`] that are yet to be read. Each method takes what its namesake added.
+pub(super) struct Arguments<'a> {
+    width: Width,
+    integers: &'a [i32],
+    addresses: &'a [i64],
+    large: &'a [i64],
+}
+
+fn take<'a, T>(values: &mut &'a [T], len: usize) -> &'a [T] {
+    values.split_off(..len).expect("arguments are read as they were added")
+}
+
+impl<'a> Arguments<'a> {
+    pub fn integers(&mut self, len: usize) -> &'a [i32] {
+        take(&mut self.integers, len)
+    }
+
+    pub fn counts(&mut self, len: usize) -> Vec<i64> {
+        match self.width {
+            Width::Int => self.integers(len).iter().map(|&count| count.into()).collect(),
+            Width::Large => take(&mut self.large, len).to_vec(),
+        }
+    }
+
+    /// One count that is not negative.
+    pub fn count(&mut self) -> usize {
+        self.counts(1)[0] as usize
+    }
+
+    pub fn addresses(&mut self, len: usize) -> Vec<i64> {
+        take(if self.width == Width::Int { &mut self.addresses } else { &mut self.large }, len).to_vec()
     }
 }
 
@@ -155,9 +194,5 @@ pub fn type_get_contents_c(
     integers.write(&recipe.integers_in(abi), usize::MAX)?;
     addresses.write(&recipe.addresses, usize::MAX)?;
     large_counts.write(&recipe.large_counts, usize::MAX)?;
-    let handle_of = |part: &Arc<Description>| match part.permanent.get() {
-        Some(&predefined) => Ok(predefined),
-        None => TYPES.insert(|_| Type::new(part.clone(), true)),
-    };
-    types.write(&recipe.types.iter().map(handle_of).collect::<Result<Vec<_>>>()?, usize::MAX)
+    types.write(&recipe.types.iter().map(Description::hand_out).collect::<Result<Vec<_>>>()?, usize::MAX)
 }

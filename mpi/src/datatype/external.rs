@@ -1,9 +1,11 @@
 //! The portable representation `external32`: big-endian, with the sizes that the standard fixes.
 
-use std::cell::Cell;
+use std::ops::Range;
 
 use ringmesh_datatypes::Basic;
+use ringmesh_engine::Buffer;
 
+use super::entries::Entries;
 use super::named::{Element, Scalar};
 use super::pack::{advance, total};
 use super::{Description, get};
@@ -13,55 +15,21 @@ use crate::scratch::Scratch;
 
 const _: () = assert!(cfg!(target_endian = "little"));
 
-/// Skips the types that only repeat another: they add nothing to the order of the scalars.
-fn core(mut description: &Description) -> &Description {
-    while let (None, [only]) = (description.element, description.recipe.types.as_slice()) {
-        description = only;
+/// The external bytes that are converted in one step, so that the packed copy stays in the cache.
+const STEP: usize = 32 << 10;
+
+fn scalars(element: Element) -> impl Iterator<Item = Scalar> {
+    match element {
+        Element::Scalar(scalar) => [Some(scalar), None],
+        Element::Pair(value, index) => [Some(value), Some(index)],
     }
-    description
+    .into_iter()
+    .flatten()
 }
 
-/// The members of a struct, each with its bytes in one element.
-fn members(description: &Description) -> impl Iterator<Item = (&Description, usize)> {
-    let recipe = &description.recipe;
-    recipe
-        .types
-        .iter()
-        .enumerate()
-        .map(|(block, member)| (&**member, recipe.block_length(block) * member.layout.size()))
-}
-
-/// Visits the scalars in `bytes` packed bytes of whole elements, in order.
-fn for_each_scalar(description: &Description, bytes: usize, visit: &mut impl FnMut(Scalar)) {
-    let description = core(description);
-    match description.element {
-        _ if bytes == 0 => {}
-        Some(Element::Scalar(scalar)) => (0..bytes / scalar.basic.size()).for_each(|_| visit(scalar)),
-        Some(Element::Pair(value, index)) => {
-            (0..bytes / (value.basic.size() + index.basic.size())).flat_map(|_| [value, index]).for_each(visit);
-        }
-        None => {
-            for _ in 0..bytes / description.layout.size() {
-                members(description).for_each(|(member, bytes)| for_each_scalar(member, bytes, visit));
-            }
-        }
-    }
-}
-
-/// What `bytes` packed bytes of whole elements become. Never more than they were.
-fn external_size(description: &Description, bytes: usize) -> usize {
-    let description = core(description);
-    let (native, external): (usize, usize) = match description.element {
-        _ if bytes == 0 => return 0,
-        Some(Element::Scalar(scalar)) => (scalar.basic.size(), scalar.external_size.into()),
-        Some(Element::Pair(value, index)) => {
-            (value.basic.size() + index.basic.size(), (value.external_size + index.external_size).into())
-        }
-        None => {
-            (description.layout.size(), members(description).map(|(member, bytes)| external_size(member, bytes)).sum())
-        }
-    };
-    bytes / native * external
+/// The external size of a predefined type.
+pub fn size_of(_: DatatypeHandle, element: Element) -> Result<usize> {
+    Ok(scalars(element).map(|scalar| usize::from(scalar.external_size)).sum())
 }
 
 /// The numbers that a scalar consists of: how many, and the native and external size of each.
@@ -93,30 +61,113 @@ fn quadruple_to_x87(bits: u128) -> u128 {
     sign << 79 | exponent << 64 | u128::from(exponent != 0) << 63 | rounded & (u64::MAX >> 1) as u128
 }
 
-/// Takes the next `len` bytes off the front of a buffer.
-fn take<'a>(bytes: &mut &'a [Cell<u8>], len: usize) -> &'a [Cell<u8>] {
-    bytes.split_off(..len).expect("the sizes of both buffers come from the same type")
-}
-
-fn encode(scalar: Scalar, native: &mut &[Cell<u8>], external: &mut &[Cell<u8>]) {
-    let (count, native_size, external_size) = parts(scalar);
-    for _ in 0..count {
-        let bits = take(native, native_size).iter().rev().fold(0, |bits, byte| bits << 8 | u128::from(byte.get()));
-        let bits = if is_x87(scalar) { x87_to_quadruple(bits) } else { bits };
-        take(external, external_size).iter().rev().zip(bits.to_le_bytes()).for_each(|(cell, byte)| cell.set(byte));
+fn reverse_each<const N: usize>(from: &[u8], to: &mut [u8]) {
+    for (from, to) in from.as_chunks::<N>().0.iter().zip(to.as_chunks_mut::<N>().0) {
+        *to = std::array::from_fn(|byte| from[N - 1 - byte]);
     }
 }
 
-fn decode(scalar: Scalar, external: &mut &[Cell<u8>], native: &mut &[Cell<u8>]) {
-    let (count, native_size, external_size) = parts(scalar);
-    for _ in 0..count {
-        let bytes = take(external, external_size);
-        // `long` is the one signed type that widens; `wchar_t` widens too, but is a code unit.
-        let sign = if scalar.basic == Basic::I64 && bytes[0].get() >= 0x80 { u128::MAX } else { 0 };
-        let bits = bytes.iter().fold(sign, |bits, byte| bits << 8 | u128::from(byte.get()));
-        let bits = if is_x87(scalar) { quadruple_to_x87(bits) } else { bits };
-        take(native, native_size).iter().zip(bits.to_le_bytes()).for_each(|(cell, byte)| cell.set(byte));
+/// Converts `count` scalars off the front of `from` to the front of `to`; with `PACK`, to the external form.
+fn convert<const PACK: bool>(scalar: Scalar, count: usize, from: &mut &[u8], to: &mut &mut [u8]) {
+    let (numbers, native_size, external_size) = parts(scalar);
+    let (from_size, to_size) = if PACK { (native_size, external_size) } else { (external_size, native_size) };
+    let both = from.split_off(..count * numbers * from_size).zip(to.split_off_mut(..count * numbers * to_size));
+    let (from, to) = both.expect("the sizes of both buffers come from the same type");
+    match (from_size, to_size) {
+        (1, 1) => to.copy_from_slice(from),
+        (2, 2) => reverse_each::<2>(from, to),
+        (4, 4) => reverse_each::<4>(from, to),
+        (8, 8) => reverse_each::<8>(from, to),
+        _ => (from.chunks_exact(from_size).zip(to.chunks_exact_mut(to_size)))
+            .for_each(|(from, to)| if PACK { encode(scalar, from, to) } else { decode(scalar, from, to) }),
     }
+}
+
+fn encode(scalar: Scalar, native: &[u8], external: &mut [u8]) {
+    let bits = native.iter().rev().fold(0, |bits, &byte| bits << 8 | u128::from(byte));
+    let bits = if is_x87(scalar) { x87_to_quadruple(bits) } else { bits };
+    external.copy_from_slice(&bits.to_be_bytes()[16 - external.len()..]);
+}
+
+fn decode(scalar: Scalar, external: &[u8], native: &mut [u8]) {
+    // `long` is the one signed type that widens; `wchar_t` widens too, but is a code unit.
+    let sign = if scalar.basic == Basic::I64 && external[0] >= 0x80 { u128::MAX } else { 0 };
+    let bits = external.iter().fold(sign, |bits, &byte| bits << 8 | u128::from(byte));
+    let bits = if is_x87(scalar) { quadruple_to_x87(bits) } else { bits };
+    native.copy_from_slice(&bits.to_le_bytes()[..native.len()]);
+}
+
+/// Converts a buffer to or from `external32`, in order and any part at a time.
+pub struct Converter {
+    memory: Buffer,
+    entries: Entries,
+    external_len: usize,
+    done: usize,
+    /// Holds the packed bytes of one step. No value is more than twice as long as its external form.
+    packed: Scratch,
+}
+
+impl Converter {
+    /// `memory` consists of elements of `description`.
+    pub fn new(memory: Buffer, description: &Description) -> Result<Converter> {
+        let entries = Entries::of(description, &size_of)?;
+        let (external_len, packed) = (entries.stored_len(memory.len())?, Scratch::new(memory.len().min(2 * STEP))?);
+        Ok(Converter { memory, entries, external_len, done: 0, packed })
+    }
+
+    pub fn external_len(&self) -> usize {
+        self.external_len
+    }
+
+    /// The packed bytes of memory that have been converted.
+    pub fn done(&self) -> usize {
+        self.done
+    }
+
+    /// Converts as many of the next values as fit whole in `external`, and returns the bytes that they take.
+    pub fn pack(&mut self, external: &mut [u8]) -> usize {
+        self.in_steps(external.len(), |Converter { memory, entries, done, packed, .. }, room| {
+            packed.copy_from(&memory.slice(*done, packed.len().min(memory.len() - *done)));
+            convert_values::<true>(entries, *done..memory.len(), room.len(), packed.bytes(), &mut external[room])
+        })
+    }
+
+    /// Converts the whole values in `external`, and returns the bytes that they took.
+    pub fn unpack(&mut self, external: &[u8]) -> usize {
+        self.in_steps(external.len(), |Converter { memory, entries, done, packed, .. }, room| {
+            let lens =
+                convert_values::<false>(entries, *done..memory.len(), room.len(), &external[room], packed.bytes());
+            packed.copy_to(&memory.slice(*done, lens.0));
+            lens
+        })
+    }
+
+    /// `step` gets a range of the external bytes, and returns what [`Entries::take`] does.
+    fn in_steps(&mut self, len: usize, mut step: impl FnMut(&mut Self, Range<usize>) -> (usize, usize)) -> usize {
+        let mut used = 0;
+        while self.done < self.memory.len()
+            && let (packed @ 1.., external) = step(self, used..len.min(used + STEP))
+        {
+            (self.done, used) = (self.done + packed, used + external);
+        }
+        used
+    }
+}
+
+/// As [`Entries::take`].
+fn convert_values<const PACK: bool>(
+    entries: &Entries,
+    packed: Range<usize>,
+    room: usize,
+    mut from: &[u8],
+    mut to: &mut [u8],
+) -> (usize, usize) {
+    entries.take(packed, room, |element, count| match element {
+        Element::Scalar(scalar) => convert::<PACK>(scalar, count, &mut from, &mut to),
+        Element::Pair(..) => {
+            (0..count).flat_map(|_| scalars(element)).for_each(|scalar| convert::<PACK>(scalar, 1, &mut from, &mut to));
+        }
+    })
 }
 
 fn check_representation(name: Text) -> Result<()> {
@@ -136,12 +187,12 @@ pub fn pack_external(
     position: CountOut,
 ) -> Result<()> {
     check_representation(representation)?;
-    let (input, datatype) = (input.buffer(count, datatype)?, get(datatype)?);
-    let len = external_size(&datatype.description, input.len());
+    let mut converter = Converter::new(input.buffer(count, datatype)?, &get(datatype)?.description)?;
+    let len = converter.external_len();
     advance(output, size, position, len, |output| {
-        let mut scratch = Scratch::copy_of(&input)?;
-        let (mut native, mut external) = (scratch.cells(), output.bytes().cells(len)?);
-        for_each_scalar(&datatype.description, input.len(), &mut |scalar| encode(scalar, &mut native, &mut external));
+        let mut external = Scratch::new(len)?;
+        converter.pack(external.bytes());
+        external.copy_to(&output.buffer(len as i64, BYTE)?);
         Ok(())
     })
 }
@@ -156,13 +207,10 @@ pub fn unpack_external(
     datatype: DatatypeHandle,
 ) -> Result<()> {
     check_representation(representation)?;
-    let (output, datatype) = (output.buffer(count, datatype)?, get(datatype)?);
-    let len = external_size(&datatype.description, output.len());
+    let mut converter = Converter::new(output.buffer(count, datatype)?, &get(datatype)?.description)?;
+    let len = converter.external_len();
     advance(input, size, position, len, |input| {
-        let mut scratch = Scratch::new(output.len())?;
-        let (mut external, mut native) = (input.bytes().cells(len)?, scratch.cells());
-        for_each_scalar(&datatype.description, output.len(), &mut |scalar| decode(scalar, &mut external, &mut native));
-        scratch.copy_to(&output);
+        converter.unpack(Scratch::copy_of(&input.buffer(len as i64, BYTE)?)?.bytes());
         Ok(())
     })
 }
@@ -170,7 +218,7 @@ pub fn unpack_external(
 pub fn pack_external_size(representation: Text, count: i64, datatype: DatatypeHandle, size: CountOut) -> Result<()> {
     check_representation(representation)?;
     let datatype = get(datatype)?;
-    size.set(external_size(&datatype.description, total(count, datatype.layout().size())?));
+    size.set(Entries::of(&datatype.description, &size_of)?.stored_len(total(count, datatype.layout().size())?)?);
     Ok(())
 }
 

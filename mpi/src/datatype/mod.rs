@@ -3,7 +3,9 @@
 mod buffer;
 pub mod construct;
 pub mod decode;
+pub mod entries;
 pub mod external;
+pub mod in_file;
 pub mod manage;
 pub mod named;
 pub mod pack;
@@ -58,6 +60,16 @@ impl Type {
 impl Description {
     fn new(layout: Datatype, element: Option<Element>, recipe: Recipe) -> Arc<Description> {
         Arc::new(Description { layout, element, recipe, permanent: OnceLock::new() })
+    }
+
+    /// The handle and the contents of a predefined type that has data.
+    fn predefined(&self) -> Option<(DatatypeHandle, Element)> {
+        self.permanent.get().copied().zip(self.element)
+    }
+
+    /// A handle for the program: that of a predefined type, or else a new one, which is committed.
+    pub fn hand_out(self: &Arc<Self>) -> Result<DatatypeHandle> {
+        self.permanent.get().map_or_else(|| TYPES.insert(|_| Type::new(self.clone(), true)), |&handle| Ok(handle))
     }
 }
 

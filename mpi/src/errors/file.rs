@@ -1,23 +1,32 @@
-//! The error handler of `MPI_FILE_NULL`, which decides what the missing file functions do.
+//! The error handlers of files. Unlike all others, they return errors until the program chooses otherwise.
 
 use super::handler::{self, Handler, HandlerSlot};
 use super::{Error, Result};
 use crate::abi::callback::HandleError;
 use crate::abi::*;
+use crate::file;
 
-static HANDLER: HandlerSlot = HandlerSlot::new();
+/// That of `MPI_FILE_NULL`. It serves calls that have no file, and a new file starts with it.
+static DEFAULT: HandlerSlot = HandlerSlot::new();
 
-pub(super) fn handler() -> Handler {
-    HANDLER.chosen().unwrap_or(Handler::Return)
+pub fn handler_in(slot: &HandlerSlot) -> Handler {
+    slot.chosen().unwrap_or(Handler::Return)
 }
 
-pub(super) fn has_default_handler() -> bool {
-    HANDLER.chosen().is_none()
+/// The slot of a new file.
+pub fn inherited() -> HandlerSlot {
+    let slot = HandlerSlot::new();
+    DEFAULT.chosen().into_iter().for_each(|handler| slot.set(handler));
+    slot
 }
 
-/// No file can be opened, so there is no other file handle.
-fn check(file: FileHandle) -> Result<()> {
-    if file == FILE_NULL { Ok(()) } else { Err(file.invalid()) }
+fn with_slot<T>(file: FileHandle, action: impl FnOnce(&HandlerSlot) -> T) -> Result<T> {
+    Ok(if file == FILE_NULL { action(&DEFAULT) } else { action(&file::get(file)?.errors) })
+}
+
+/// The handler, and the handle to pass to it.
+pub(super) fn handler_of(file: FileHandle) -> (Handler, usize) {
+    with_slot(file, handler_in).map_or_else(|_| handler_of(FILE_NULL), |handler| (handler, file.value()))
 }
 
 pub fn file_create_errhandler(function: Callback<HandleError>, errhandler: Out<ErrhandlerHandle>) -> Result<()> {
@@ -25,18 +34,14 @@ pub fn file_create_errhandler(function: Callback<HandleError>, errhandler: Out<E
 }
 
 pub fn file_get_errhandler(file: FileHandle, errhandler: Out<ErrhandlerHandle>) -> Result<()> {
-    check(file)?;
-    errhandler.set(handler().hand_out());
+    errhandler.set(with_slot(file, handler_in)?.hand_out());
     Ok(())
 }
 
 pub fn file_set_errhandler(file: FileHandle, errhandler: ErrhandlerHandle) -> Result<()> {
-    check(file)?;
-    HANDLER.set(Handler::for_kind::<FileKind>(errhandler)?);
-    Ok(())
+    with_slot(file, |slot| Handler::for_kind::<FileKind>(errhandler).map(|handler| slot.set(handler)))?
 }
 
 pub fn file_call_errhandler(file: FileHandle, code: i32) -> Result<()> {
-    check(file)?;
-    Err(Error::requested(code))
+    with_slot(file, |_| Err(Error::requested(code)))?
 }

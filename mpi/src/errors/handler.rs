@@ -11,6 +11,7 @@ use crate::objects::{Registry, Slots, lock};
 static CUSTOM: Registry<Custom> = Registry::new(Slots::<ErrhandlerKind, ()>::HANDLES);
 
 /// A handler of the program's.
+#[derive(Debug)]
 pub struct Custom {
     number: i32,
     /// The kind of object that it was made for.
@@ -18,7 +19,7 @@ pub struct Custom {
     pub(super) function: Callback<HandleError>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub enum Handler {
     Fatal,
     /// May end only the communicator's processes, but ends the job too: the others would lose their peers.
@@ -75,7 +76,7 @@ impl HandlerSlot {
         HandlerSlot { chosen: Mutex::new(None), returns: AtomicBool::new(false) }
     }
 
-    pub(super) fn chosen(&self) -> Option<Handler> {
+    pub fn chosen(&self) -> Option<Handler> {
         lock(&self.chosen).clone()
     }
 

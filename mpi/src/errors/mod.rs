@@ -9,6 +9,7 @@ use std::fmt::Display;
 
 use ringmesh_engine::{self as engine, ErrorKind};
 
+use self::handler::Handler;
 pub use self::raise::{Blame, guarded, unsupported};
 use crate::abi::*;
 
@@ -25,6 +26,8 @@ struct Details {
     message: String,
     /// Set where the call's arguments do not show whose handler is due.
     blame: Option<Blame>,
+    /// Set where the object is gone: its handler, and the handle that it had.
+    handler: Option<(Handler, usize)>,
     /// The program asked for the handler to be called, so the call itself succeeds.
     requested: bool,
 }
@@ -32,7 +35,7 @@ struct Details {
 impl Error {
     #[cold]
     pub fn new(code: i32, message: String) -> Error {
-        Error(Box::new(Details { code, message, blame: None, requested: false }))
+        Error(Box::new(Details { code, message, blame: None, handler: None, requested: false }))
     }
 
     /// What `MPI_Comm_call_errhandler` and its like return, to have the handler called.
@@ -44,6 +47,16 @@ impl Error {
 
     pub fn code(&self) -> i32 {
         self.0.code
+    }
+
+    pub fn message(&self) -> &str {
+        &self.0.message
+    }
+
+    /// Sends the error to the handler of an object that the call has freed.
+    pub fn for_handler(mut self, handler: Handler, owner: usize) -> Error {
+        self.0.handler = Some((handler, owner));
+        self
     }
 
     /// Sends the error to the handler of another object than the call's arguments suggest.

@@ -1,13 +1,12 @@
 //! The outermost layer of every exported function.
 
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::Once;
 
 use super::handler::Handler;
 use super::{Error, Result, codes, file};
 use crate::abi::*;
 use crate::comm;
-use crate::environment::lifecycle::{abort_job, warn};
+use crate::environment::lifecycle::abort_job;
 
 /// Whose error handler is called. The variants with a handle are named after the parameter's type.
 #[derive(Clone, Copy, Debug)]
@@ -18,7 +17,8 @@ pub enum Blame {
     /// The communicator that a request was made on, and whether it returned errors then: it may be freed by now.
     Origin(CommHandle, bool),
     Win(WinHandle),
-    File,
+    /// For a handle that is no file, the handler of `MPI_FILE_NULL` serves.
+    File(FileHandle),
     /// The call names its own handler.
     Errhandler(ErrhandlerHandle),
     /// No handler: the code is returned.
@@ -35,7 +35,7 @@ impl Blame {
             Blame::Origin(handle, returns) => {
                 Blame::Comm(handle).handler().or(Some((if returns { Handler::Return } else { Handler::Fatal }, 0)))
             }
-            Blame::File => Some((file::handler(), FILE_NULL.value())),
+            Blame::File(handle) => Some(file::handler_of(handle)),
             Blame::Errhandler(handle) => Some((Handler::find(handle).ok()?, COMM_NULL.value())),
             Blame::Caller => Some((Handler::Return, 0)),
         }
@@ -62,30 +62,24 @@ pub fn guarded(call: &'static str, blame: Blame, body: impl FnOnce() -> Result<(
 /// The body of a function that the library lacks.
 #[cold]
 pub fn unsupported(call: &'static str, blame: Blame) -> i32 {
-    const MESSAGE: &str = "ringmesh does not provide this function";
-    // File errors are returned by default, and many programs never look: they would write nothing, in silence.
-    static WARNED: Once = Once::new();
-    if matches!(blame, Blame::File) && file::has_default_handler() {
-        WARNED.call_once(|| warn(&format!("{call}: {MESSAGE}")));
-    }
-    raise(call, blame, Error::new(ERR_UNSUPPORTED_OPERATION, MESSAGE.to_owned()))
+    raise(call, blame, Error::new(ERR_UNSUPPORTED_OPERATION, "ringmesh does not provide this function".to_owned()))
 }
 
 #[cold]
 #[inline(never)]
 fn raise(call: &'static str, blame: Blame, error: Error) -> i32 {
-    let super::Details { code, message, blame: preferred, requested } = *error.0;
+    let super::Details { mut code, message, blame: preferred, handler, requested } = *error.0;
     // The engine's own messages name the call already.
     let prefix = if message.starts_with(call) { String::new() } else { format!("{call}: ") };
     let report = format!("{prefix}{message} ({})", codes::describe(code));
-    let (handler, owner) = preferred.unwrap_or(blame).handler().unwrap_or_else(default_handler);
+    let (handler, owner) = handler.or_else(|| preferred.unwrap_or(blame).handler()).unwrap_or_else(default_handler);
     if !requested {
         codes::remember(code, &report);
     }
     match handler {
         Handler::Return => {}
         Handler::Fatal | Handler::Abort => abort_job(if (1..=ERR_ABI).contains(&code) { code } else { 1 }, &report),
-        Handler::Custom(custom) => custom.function.call(owner, code),
+        Handler::Custom(custom) => code = custom.function.call(owner, code),
     }
     if requested { SUCCESS } else { code }
 }

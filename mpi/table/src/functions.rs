@@ -169,9 +169,9 @@ fn expand(row: &str, module: &str) -> Vec<Function> {
         parameter.of_form = has("+I") && parameter.base == "Status";
     }
     if has("+form") {
-        let request = first.parameters.last_mut().filter(|parameter| parameter.base == "Request");
-        first.form = Some(if request.is_some() { Form::Immediate } else { Form::Blocking });
-        request.into_iter().for_each(|request| request.of_form = true);
+        let last = first.parameters.last_mut().expect("a function with forms has parameters");
+        last.of_form = last.base == "Request" || last.base == "Status";
+        first.form = Some(if last.base == "Request" { Form::Immediate } else { Form::Blocking });
     }
     let immediate = has("+I").then(|| first.in_form(Form::Immediate, format!("MPI_I{}", name.to_lowercase())));
     let persistent = has("+init").then(|| first.in_form(Form::Persistent, format!("MPI_{name}_init")));

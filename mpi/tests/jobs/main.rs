@@ -1,5 +1,6 @@
 //! Tests of the installed library: C programs from `tests/programs`, built with `mpicc` and run as jobs.
 
+mod files;
 mod generated;
 mod mpich;
 mod substitution;
@@ -67,7 +68,7 @@ fn a_fatal_error_ends_the_job_and_names_the_call() {
     for (scenario, status, words) in [
         ("bad_rank", 6, ["rank 1", "MPI_Send", "dest is 42"]),
         ("missing", 55, ["rank 1", "MPI_Comm_join", "MPI_ERR_UNSUPPORTED_OPERATION"]),
-        ("file", 55, ["rank 1", "MPI_File_delete", "does not provide"]),
+        ("file", 42, ["rank 1", "MPI_File_delete", "/none"]),
         ("abort", 7, ["rank 1", "MPI_Abort", "7"]),
         ("before_init", 16, ["MPI_Comm_rank", "before MPI_Init", "MPI_ERR_OTHER"]),
         ("after_finalize", 16, ["MPI_Barrier", "after MPI_Finalize", "MPI_ERR_OTHER"]),

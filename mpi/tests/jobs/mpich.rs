@@ -68,3 +68,10 @@ fn constants_are_translated_wherever_they_appear() {
 fn a_fatal_error_names_the_call() {
     built_for_mpich("fatal").job(2, "auto").arg("bad_rank").run().fails(6, &["rank 1", "MPI_Send", "dest is 42"]);
 }
+
+#[test]
+fn files() {
+    for name in ["files", "file_representations"] {
+        crate::files::run_in_folder(&built_for_mpich(name), 2, "auto", &[]).success();
+    }
+}

@@ -12,6 +12,8 @@
 #define CHECK(condition) check(condition, #condition, __FILE__, __LINE__)
 /* The first ints of `array` are the listed ones. */
 #define CHECK_INTS(array, ...) CHECK(!memcmp(array, (int[]){__VA_ARGS__}, sizeof((int[]){__VA_ARGS__})))
+/* The call returns this class, and its error's text names the call and has `value` in it. */
+#define FAILS(class, value, call, ...) fails(call(__VA_ARGS__), class, #call, value, __FILE__, __LINE__)
 
 static int rank, size, next, previous;
 
@@ -19,6 +21,14 @@ static inline void check(int holds, const char *text, const char *file, int line
     if (holds) return;
     fprintf(stderr, "%s:%d: rank %d: not true: %s\n", file, line, rank, text);
     exit(1);
+}
+
+static inline void fails(int code, int expected, const char *call, const char *value, const char *file, int line) {
+    char text[MPI_MAX_ERROR_STRING];
+    int class, length;
+    MPI_Error_class(code, &class);
+    MPI_Error_string(code, text, &length);
+    check(class == expected && strstr(text, call) && strstr(text, value), text, file, line);
 }
 
 static inline void start(int thread_level) {

@@ -9,7 +9,8 @@ int main(int argc, char **argv) {
         printf("last words\n");
         if (!strcmp(argv[1], "bad_rank")) MPI_Send(&rank, 1, MPI_INT, 42, 0, WORLD);
         if (!strcmp(argv[1], "missing")) MPI_Comm_join(0, &(MPI_Comm){0});
-        if (!strcmp(argv[1], "file")) exit(MPI_File_delete("none", MPI_INFO_NULL));
+        MPI_File_set_errhandler(MPI_FILE_NULL, MPI_ERRORS_ARE_FATAL);
+        if (!strcmp(argv[1], "file")) MPI_File_delete("none", MPI_INFO_NULL);
         if (!strcmp(argv[1], "abort")) MPI_Abort(WORLD, 7);
     }
     MPI_Barrier(WORLD);

@@ -2,17 +2,7 @@
 #include "check.h"
 #include <limits.h>
 
-#define FAILS(class, value, call, ...) fails(call(__VA_ARGS__), class, #call, value, __LINE__)
-
 static int data[8];
-
-static void fails(int code, int expected, const char *call, const char *value, int line) {
-    char text[MPI_MAX_ERROR_STRING];
-    int class, length;
-    MPI_Error_class(code, &class);
-    MPI_Error_string(code, text, &length);
-    check(class == expected && strstr(text, call) && strstr(text, value), text, __FILE__, line);
-}
 
 static void in_messages(void) {
     MPI_Request request;
@@ -98,11 +88,8 @@ static void a_long_message_is_cut_and_reported(void) {
 }
 
 static void missing_functions_name_themselves(void) {
-    MPI_File file;
     MPI_Session session;
     char port[MPI_MAX_PORT_NAME];
-    MPI_File_set_errhandler(MPI_FILE_NULL, MPI_ERRORS_RETURN);
-    FAILS(MPI_ERR_UNSUPPORTED_OPERATION, "provide", MPI_File_open, WORLD, "f", MPI_MODE_RDONLY, MPI_INFO_NULL, &file);
     FAILS(MPI_ERR_UNSUPPORTED_OPERATION, "provide", MPI_Session_init, MPI_INFO_NULL, MPI_ERRORS_RETURN, &session);
     FAILS(MPI_ERR_UNSUPPORTED_OPERATION, "provide", MPI_Open_port, MPI_INFO_NULL, port);
     FAILS(MPI_ERR_UNSUPPORTED_OPERATION, "provide", MPI_T_init_thread, MPI_THREAD_SINGLE, data);

@@ -1,0 +1,125 @@
+//! Opening, closing and deleting.
+
+use std::fs;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+use ringmesh_engine::{Call, Comm};
+
+use super::{File, Parts, State};
+use crate::background::Queue;
+use crate::error::{ensure, warn};
+use crate::hints::{Hints, Limits, Reader};
+use crate::shared::SharedState;
+use crate::storage::{FileSystem, Storage, path_error, path_of};
+use crate::team::{Hosts, Team};
+use crate::{Error, ErrorKind, GivenHints, Result, hint_file};
+
+/// How a file is opened. All ranks give the same.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Mode {
+    /// It may be read.
+    pub read: bool,
+    /// It may be written.
+    pub write: bool,
+    /// It is made if it does not exist.
+    pub create: bool,
+    /// Making it fails if it exists.
+    pub exclusive: bool,
+    /// The file pointers start at its end.
+    pub append: bool,
+    /// Only the shared file pointer may be used.
+    pub sequential: bool,
+    /// Closing it deletes it.
+    pub delete_on_close: bool,
+    /// Nobody opens it elsewhere meanwhile.
+    pub unique: bool,
+}
+
+impl Mode {
+    fn checked(self) -> Result<Self> {
+        let rules = [
+            (self.read || self.write, "a file must be opened for reading, for writing or for both"),
+            (
+                self.write || !(self.create || self.exclusive),
+                "a file that is opened for reading only cannot be created",
+            ),
+            (!(self.sequential && self.read && self.write), "sequential access cannot both read and write"),
+        ];
+        rules.into_iter().try_for_each(|(holds, rule)| ensure(holds, ErrorKind::BadMode, || rule.into()))?;
+        Ok(self)
+    }
+}
+
+/// Deletes a file. This is no collective.
+pub fn delete(name: &Path) -> Result<()> {
+    let path = path_of(name);
+    fs::remove_file(&path).map_err(|cause| path_error("delete", &path, cause))
+}
+
+impl File {
+    /// Opens the file of this name, which may have a prefix such as `ufs:`. A collective.
+    pub fn open(comm: &Comm, call: Call, request: Result<(&Path, Mode)>, hints: GivenHints) -> Result<Self> {
+        let (team, hosts, engine) = (Team { comm, call }, Hosts::of(comm), comm.engine());
+        let request = request.and_then(|(name, mode)| Ok((name, mode.checked()?)));
+        let hints = |key: &str| hints(key).or_else(|| hint_file::value(key, engine.rank() == 0));
+        let reader = Reader { given: &hints, speaks: team.is_root() };
+        let (mut agreed, mode) = (reader.collective(&hosts), request.as_ref().ok().map(|&(_, mode)| mode));
+        let (name, mode) = team.agree_on("a call to open it in the same mode", mode, request, &mut agreed)?;
+
+        // Ranks outside the communicator may open the same file by themselves.
+        let job_has_other_hosts = || (0..engine.size()).any(|rank| !engine.shares_host(rank));
+        let several_hosts = hosts.are_several() || (!mode.unique && job_has_other_hosts());
+        let permissions = reader.file_perm().unwrap_or(0o666);
+        let open = |mode| Storage::open(name, mode, permissions, several_hosts);
+        // One rank makes the file. A host that does not see it then fails, rather than make one of its own.
+        let made = if mode.create { team.agree(team.is_root().then(|| open(mode)).transpose())? } else { None };
+        let storage = made.map_or_else(|| open(Mode { create: false, ..mode }), Ok);
+        let opened = storage.and_then(|storage| Ok((if mode.append { storage.size()? } else { 0 }, storage)));
+        let mut facts = opened.as_ref().map_or([0; 5], |(end, storage)| {
+            let inode = storage.inode as usize;
+            [*end, storage.block_size, usize::from(!storage.system.is_local()), inode, !inode]
+        });
+        let (_, storage) = team.agree_on("the same call", (), opened, &mut facts)?;
+        let [position, block_size, is_remote, inode, inverted_inode] = facts;
+        // Inputs are often copied to each host's own disk. Only a local file's inode number can be relied on.
+        let can_aggregate = is_remote != 0 || inode == !inverted_inode;
+        if !can_aggregate && mode.write && team.is_root() {
+            warn(&format!("{:?} is not the same file on all ranks, so each rank writes only its own", storage.path));
+        }
+        if storage.system == FileSystem::Lustre {
+            reader.refuse_striping();
+        }
+
+        let shared = SharedState::new(comm, call)?;
+        if position > 0 {
+            team.at_root(|| shared.set_pointer(call, position))?;
+        }
+        // The ranks of one host would only contend for its one link to a remote file system.
+        let aggregators = hosts.ranks_with(if is_remote != 0 { 1 } else { usize::MAX });
+        let hints = Hints::new(aggregators, Limits { block_size, can_map: storage.can_map, can_aggregate })
+            .updated(agreed, &reader);
+        let state = State { view: Arc::default(), hints, atomic: false, position, shared_moved: position > 0 };
+        let comm = comm.duplicate();
+        let (independent, collective) = (Queue::new(&comm), Queue::new(&comm));
+        let parts = Arc::new(Parts { comm, hosts, storage, shared });
+        Ok(Self { parts, mode, state: Mutex::new(state), independent, collective })
+    }
+
+    /// Ends all accesses and closes the file. A collective; the file is closed even if it fails.
+    pub fn close(self, call: Call) -> Result<()> {
+        self.idle_team(call)?;
+        let in_use = || Error::new(ErrorKind::InUse, "the file is still being accessed");
+        let Parts { comm, storage, shared, .. } = Arc::into_inner(self.parts).ok_or_else(in_use)?;
+        let (team, path) = (Team { comm: &comm, call }, storage.path.clone());
+        let closed = team.agree_on("the same call to close it", (), storage.close(), &mut []);
+        if closed.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotSame) {
+            // The others are in another call, and must not wait for this rank in their next.
+            let text = format!("rank {} has closed {path:?}", comm.engine().rank());
+            comm.revoke(ringmesh_engine::Error::new(ringmesh_engine::ErrorKind::Mismatch, text));
+            return closed;
+        }
+        let deleted = if self.mode.delete_on_close { team.at_root(|| delete(&path).map(|()| 0)) } else { Ok(0) };
+        closed.and(deleted).and(shared.free(call))
+    }
+}
