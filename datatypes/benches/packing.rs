@@ -108,7 +108,7 @@ impl Case for Ragged {
     }
 }
 
-/// The size of a struct, and the offset and length of the fields that travel.
+/// The size of a struct, and the offset and length of the fields that are sent.
 trait Fields {
     const SIZE: usize;
     const FIELDS: &[(usize, usize)];

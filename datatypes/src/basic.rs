@@ -32,7 +32,7 @@ pub enum Basic {
     U128,
     /// IEEE 754 half precision.
     F16,
-    /// The upper half of an `f32`.
+    /// bfloat16: the upper 16 bits of an `f32`.
     BF16,
     /// `f32`.
     F32,
@@ -49,7 +49,7 @@ pub enum Basic {
 }
 
 /// Each type with its name, size and alignment, in the order of the codes.
-const FACTS: [(Basic, &str, usize, usize); Basic::COUNT] = [
+const PROPERTIES: [(Basic, &str, usize, usize); Basic::COUNT] = [
     (Basic::Byte, "byte", 1, 1),
     (Basic::Bool, "bool", 1, 1),
     (Basic::I8, "i8", 1, 1),
@@ -79,24 +79,24 @@ impl Basic {
     /// The size in bytes.
     #[inline]
     pub const fn size(self) -> usize {
-        FACTS[self as usize].2
+        PROPERTIES[self as usize].2
     }
 
     /// The alignment in bytes.
     #[inline]
     pub const fn align(self) -> usize {
-        FACTS[self as usize].3
+        PROPERTIES[self as usize].3
     }
 
     /// The name used in messages, such as `i32`.
     pub const fn name(self) -> &'static str {
-        FACTS[self as usize].1
+        PROPERTIES[self as usize].1
     }
 
     /// The inverse of `basic as u8`.
     #[inline]
     pub const fn from_code(code: u8) -> Option<Basic> {
-        if (code as usize) < Basic::COUNT { Some(FACTS[code as usize].0) } else { None }
+        if (code as usize) < Basic::COUNT { Some(PROPERTIES[code as usize].0) } else { None }
     }
 }
 

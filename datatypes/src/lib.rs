@@ -1,6 +1,6 @@
 //! Derived datatypes for ringmesh: type maps, packing and unpacking.
 //!
-//! A [`Datatype`] says which bytes of a buffer travel, and in what order. It is compiled once into a few nested
+//! A [`Datatype`] says which bytes of a buffer are sent, and in what order. It is compiled once into a few nested
 //! loops, which pack or unpack any range of the message. Safe Rust reaches it through [`Sendable`] and
 //! [`Receivable`] elements, and the [`Source`] and [`Sink`] buffers made of them.
 

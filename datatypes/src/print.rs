@@ -1,4 +1,4 @@
-//! Datatypes for people: as a tree of constructors, and as a map of bytes.
+//! Printing a datatype: as a tree of constructors, and as a map of bytes.
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Write};

@@ -17,7 +17,7 @@ import other_launchers  # noqa: F401
 import scenarios  # noqa: F401
 from harness import HANG, HERE, SCENARIOS
 
-AT_ONCE = 3  # Most of a scenario is waiting.
+PARALLEL_SCENARIOS = 3  # Most of a scenario is waiting.
 
 
 def holds(name: str, scratch: Path) -> bool:
@@ -60,7 +60,7 @@ def main() -> None:
         scratch = Path(folder)
         os.environ["PATH"] = f"{args.prefix.resolve()}/bin:{scratch}:{os.environ['PATH']}"
         subprocess.run(["mpicc", "-O1", "-Wall", "-Werror", HERE / "job.c", "-o", scratch / "job"], check=True)
-        with ThreadPoolExecutor(AT_ONCE) as pool:
+        with ThreadPoolExecutor(PARALLEL_SCENARIOS) as pool:
             results = list(pool.map(lambda name: holds(name, scratch), dict.fromkeys(args.names or SCENARIOS)))
     print(f"{results.count(True)} passed, {results.count(False)} failed")
     sys.exit(not all(results))

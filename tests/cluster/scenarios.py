@@ -120,11 +120,11 @@ def doctor() -> None:
     assert healthy.status == 0 and len(re.findall(r"(10\.77\.0\.|fd77::)[23]\b.* µs.* MB/s", healthy.stdout)) == 2, (
         healthy
     )
-    sick = run("ringmesh doctor --host host1,nowhere,stranger@host2,host3")
-    sick.failed(1, "2 of 4 hosts")
+    diagnosis = run("ringmesh doctor --host host1,nowhere,stranger@host2,host3")
+    diagnosis.failed(1, "2 of 4 hosts")
     assert all(
-        words in sick.stdout for words in ["Could not resolve", "~/.ssh/config", "ssh-copy-id stranger@host2"]
-    ), sick
+        words in diagnosis.stdout for words in ["Could not resolve", "~/.ssh/config", "ssh-copy-id stranger@host2"]
+    ), diagnosis
 
 
 # ---- Networks ----
@@ -163,8 +163,8 @@ def port_range() -> None:
     assert len(ports) >= 6 and all(50000 <= port <= 50019 for port in ports), sockets
     Path("stop").touch()
     job.finish().succeeded(6)
-    crowded = run("ringmesh run --host host1,host2:2 --ports 50000-50000 job allreduce")
-    assert crowded.status != 0 and re.search("50000-50000.*host2", crowded.stderr), crowded
+    too_few_ports = run("ringmesh run --host host1,host2:2 --ports 50000-50000 job allreduce")
+    assert too_few_ports.status != 0 and re.search("50000-50000.*host2", too_few_ports.stderr), too_few_ports
 
 
 # ---- Failures ----

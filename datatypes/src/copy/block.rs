@@ -1,6 +1,6 @@
 //! Moving one block, by code that is specialised for its length.
 
-use super::loops::{Loop, keep_loop, prefetch};
+use super::loops::{Loop, prefetch, prevent_unrolling};
 
 pub const LINE: usize = 64;
 
@@ -8,10 +8,10 @@ pub const LINE: usize = 64;
 pub trait Block: Copy {
     unsafe fn transfer<const PACK: bool>(self, at: *mut u8, packed: *mut u8);
 
-    /// Asks for the cache lines of a block that is needed soon. Small loads run ahead by themselves, but a store
+    /// Prefetches the cache lines of a block. Out-of-order execution hides the misses of small loads, but a store
     /// that misses holds up all later ones.
     #[inline(always)]
-    fn announce<const PACK: bool>(self, at: *const u8, _packed: *const u8) {
+    fn prefetch<const PACK: bool>(self, at: *const u8, _packed: *const u8) {
         if !PACK {
             prefetch(at);
         }
@@ -58,12 +58,12 @@ impl Block for Long {
         unsafe { super::copy_bytes(from, to, self.0) }
     }
 
-    /// Only the first lines: the hardware takes over from there.
+    /// Only the first lines: the hardware prefetcher fetches the rest.
     #[inline(always)]
-    fn announce<const PACK: bool>(self, at: *const u8, _packed: *const u8) {
+    fn prefetch<const PACK: bool>(self, at: *const u8, _packed: *const u8) {
         for line in 0..self.0.div_ceil(LINE).min(8) {
             prefetch(at.wrapping_add(line * LINE));
-            keep_loop();
+            prevent_unrolling();
         }
     }
 }

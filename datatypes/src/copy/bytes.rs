@@ -3,11 +3,11 @@
 //! The C library and the kernel do that with `rep movsb`. On AMD's Zen 3 it is 15 times slower than usual when the
 //! destination lies 1 to 31 bytes further into its page than the source, as from any aligned buffer to one of `malloc`.
 
-/// The lengths for which the C library may use that instruction.
+/// The lengths for which the C library may use `rep movsb`.
 #[cfg(target_arch = "x86_64")]
-const BY_STRING_MOVE: std::ops::RangeInclusive<usize> = 2048..=1 << 20;
+const REP_MOVSB_LENGTHS: std::ops::RangeInclusive<usize> = 2048..=1 << 20;
 
-/// Whether AVX2 does better than that instruction. It also measured a little faster at other distances.
+/// Whether AVX2 does better than `rep movsb`. It also measured a little faster at other distances.
 #[inline]
 fn prefers_vectors() -> bool {
     #[cfg(target_arch = "x86_64")]
@@ -18,20 +18,20 @@ fn prefers_vectors() -> bool {
     *PREFERS
 }
 
-/// Whether a long copy between these addresses would crawl if it were left to the C library or the kernel.
+/// Whether a long copy between these addresses would hit the slow case of `rep movsb` in the C library or the kernel.
 #[inline]
 pub fn copy_crawls(from: usize, to: usize) -> bool {
     (1..32).contains(&(to.wrapping_sub(from) % 4096)) && prefers_vectors()
 }
 
-/// Like [`std::ptr::copy`], but never crawls.
+/// Like [`std::ptr::copy`], but avoids that slow case.
 ///
 /// # Safety
-/// As for that.
+/// As for [`std::ptr::copy`].
 #[inline(always)]
 pub unsafe fn copy_bytes(from: *const u8, to: *mut u8, len: usize) {
     #[cfg(target_arch = "x86_64")]
-    if BY_STRING_MOVE.contains(&len) && prefers_vectors() && from.addr().abs_diff(to.addr()) >= len {
+    if REP_MOVSB_LENGTHS.contains(&len) && prefers_vectors() && from.addr().abs_diff(to.addr()) >= len {
         // SAFETY: the caller's promise; the two do not overlap, and the processor has AVX2.
         return unsafe { by_vectors(from, to, len) };
     }
@@ -48,7 +48,7 @@ unsafe fn by_vectors(from: *const u8, to: *mut u8, len: usize) {
     let step = |offset: usize| {
         // SAFETY: no offset is beyond `last`.
         unsafe { to.add(offset).cast::<Step>().write_unaligned(from.add(offset).cast::<Step>().read_unaligned()) };
-        super::loops::keep_loop();
+        super::loops::prevent_unrolling();
     };
     step(0);
     (to.align_offset(64)..last).step_by(size_of::<Step>()).for_each(step);

@@ -1,4 +1,4 @@
-//! The loops over places, each of which takes any kind of block.
+//! The copy loops, each generic over the kind of block that it copies.
 
 use std::ops::Range;
 
@@ -9,7 +9,7 @@ use crate::layout::{Origins, Sequence};
 /// alike on dense data, but beyond 16 a stride of a power of two evicts its own prefetches.
 pub const LINES_AHEAD: usize = 16;
 
-/// A hint, which never faults and is no access.
+/// A prefetch never faults, and does not count as a memory access.
 #[inline(always)]
 pub fn prefetch(at: *const u8) {
     #[cfg(target_arch = "x86_64")]
@@ -24,7 +24,7 @@ pub fn prefetch(at: *const u8) {
     }
 }
 
-/// Pairs of a place in memory and a place in the packed buffer.
+/// Pairs of an address in memory and an address in the packed buffer.
 pub trait Loop {
     /// Moves one block at each.
     unsafe fn run<const PACK: bool>(self, block: impl Block);
@@ -61,10 +61,10 @@ impl Loop for Bodies<'_> {
         }
         let Bodies { at, origins, mut which, mut packed, size } = self;
         if let Origins::Near(offsets) = origins {
-            let later = offsets.get(which.start + bodies_ahead(size)..).unwrap_or_default();
+            let later = offsets.get(which.start + prefetch_distance(size)..).unwrap_or_default();
             for (now, soon) in offsets[which.clone()].as_chunks::<4>().0.iter().zip(later.as_chunks::<4>().0) {
                 for (&now, &soon) in now.iter().zip(soon) {
-                    block.announce::<PACK>(at.wrapping_offset(soon as isize), packed);
+                    block.prefetch::<PACK>(at.wrapping_offset(soon as isize), packed);
                     // SAFETY: the caller's promise.
                     unsafe { block.transfer::<PACK>(at.wrapping_offset(now as isize), packed) };
                     packed = packed.wrapping_add(size);
@@ -76,20 +76,20 @@ impl Loop for Bodies<'_> {
             // SAFETY: the caller's promise.
             unsafe { block.transfer::<PACK>(at.wrapping_offset(origins.get(body)), packed) };
             packed = packed.wrapping_add(size);
-            keep_loop();
+            prevent_unrolling();
         }
     }
 }
 
 /// Emits nothing, but keeps the compiler from unrolling a loop or making it a call. There are hundreds of these loops.
 #[inline(always)]
-pub fn keep_loop() {
+pub fn prevent_unrolling() {
     // SAFETY: it is no instruction.
     unsafe { std::arch::asm!("", options(nomem, nostack, preserves_flags)) };
 }
 
 #[inline(always)]
-fn bodies_ahead(size: usize) -> usize {
+fn prefetch_distance(size: usize) -> usize {
     (LINES_AHEAD >> size.div_ceil(LINE).next_power_of_two().ilog2()).max(1)
 }
 
@@ -112,23 +112,23 @@ impl Loop for Strided {
     unsafe fn run<const PACK: bool>(self, block: impl Block) {
         let Strided { mut at, mut packed, step: Step { count, stride, size } } = self;
         // Lines that are a multiple of 512 bytes apart share few sets of the cache, which hold little.
-        let crowded = u32::from(stride % 512 == 0);
+        let shares_cache_sets = u32::from(stride % 512 == 0);
         let ahead = match stride.unsigned_abs() {
             ..LINE => stride.signum() * (LINES_AHEAD * LINE) as isize,
-            _ => stride.wrapping_mul((bodies_ahead(size) >> crowded).max(1) as isize),
+            _ => stride.wrapping_mul((prefetch_distance(size) >> shares_cache_sets).max(1) as isize),
         };
         // SAFETY: the caller's promise.
         let transfer = |at: *mut u8, packed: *mut u8, index: usize| unsafe {
             block.transfer::<PACK>(at.wrapping_offset(stride.wrapping_mul(index as isize)), packed.add(size * index));
         };
-        // Longer blocks go one by one: the announcements of four would come in too large a burst.
+        // Longer blocks go one by one: the prefetches of four would come in too large a burst.
         let fours = if size > 2 * LINE { 0 } else { count / 4 };
         for _ in 0..fours {
-            // Where blocks share lines the hardware keeps up, and announcing them measured slower.
+            // Where blocks share lines the hardware keeps up, and prefetching them measured slower.
             if stride.unsigned_abs() > LINE / 2 || size > LINE / 8 {
                 for index in 0..4 {
                     let place = at.wrapping_offset(stride.wrapping_mul(index as isize).wrapping_add(ahead));
-                    block.announce::<PACK>(place, packed.wrapping_add(size * index));
+                    block.prefetch::<PACK>(place, packed.wrapping_add(size * index));
                 }
             }
             transfer(at, packed, 0);
@@ -136,13 +136,13 @@ impl Loop for Strided {
             transfer(at, packed, 2);
             transfer(at, packed, 3);
             (at, packed) = (at.wrapping_offset(stride.wrapping_mul(4)), packed.wrapping_add(4 * size));
-            keep_loop();
+            prevent_unrolling();
         }
         for _ in 4 * fours..count {
-            block.announce::<PACK>(at.wrapping_offset(ahead), packed);
+            block.prefetch::<PACK>(at.wrapping_offset(ahead), packed);
             transfer(at, packed, 0);
             (at, packed) = (at.wrapping_offset(stride), packed.wrapping_add(size));
-            keep_loop();
+            prevent_unrolling();
         }
     }
 }
@@ -161,7 +161,7 @@ impl Loop for Plane {
         let Plane { mut at, mut packed, outer, inner } = self;
         let ahead = outer.stride.wrapping_mul(LINES_AHEAD as isize / 4);
         for _ in 0..outer.count {
-            block.announce::<PACK>(at.wrapping_offset(ahead), packed);
+            block.prefetch::<PACK>(at.wrapping_offset(ahead), packed);
             let (mut place, mut slot) = (at, packed);
             let mut transfer = || {
                 // SAFETY: the caller's promise.
@@ -171,7 +171,7 @@ impl Loop for Plane {
             for _ in 0..inner.count / 2 {
                 transfer();
                 transfer();
-                keep_loop();
+                prevent_unrolling();
             }
             if inner.count % 2 == 1 {
                 transfer();
@@ -181,7 +181,7 @@ impl Loop for Plane {
     }
 }
 
-/// Whole runs, of unlike lengths, of a sequence.
+/// Whole runs, of different lengths, of a sequence.
 pub struct Runs<'a> {
     pub at: *mut u8,
     pub sequence: &'a Sequence,

@@ -29,7 +29,7 @@ pub use x86::is_intel;
 #[cfg(target_arch = "x86_64")]
 use x86::{Cpu, VectorPlan};
 
-/// The tables of a loop's vector code, made when it is first used for enough bodies to repay them.
+/// The tables of a loop's vector code, made when it is first used for enough bodies to be worth their cost.
 #[derive(Default)]
 pub(crate) struct Strategy(OnceLock<Option<Box<VectorPlan>>>);
 
@@ -45,7 +45,7 @@ impl Datatype {
     /// Those bytes of the type map must be readable, and `out` writable for `len` bytes that are not among them.
     /// `base` may be null if the displacements are addresses.
     pub unsafe fn pack(&self, base: *const u8, offset: usize, out: *mut u8, len: usize) {
-        let _ = self.walk(offset, len, &mut Mover::<true> { base: base.cast_mut(), packed: out, cpu: Cpu::detect() });
+        let _ = self.walk(offset, len, &mut Copier::<true> { base: base.cast_mut(), packed: out, cpu: Cpu::detect() });
     }
 
     /// The reverse of [`pack`](Self::pack). It writes no byte outside the type map, not even with its old value.
@@ -54,18 +54,18 @@ impl Datatype {
     /// # Safety
     /// Those bytes of the type map must be writable, and `input` readable for `len` bytes that are not among them.
     pub unsafe fn unpack(&self, base: *mut u8, offset: usize, input: *const u8, len: usize) {
-        let _ = self.walk(offset, len, &mut Mover::<false> { base, packed: input.cast_mut(), cpu: Cpu::detect() });
+        let _ = self.walk(offset, len, &mut Copier::<false> { base, packed: input.cast_mut(), cpu: Cpu::detect() });
     }
 }
 
-/// Moves the bytes of a walk. Whoever makes one promises that they are valid on both sides.
-struct Mover<const PACK: bool> {
+/// Moves the bytes of a walk. Its creator must ensure that they are valid on both sides.
+struct Copier<const PACK: bool> {
     base: *mut u8,
     packed: *mut u8,
     cpu: Cpu,
 }
 
-impl<const PACK: bool> Mover<PACK> {
+impl<const PACK: bool> Copier<PACK> {
     /// The next `len` packed bytes.
     #[inline]
     fn take(&mut self, len: usize) -> *mut u8 {
@@ -78,7 +78,7 @@ impl<const PACK: bool> Mover<PACK> {
     fn bodies_by_plan(&mut self, repeat: &Repeat, at: isize, which: Range<usize>) -> Range<usize> {
         let Some(plan) = self.plan(repeat, which.len()) else { return which };
         let start = self.base.wrapping_offset(at);
-        let first = which.start + plan.lead(repeat, start, &which);
+        let first = which.start + plan.unaligned_prefix(repeat, start, &which);
         self.bodies_by_loop(repeat, at, which.start..first);
         // SAFETY: the promise of the mover's maker, and the plan was made for this loop and this processor.
         let moved = unsafe { plan.run::<PACK>(repeat, start, first..which.end, self.packed) };
@@ -95,7 +95,7 @@ impl<const PACK: bool> Mover<PACK> {
     }
 }
 
-impl<const PACK: bool> Visitor for Mover<PACK> {
+impl<const PACK: bool> Visitor for Copier<PACK> {
     #[inline]
     fn run(&mut self, at: isize, len: usize) -> ControlFlow<()> {
         // SAFETY: the promise of the mover's maker.

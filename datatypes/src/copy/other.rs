@@ -32,7 +32,7 @@ impl Cpu {
     }
 }
 
-/// There is none.
+/// These processors have no vector plans.
 pub enum VectorPlan {}
 
 impl VectorPlan {
@@ -44,7 +44,7 @@ impl VectorPlan {
         match *self {}
     }
 
-    pub fn lead(&self, _: &Repeat, _: *const u8, _: &Range<usize>) -> usize {
+    pub fn unaligned_prefix(&self, _: &Repeat, _: *const u8, _: &Range<usize>) -> usize {
         match *self {}
     }
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::Mover;
+use super::Copier;
 use super::block::{self, Block, Ends, Exactly, LINE, Pair};
 use super::loops::{Bodies, Loop, Plane, Runs, Step, Strided};
 use crate::layout::{Form, Origins, Repeat};
@@ -11,10 +11,10 @@ use crate::layout::{Form, Origins, Repeat};
 const FEW_RUNS: usize = 16;
 /// The bodies in such a tile: their lines stay in the first-level cache from one run to the next.
 const TILE: usize = 64;
-/// An inner loop this long repays being set up on its own.
+/// An inner loop this long is worth setting up on its own.
 const LONG_ROW: usize = 32;
 
-impl<const PACK: bool> Mover<PACK> {
+impl<const PACK: bool> Copier<PACK> {
     pub(super) fn bodies_by_loop(&mut self, repeat: &Repeat, at: isize, which: Range<usize>) {
         if which.is_empty() {
             return;
@@ -53,7 +53,7 @@ unsafe fn plane<const PACK: bool>(repeat: &Repeat, bodies: &Bodies) -> bool {
     let cached = PACK && count <= 512 && inner_stride % (2 * LINE as isize) != 0;
     if transposes && count > FEW_RUNS && !cached {
         // Neighbouring columns share cache lines, so a few are taken across, row by row. More than 8 packed rows at
-        // once would crowd one set of the cache.
+        // once would overflow one cache set.
         for first in (0..outer.count).step_by(8) {
             let across = Step { count: (outer.count - first).min(8), ..outer };
             let (at, packed) = (at.wrapping_offset(stride * first as isize), packed.wrapping_add(first * outer.size));
@@ -69,7 +69,7 @@ unsafe fn plane<const PACK: bool>(repeat: &Repeat, bodies: &Bodies) -> bool {
     true
 }
 
-/// Moves bodies that have few runs, such as structs, if they are such.
+/// Moves bodies that have few runs, such as structs. Declines any others.
 unsafe fn records<const PACK: bool>(repeat: &Repeat, bodies: Bodies) -> bool {
     if repeat.body.runs > FEW_RUNS || repeat.body.size > FEW_RUNS * LINE || bodies.which.len() < 4 {
         return false;
@@ -83,11 +83,11 @@ unsafe fn records<const PACK: bool>(repeat: &Repeat, bodies: Bodies) -> bool {
         // SAFETY: the caller's promise, and each kind of block gets a length that it can move.
         unsafe {
             match first {
-                4 if is_usual(second) => usual_pair::<PACK, 4>(bodies, offset),
-                8 if is_usual(second) => usual_pair::<PACK, 8>(bodies, offset),
-                12 if is_usual(second) => usual_pair::<PACK, 12>(bodies, offset),
-                16 if is_usual(second) => usual_pair::<PACK, 16>(bodies, offset),
-                24 if is_usual(second) => usual_pair::<PACK, 24>(bodies, offset),
+                4 if is_usual(second) => common_pair::<PACK, 4>(bodies, offset),
+                8 if is_usual(second) => common_pair::<PACK, 8>(bodies, offset),
+                12 if is_usual(second) => common_pair::<PACK, 12>(bodies, offset),
+                16 if is_usual(second) => common_pair::<PACK, 16>(bodies, offset),
+                24 if is_usual(second) => common_pair::<PACK, 24>(bodies, offset),
                 ..=8 => pair::<PACK>(bodies, Ends::<4>(first), offset, second),
                 9..=16 => pair::<PACK>(bodies, Ends::<8>(first), offset, second),
                 _ => pair::<PACK>(bodies, Ends::<16>(first), offset, second),
@@ -107,9 +107,9 @@ unsafe fn records<const PACK: bool>(repeat: &Repeat, bodies: Bodies) -> bool {
     true
 }
 
-/// Moves bodies of two runs that are each 1 to 3 floats or doubles, or 4 floats, with no store to spare.
+/// Moves bodies of two runs that are each 1 to 3 floats or doubles, or 4 floats, with the fewest stores.
 #[inline(never)]
-unsafe fn usual_pair<const PACK: bool, const FIRST: usize>(bodies: Strided, offset: isize) {
+unsafe fn common_pair<const PACK: bool, const FIRST: usize>(bodies: Strided, offset: isize) {
     let (first, start) = (Exactly::<FIRST>, FIRST);
     // SAFETY: the caller's promise.
     unsafe {
@@ -136,7 +136,7 @@ unsafe fn pair<const PACK: bool>(bodies: Strided, first: impl Block, offset: isi
     }
 }
 
-/// One copy of the loops for all callers, which know nothing that would make theirs faster.
+/// Not inlined: no caller has constants that would make its own copy of the loops faster.
 #[inline(never)]
 unsafe fn each<const PACK: bool>(len: usize, places: impl Loop) {
     // SAFETY: the caller's promise.

@@ -6,37 +6,37 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::{Cpu, Mover};
+use super::{Copier, Cpu};
 use crate::{Basic, Datatype};
 
 /// Bytes that start or end at a page which may not be touched.
-struct Fenced {
+struct GuardedBytes {
     mapping: *mut u8,
     mapped: usize,
     bytes: &'static mut [u8],
 }
 
-impl Fenced {
+impl GuardedBytes {
     /// At least one page on any Linux.
-    const FENCE: usize = 1 << 16;
+    const GUARD: usize = 1 << 16;
 
-    fn new(contents: &[u8], at_end: bool) -> Fenced {
-        let inside = contents.len().next_multiple_of(Fenced::FENCE);
-        let (mapped, flags) = (inside + 2 * Fenced::FENCE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+    fn new(contents: &[u8], at_end: bool) -> GuardedBytes {
+        let inside = contents.len().next_multiple_of(GuardedBytes::GUARD);
+        let (mapped, flags) = (inside + 2 * GuardedBytes::GUARD, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
         // SAFETY: a fresh mapping, of which the slice covers only the part made accessible.
         unsafe {
             let mapping = libc::mmap(std::ptr::null_mut(), mapped, libc::PROT_NONE, flags, -1, 0).cast::<u8>();
-            let open = mapping.wrapping_add(Fenced::FENCE);
+            let open = mapping.wrapping_add(GuardedBytes::GUARD);
             assert_eq!(libc::mprotect(open.cast(), inside, libc::PROT_READ | libc::PROT_WRITE), 0);
             let start = open.add(if at_end { inside - contents.len() } else { 0 });
             let bytes = std::slice::from_raw_parts_mut(start, contents.len());
             bytes.copy_from_slice(contents);
-            Fenced { mapping, mapped, bytes }
+            GuardedBytes { mapping, mapped, bytes }
         }
     }
 }
 
-impl Drop for Fenced {
+impl Drop for GuardedBytes {
     fn drop(&mut self) {
         // SAFETY: the mapping is ours, and its slice goes with it.
         unsafe { libc::munmap(self.mapping.cast(), self.mapped) };
@@ -122,21 +122,21 @@ fn check(pattern: &Pattern, cuts: &[prop::sample::Index], at_end: bool) {
         // A fresh one, since a layout keeps the plan made for its first processor.
         let datatype = pattern.datatype();
         let mut expected = vec![0; memory.len()];
-        let (source, target) = (Fenced::new(&memory, at_end), Fenced::new(&expected, at_end));
+        let (source, target) = (GuardedBytes::new(&memory, at_end), GuardedBytes::new(&expected, at_end));
         for (start, end) in cuts.windows(2).map(|pair| (pair[0], pair[1])) {
-            let chunk = Fenced::new(&vec![0; end - start], true);
+            let chunk = GuardedBytes::new(&vec![0; end - start], true);
             let (from, to) =
                 (source.bytes.as_mut_ptr().wrapping_offset(-low), target.bytes.as_mut_ptr().wrapping_offset(-low));
             let _ = datatype.walk(
                 start,
                 end - start,
-                &mut Mover::<true> { base: from, packed: chunk.bytes.as_mut_ptr(), cpu },
+                &mut Copier::<true> { base: from, packed: chunk.bytes.as_mut_ptr(), cpu },
             );
             assert!(*chunk.bytes == packed[start..end], "{cpu:?} packed {start}..{end} wrongly");
             let _ = datatype.walk(
                 start,
                 end - start,
-                &mut Mover::<false> { base: to, packed: chunk.bytes.as_mut_ptr(), cpu },
+                &mut Copier::<false> { base: to, packed: chunk.bytes.as_mut_ptr(), cpu },
             );
             places[start..end].iter().for_each(|place| expected[place.abs_diff(low)] = memory[place.abs_diff(low)]);
             assert!(*target.bytes == expected, "{cpu:?} unpacked {start}..{end} wrongly");
@@ -170,7 +170,7 @@ fn another_thread_may_use_the_gaps() {
             scope.spawn(|| {
                 for _ in 0..3000 {
                     let (base, packed) = (memory.as_ptr().cast_mut().cast(), packed.as_ptr().cast_mut());
-                    let _ = datatype.walk(0, 1024, &mut Mover::<false> { base, packed, cpu });
+                    let _ = datatype.walk(0, 1024, &mut Copier::<false> { base, packed, cpu });
                 }
                 done.store(true, Relaxed);
             });

@@ -30,7 +30,7 @@ impl Datatype {
         twice
     }
 
-    /// Whether all bytes of `count` elements, which are some, are data of an endless array of the Rust type `element`.
+    /// Whether all bytes of `count` elements (at least one) are data of an unbounded array of the Rust type `element`.
     pub(crate) fn lies_on_data_of(&self, count: usize, element: &Datatype) -> bool {
         if element.size() == 0 || element.size() as isize == element.extent() {
             return element.size() > 0;

@@ -1,4 +1,4 @@
-//! Where the bytes of a datatype lie: its description with the types forgotten, compiled into a few nested loops.
+//! Where the bytes of a datatype lie: its description without the basic types, compiled into a few nested loops.
 //!
 //! Offsets wrap. A constructor has checked that every final displacement fits, so the wrapped sums are exact.
 
@@ -66,7 +66,7 @@ impl Origins {
     }
 }
 
-/// Unlike parts, one after the other.
+/// Different parts, one after the other.
 pub(crate) struct Sequence {
     pub offsets: Box<[isize]>,
     /// Where each part starts in the packed bytes, and at last where they end.

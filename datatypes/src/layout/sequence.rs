@@ -98,7 +98,7 @@ fn arrange(parts: &[Part]) -> Placed {
 /// A strided loop and what is left over, if the first few parts repeat at a fixed distance to the end of the list.
 fn periodic(parts: &[Part]) -> Option<Placed> {
     let period = shortest_period(parts);
-    // The period says nothing of the last part but where it is.
+    // The period fixes only the position of the last part, not its shape.
     let last = parts.len() - 1;
     let count = (last + usize::from(parts[last].is_like(&parts[last % period]))) / period;
     let rest = &parts[count * period..];

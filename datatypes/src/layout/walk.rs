@@ -27,7 +27,7 @@ impl<F: FnMut(isize, usize) -> ControlFlow<()>> Visitor for F {
 }
 
 impl Layout {
-    /// Visits the packed `bytes`, which are some and lie within the size, of the layout that starts at `at`.
+    /// Visits the packed `bytes`, which are not empty and lie within the size, of the layout that starts at `at`.
     #[inline]
     pub fn walk(&self, at: isize, bytes: Range<usize>, visitor: &mut impl Visitor) -> ControlFlow<()> {
         match &self.form {

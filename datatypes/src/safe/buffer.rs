@@ -145,7 +145,7 @@ macro_rules! sinks {
 
 sinks!([T], &mut [T], Vec<T>, Box<[T]>);
 
-/// Appends the data of `source` to `out`, as it would travel: in order, with no gaps and no header.
+/// Appends the data of `source` to `out`, as it would be sent: in order, with no gaps and no header.
 pub fn pack(source: &(impl Source + ?Sized), out: &mut Vec<u8>) -> Result<(), Error> {
     let region = source.region()?;
     let size = region.size();

@@ -1,4 +1,4 @@
-//! The Rust types whose values can travel.
+//! The Rust types whose values can be sent.
 
 use std::any::{TypeId, type_name};
 use std::collections::BTreeMap;
@@ -11,7 +11,7 @@ use crate::{Basic, Datatype};
 
 /// A type whose values can be sent: numbers, `bool`, `char`, and arrays, tuples and structs of them.
 ///
-/// Derive it for a struct. Its fields travel in the order of their declaration, and its padding does not travel.
+/// Derive it for a struct. Its fields are sent in the order of their declaration, and its padding is not sent.
 ///
 /// # Safety
 /// The extent of [`datatype`](Self::datatype) must be the size of `Self`. Its entries must lie inside `Self`, must not
@@ -90,7 +90,7 @@ scalars! {
     half::bf16 => BF16 + Receivable,
     f32 => F32 + Receivable,
     f64 => F64 + Receivable,
-    // These two travel as the numbers that they can be received as.
+    // These two are sent as the numbers that they can be received as.
     bool => U8,
     char => U32,
 }

@@ -1,4 +1,4 @@
-//! `ndarray` arrays and views of any strides. Their elements travel in logical order, the last index fastest.
+//! `ndarray` arrays and views of any strides. Their elements are sent in logical order, the last index fastest.
 
 use std::borrow::Cow;
 

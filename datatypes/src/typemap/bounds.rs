@@ -35,14 +35,14 @@ pub(super) struct Bounds {
     /// Where the entries lie, if there are any.
     pub data: Option<Limits>,
     /// The bounds set by `resized`, which override the data's and survive nesting.
-    marks: Option<Limits>,
+    markers: Option<Limits>,
     align: usize,
     pub lower: isize,
     pub upper: isize,
 }
 
 impl Bounds {
-    const EMPTY: Bounds = Bounds { data: None, marks: None, align: 1, lower: 0, upper: 0 };
+    const EMPTY: Bounds = Bounds { data: None, markers: None, align: 1, lower: 0, upper: 0 };
 
     pub fn of(shape: &Shape) -> Option<Bounds> {
         let bounds = match shape {
@@ -67,22 +67,22 @@ impl Bounds {
                     all = all.repeated(axis.reach()?, step)?.shifted(times(axis.start, step)?)?;
                     step = times(axis.size, step)?;
                 }
-                Bounds { marks: Some(Limits { low: 0, high: step }), ..all }
+                Bounds { markers: Some(Limits { low: 0, high: step }), ..all }
             }
             Shape::Resized { lower_bound, extent, of } => {
-                let marks = Some(Limits { low: *lower_bound, high: lower_bound.checked_add(*extent)? });
-                Bounds { marks, ..of.0.bounds }
+                let markers = Some(Limits { low: *lower_bound, high: lower_bound.checked_add(*extent)? });
+                Bounds { markers, ..of.0.bounds }
             }
         };
-        bounds.settled()
+        bounds.with_extent()
     }
 
     /// Works out `lower` and `upper`, and checks that both extents fit.
-    fn settled(self) -> Option<Bounds> {
+    fn with_extent(self) -> Option<Bounds> {
         let data = self.data.unwrap_or(Limits { low: 0, high: 0 });
         let true_extent = data.high.checked_sub(data.low)?.unsigned_abs();
-        let (lower, upper) = match self.marks {
-            Some(marks) => (marks.low, marks.high),
+        let (lower, upper) = match self.markers {
+            Some(markers) => (markers.low, markers.high),
             None => (data.low, data.low.checked_add_unsigned(true_extent.checked_next_multiple_of(self.align)?)?),
         };
         upper.checked_sub(lower).map(|_| Bounds { lower, upper, ..self })
@@ -90,7 +90,7 @@ impl Bounds {
 
     fn moved(self, change: impl Fn(Limits) -> Option<Limits>) -> Option<Bounds> {
         let apply = |limits: Option<Limits>| limits.map_or(Some(None), |limits| change(limits).map(Some));
-        Some(Bounds { data: apply(self.data)?, marks: apply(self.marks)?, ..self })
+        Some(Bounds { data: apply(self.data)?, markers: apply(self.markers)?, ..self })
     }
 
     fn shifted(self, by: isize) -> Option<Bounds> {
@@ -103,7 +103,7 @@ impl Bounds {
 
     fn union(self, other: Bounds) -> Bounds {
         let join = |a: Option<Limits>, b: Option<Limits>| a.into_iter().chain(b).reduce(Limits::union);
-        let (data, marks) = (join(self.data, other.data), join(self.marks, other.marks));
-        Bounds { data, marks, align: self.align.max(other.align), ..self }
+        let (data, markers) = (join(self.data, other.data), join(self.markers, other.markers));
+        Bounds { data, markers, align: self.align.max(other.align), ..self }
     }
 }

@@ -13,12 +13,12 @@ pub enum Order {
     Fortran,
 }
 
-/// How [`Datatype::darray`] deals one dimension out to the processes along it.
+/// How [`Datatype::darray`] distributes one dimension over the processes along it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Distribution {
     /// One block each, of this length; by default the shortest that covers the dimension.
     Block(Option<usize>),
-    /// Blocks of this length, 1 by default, dealt in turn.
+    /// Blocks of this length, 1 by default, assigned round-robin.
     Cyclic(Option<usize>),
     /// Not distributed: the first process has it all.
     None,
@@ -43,7 +43,7 @@ impl Axis {
     }
 
     /// The share of the process at `position` of `processes`.
-    fn dealt(size: usize, distribution: Distribution, position: usize, processes: usize) -> Result<Axis, String> {
+    fn distributed(size: usize, distribution: Distribution, position: usize, processes: usize) -> Result<Axis, String> {
         let block = match distribution {
             Distribution::Block(Some(0)) | Distribution::Cyclic(Some(0)) => return Err("blocks of length 0".into()),
             Distribution::Block(Some(block)) if block.saturating_mul(processes) < size => {
@@ -103,7 +103,7 @@ impl Datatype {
         grid("darray", sizes.len(), order, of, |dimension| {
             let along = processes[dimension];
             later /= along;
-            Axis::dealt(sizes[dimension], distributions[dimension], rank / later % along, along)
+            Axis::distributed(sizes[dimension], distributions[dimension], rank / later % along, along)
         })
     }
 }

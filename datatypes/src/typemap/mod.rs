@@ -1,4 +1,4 @@
-//! What a datatype means: its description, and the figures that follow from it.
+//! What a datatype means: its description, and the size and bounds that follow from it.
 
 mod bounds;
 mod constructors;
@@ -17,7 +17,7 @@ pub use grid::{Distribution, Order};
 use signature::Entries;
 pub use signature::Signature;
 
-/// A type map: a list of basic types at byte displacements, in the order in which they travel.
+/// A type map: a list of basic types at byte displacements, in the order in which they are sent.
 ///
 /// A datatype is immutable and cheap to clone. Its memory grows with its description, not with its entries.
 #[derive(Clone)]
@@ -104,7 +104,7 @@ impl Datatype {
         Datatype::with_fields(name, &[], shape)
     }
 
-    /// Every datatype is made here, so none exists whose figures overflow.
+    /// Every datatype is made here, so none exists whose size or bounds overflow.
     pub(crate) fn with_fields(
         name: &'static str,
         fields: &'static [&'static str],

@@ -96,7 +96,7 @@ impl Entries {
         Some(Entries { size, count: self.count * count, kinds, hash: self.hash.repeated(count) })
     }
 
-    /// The type of all entries, if there are some and they have one.
+    /// The type of all entries, if there are entries and all have the same type.
     #[inline]
     fn only(&self) -> Option<Basic> {
         Basic::from_code(self.kinds.trailing_zeros() as u8).filter(|_| self.kinds.is_power_of_two())

@@ -8,7 +8,7 @@ use crate::description::{Description, basic_named};
 pub struct TypeMap {
     pub entries: Vec<(Basic, isize)>,
     /// The lower and upper bound markers.
-    marks: Vec<(isize, isize)>,
+    markers: Vec<(isize, isize)>,
 }
 
 impl TypeMap {
@@ -26,7 +26,7 @@ impl TypeMap {
             |lengths: &[usize], places: &[isize]| lengths.iter().copied().zip(places.iter().copied()).collect();
         let uniform = |length: usize, places: &[isize]| places.iter().map(|&place| (length, place)).collect();
         match description {
-            Named { name } => TypeMap { entries: vec![(basic_named(name), 0)], marks: vec![] },
+            Named { name } => TypeMap { entries: vec![(basic_named(name), 0)], markers: vec![] },
             Contiguous { count, of } => at(of, vec![(*count, 0)], true),
             Vector { count, blocklength, stride, of } => at(of, strided(*count, *blocklength, *stride), true),
             Hvector { count, blocklength, stride, of } => at(of, strided(*count, *blocklength, *stride), false),
@@ -52,7 +52,7 @@ impl TypeMap {
                     index / block % psizes[d] == rank / psizes[d + 1..].iter().product::<usize>() % psizes[d]
                 })
             }
-            Resized { lb, extent, of } => TypeMap { marks: vec![(*lb, lb + extent)], ..TypeMap::of(of) },
+            Resized { lb, extent, of } => TypeMap { markers: vec![(*lb, lb + extent)], ..TypeMap::of(of) },
             Dup { of } => TypeMap::of(of),
         }
     }
@@ -61,7 +61,7 @@ impl TypeMap {
         let extent = old.extent();
         for origin in (0..count as isize).map(|index| displacement + index * extent) {
             self.entries.extend(old.entries.iter().map(|&(basic, at)| (basic, origin + at)));
-            self.marks.extend(old.marks.iter().map(|&(lower, upper)| (origin + lower, origin + upper)));
+            self.markers.extend(old.markers.iter().map(|&(lower, upper)| (origin + lower, origin + upper)));
         }
     }
 
@@ -74,7 +74,7 @@ impl TypeMap {
             let (mut map, extent) = (TypeMap::default(), old.extent());
             let held = (0..sizes[dimension]).filter(|&index| holds(dimension, index));
             held.for_each(|index| map.push(&old, 1, index as isize * extent));
-            TypeMap { marks: vec![(0, sizes[dimension] as isize * extent)], ..map }
+            TypeMap { markers: vec![(0, sizes[dimension] as isize * extent)], ..map }
         })
     }
 
@@ -89,7 +89,7 @@ impl TypeMap {
     }
 
     pub fn bounds(&self) -> (isize, isize) {
-        let marked = self.marks.iter().map(|mark| mark.0).min().zip(self.marks.iter().map(|mark| mark.1).max());
+        let marked = self.markers.iter().map(|mark| mark.0).min().zip(self.markers.iter().map(|mark| mark.1).max());
         marked.unwrap_or_else(|| {
             let (lower, upper) = self.true_bounds();
             let align = self.entries.iter().map(|entry| entry.0.align()).max().unwrap_or(1);

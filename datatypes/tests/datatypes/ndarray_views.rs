@@ -1,4 +1,4 @@
-//! `ndarray` arrays travel in logical order, whatever their strides.
+//! `ndarray` arrays are sent in logical order, whatever their strides.
 
 use ndarray::{ArcArray2, Array, Array2, arr1, s};
 use ringmesh_datatypes::{Error, Source, unpack};

@@ -85,14 +85,14 @@ impl Case {
         let stride = |side: usize| if self.strided { 1 + (rank + side) % 3 } else { 1 };
         let given: Vec<u32> = (0..self.input_len(rank, size)).map(|index| self.value(rank, index)).collect();
         let expected = self.expected(rank, size);
-        let mut input = Spread::of(&given, stride(0));
+        let mut input = Strided::of(&given, stride(0));
         let got = if self.kind == Broadcast || (self.in_place && Kind::EVEN.contains(&self.kind)) {
             let mut data = given.clone();
             if matches!(self.kind, Gather | Allgather) && !expected.is_empty() {
                 data = [vec![UNTOUCHED; rank * count], data, vec![UNTOUCHED; (size - rank - 1) * count]].concat();
             }
             data.resize(data.len().max(expected.len()), UNTOUCHED);
-            let mut data = Spread::of(&data, stride(0));
+            let mut data = Strided::of(&data, stride(0));
             self.call_in_place(world, &mut data.view(), op)?;
             let data = data.values();
             match self.kind {
@@ -102,7 +102,7 @@ impl Case {
                 _ => data,
             }
         } else {
-            let mut output = Spread::of(&vec![UNTOUCHED; expected.len()], stride(1));
+            let mut output = Strided::of(&vec![UNTOUCHED; expected.len()], stride(1));
             self.call(world, &input.view(), &mut output.view(), op)?;
             output.values()
         };
@@ -206,12 +206,12 @@ impl Case {
 }
 
 /// Values with gaps between them.
-struct Spread {
+struct Strided {
     memory: Vec<u32>,
     stride: usize,
 }
 
-impl Spread {
+impl Strided {
     fn of(values: &[u32], stride: usize) -> Self {
         let mut memory = vec![UNTOUCHED; values.len() * stride];
         memory.iter_mut().step_by(stride).zip(values).for_each(|(place, value)| *place = *value);

@@ -79,9 +79,9 @@ fn refusals_and_aborts_are_errors() {
             ErrorKind::Mismatch
         );
 
-        let doomed = world.duplicate();
-        doomed.abort("enough");
-        stream.group().broadcast(&doomed, &mut buffer, 0).enqueue()?;
+        let aborted = world.duplicate();
+        aborted.abort("enough");
+        stream.group().broadcast(&aborted, &mut buffer, 0).enqueue()?;
         assert_eq!(kind(buffer.read().map(drop)), ErrorKind::Aborted);
         stream.group().broadcast(&world, &mut buffer, 0).enqueue()?;
         stream.synchronize()

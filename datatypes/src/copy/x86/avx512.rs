@@ -2,12 +2,12 @@
 
 use std::arch::x86_64::*;
 
+use super::bitmap::{Masks, WORD};
 use super::shuffle::{Groups, Registers, Window};
-use super::sieve::{Masks, WORD};
 use crate::copy::block::{Block, LINE, Long};
 use crate::copy::loops::{LINES_AHEAD, Runs, prefetch};
 
-/// Runs of unlike lengths. A mask in place of branches on the length leaves little to mispredict.
+/// Runs of different lengths. A mask in place of branches on the length leaves little to mispredict.
 #[target_feature(enable = "avx512bw,bmi2")]
 pub unsafe fn runs<const PACK: bool>(runs: Runs) {
     // SAFETY: the caller's promise, and the mask covers just the run.
@@ -24,7 +24,7 @@ pub unsafe fn runs<const PACK: bool>(runs: Runs) {
 
 /// One mask for each 64 bytes from `at` on, with a bit for each word to move.
 #[target_feature(enable = "avx512f,bmi2,popcnt")]
-pub unsafe fn sieve<const PACK: bool>(mut at: *mut u8, masks: Masks, mut packed: *mut u8) {
+pub unsafe fn bitmap<const PACK: bool>(mut at: *mut u8, masks: Masks, mut packed: *mut u8) {
     masks.each(|mask| {
         let count = mask.count_ones();
         let front = _bzhi_u32(u32::MAX, count) as u16;
@@ -69,7 +69,7 @@ impl<const WIDTH: usize> Registers for Loaded<WIDTH> {
 impl<const WIDTH: usize> Block for Loaded<WIDTH> {
     /// At this speed packing waits for the packed lines, which the receiving core last held.
     #[inline(always)]
-    fn announce<const PACK: bool>(self, at: *const u8, packed: *const u8) {
+    fn prefetch<const PACK: bool>(self, at: *const u8, packed: *const u8) {
         prefetch(at);
         if PACK {
             let ahead = packed.wrapping_add(LINES_AHEAD / 2 * LINE);

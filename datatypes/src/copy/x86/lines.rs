@@ -1,7 +1,7 @@
 //! Blocks of one to a few cache lines, moved inline through the widest registers.
 
 use crate::copy::block::{Block, Exactly, LINE, Long};
-use crate::copy::loops::{Bodies, Loop, keep_loop};
+use crate::copy::loops::{Bodies, Loop, prevent_unrolling};
 
 #[target_feature(enable = "avx512f")]
 pub unsafe fn by_avx512<const PACK: bool>(bodies: Bodies) {
@@ -30,14 +30,14 @@ impl Block for Lines {
             while offset < last {
                 Exactly::<LINE>.transfer::<PACK>(at.add(offset), packed.add(offset));
                 offset += LINE;
-                keep_loop();
+                prevent_unrolling();
             }
             Exactly::<LINE>.transfer::<PACK>(at.add(last), packed.add(last));
         }
     }
 
     #[inline(always)]
-    fn announce<const PACK: bool>(self, at: *const u8, packed: *const u8) {
-        Long(self.0).announce::<PACK>(at, packed);
+    fn prefetch<const PACK: bool>(self, at: *const u8, packed: *const u8) {
+        Long(self.0).prefetch::<PACK>(at, packed);
     }
 }

@@ -4,9 +4,9 @@
 
 mod avx2;
 mod avx512;
+mod bitmap;
 mod lines;
 mod shuffle;
-mod sieve;
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -15,8 +15,8 @@ use super::block::LINE;
 use super::loops::{Bodies, Runs};
 use super::portable;
 use crate::layout::Repeat;
+use bitmap::Bitmap;
 use shuffle::Shuffle;
-use sieve::Sieve;
 
 /// Up to this length a block is moved inline; beyond it the C library's `memcpy` is as fast.
 const LONGEST_INLINE: usize = 1024;
@@ -85,29 +85,29 @@ impl Cpu {
 /// The tables by which one loop of a layout is moved a vector at a time.
 pub enum VectorPlan {
     Shuffle(Shuffle),
-    Sieve(Sieve),
+    Bitmap(Bitmap),
 }
 
 impl VectorPlan {
     /// A plan, if there is one that beats the portable loops.
     pub fn new(repeat: &Repeat, cpu: Cpu) -> Option<VectorPlan> {
-        let sieve = || Sieve::new(repeat, cpu).map(VectorPlan::Sieve);
-        Shuffle::new(repeat, cpu).map(VectorPlan::Shuffle).or_else(sieve)
+        let bitmap = || Bitmap::new(repeat, cpu).map(VectorPlan::Bitmap);
+        Shuffle::new(repeat, cpu).map(VectorPlan::Shuffle).or_else(bitmap)
     }
 
     /// Whether it is worth starting for so many bodies.
     pub fn suits<const PACK: bool>(&self, bodies: usize) -> bool {
         match self {
             VectorPlan::Shuffle(shuffle) => shuffle.suits::<PACK>(bodies),
-            VectorPlan::Sieve(_) => true,
+            VectorPlan::Bitmap(_) => true,
         }
     }
 
-    /// How many of the first bodies to move otherwise, so that the plan starts at a good address.
-    pub fn lead(&self, repeat: &Repeat, at: *const u8, which: &Range<usize>) -> usize {
+    /// How many of the first bodies the portable loops move, so that the plan starts at an aligned address.
+    pub fn unaligned_prefix(&self, repeat: &Repeat, at: *const u8, which: &Range<usize>) -> usize {
         match self {
-            VectorPlan::Shuffle(shuffle) => shuffle.lead(repeat, at, which),
-            VectorPlan::Sieve(_) => 0,
+            VectorPlan::Shuffle(shuffle) => shuffle.unaligned_prefix(repeat, at, which),
+            VectorPlan::Bitmap(_) => 0,
         }
     }
 
@@ -124,7 +124,7 @@ impl VectorPlan {
         unsafe {
             match self {
                 VectorPlan::Shuffle(shuffle) => shuffle.run::<PACK>(bodies),
-                VectorPlan::Sieve(sieve) => sieve.run::<PACK>(bodies),
+                VectorPlan::Bitmap(bitmap) => bitmap.run::<PACK>(bodies),
             }
         }
     }

@@ -107,7 +107,7 @@ impl Shuffle {
     }
 
     /// A vector that straddles two cache lines costs double. If groups are one vector apart, none need to.
-    pub fn lead(&self, repeat: &Repeat, at: *const u8, which: &Range<usize>) -> usize {
+    pub fn unaligned_prefix(&self, repeat: &Repeat, at: *const u8, which: &Range<usize>) -> usize {
         match repeat.origins {
             Origins::Strided { stride: stride @ 1.., .. }
                 if stride as usize * self.group == self.width && which.len() >= 32 * self.group =>

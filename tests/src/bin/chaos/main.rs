@@ -1,7 +1,7 @@
 //! `cargo xtask chaos`: seeded jobs of random operations, in which a rank is killed or merely delayed.
 //!
 //! A job with a killed rank must end, name that rank, and give no wrong result as a success. A healthy one must end
-//! without a word of diagnosis. Neither may leave a process or a file behind.
+//! with no diagnostic. Neither may leave a process or a file behind.
 
 mod rank;
 mod scenario;

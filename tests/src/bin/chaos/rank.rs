@@ -15,7 +15,7 @@ pub fn run(scenario: &Scenario, seed: u64) -> Result<()> {
         unsafe { std::env::set_var("RINGMESH_TRANSPORT", "tcp") };
     }
     if scenario.kill.is_some_and(|kill| kill.rank == rank) {
-        // Handlers run last to first, so the rank can be killed while it finalizes, but not get away.
+        // Handlers run last to first, so the rank can be killed while it finalizes, but cannot exit first.
         // SAFETY: the handler is a function of this program.
         unsafe { libc::atexit(await_death) };
     }
@@ -46,7 +46,7 @@ pub fn run(scenario: &Scenario, seed: u64) -> Result<()> {
     Ok(())
 }
 
-/// The kernel's timer strikes wherever the rank then is, and needs no thread, which would hide deadlocks.
+/// A kernel timer kills the rank at any point of its code. A thread for that would keep deadlocks from being detected.
 fn die_in(time: Duration) {
     // SAFETY: all zeros are valid for these C structs, and each pointer is to a live local or may be null.
     unsafe {
@@ -91,7 +91,7 @@ fn perform(world: &Communicator, operation: &Operation, tag: u32) -> Result<()> 
         Operation::Collective(case) => case.run(world)?,
         Operation::Halves(case) => {
             let half = world.split(rank % 2, size - rank)?;
-            // A rank that goes off to regroup must not leave its half waiting. The barrier shows that all have theirs.
+            // A rank that recovers from an error must not leave its half waiting. After the barrier, all have their half.
             let outcome = world.barrier().and_then(|()| Case { root: case.root % half.size(), ..case }.run(&half));
             outcome.inspect_err(|_| half.abort("a rank was lost"))?;
         }

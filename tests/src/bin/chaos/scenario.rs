@@ -56,7 +56,7 @@ pub enum Operation {
 pub type Stage = usize;
 
 #[derive(Clone, Copy, Debug)]
-pub struct Mishap {
+pub struct Fault {
     pub rank: usize,
     pub stage: Stage,
     pub time: Duration,
@@ -65,15 +65,15 @@ pub struct Mishap {
 #[derive(Debug)]
 pub struct Scenario {
     pub ranks: usize,
-    /// A bit for each rank that is held to TCP.
+    /// A bit for each rank that uses only TCP.
     pub tcp_only: usize,
     pub algorithm: &'static str,
     pub keep_going: bool,
     pub operations: Vec<Operation>,
     /// The rank is killed so long after it gets to the stage.
-    pub kill: Option<Mishap>,
+    pub kill: Option<Fault>,
     /// The rank sleeps so long at the stage.
-    pub stall: Option<Mishap>,
+    pub stall: Option<Fault>,
 }
 
 impl Scenario {
@@ -84,7 +84,7 @@ impl Scenario {
         let (rank, last) = (random.below(ranks), operations.len() + 1);
         let (some_operation, some_ranks) = (1 + random.below(last - 1), random.below(1 << ranks));
         let stage = random.pick(&[0, some_operation, some_operation, some_operation, last]);
-        let fuse = Duration::from_micros(1 + random.of_any_magnitude(13) as u64);
+        let kill_delay = Duration::from_micros(1 + random.of_any_magnitude(13) as u64);
         let stall = Duration::from_millis((LONG_DELAY_MS + random.below(LONG_DELAY_MS)) as u64);
         Self {
             ranks,
@@ -92,8 +92,8 @@ impl Scenario {
             algorithm: if random.one_in(2) { "auto" } else { random.pick(&Algorithm::ALL).name() },
             keep_going: random.one_in(3),
             operations,
-            kill: (!healthy).then_some(Mishap { rank, stage, time: fuse }),
-            stall: (healthy && random.one_in(3)).then_some(Mishap { rank, stage, time: stall }),
+            kill: (!healthy).then_some(Fault { rank, stage, time: kill_delay }),
+            stall: (healthy && random.one_in(3)).then_some(Fault { rank, stage, time: stall }),
         }
     }
 }

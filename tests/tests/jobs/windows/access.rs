@@ -7,9 +7,9 @@ use ringmesh::{ErrorKind, Op, Receivable, ReservationWindow, Result, Selection, 
 use super::{everywhere, placements};
 
 /// A seeded stream of numbers.
-struct Dice(u64);
+struct Random(u64);
 
-impl Dice {
+impl Random {
     fn below(&mut self, limit: usize) -> usize {
         self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
         (self.0 >> 33) as usize % limit
@@ -19,24 +19,24 @@ impl Dice {
 /// Random calls on the elements of `rank`, of every size from one element to several frames.
 fn compare_with_a_vector(window: &Window<u32>, rank: usize, seed: u64) -> Result<()> {
     let len = window.len_of(rank).unwrap();
-    let (mut model, mut dice) = (vec![0u32; len], Dice(seed));
+    let (mut model, mut random) = (vec![0u32; len], Random(seed));
     for turn in 0..60 {
-        let (step, longest) = (1 + dice.below(3), [3, 300, len / 3][if turn % 10 == 0 { 2 } else { turn % 2 }]);
-        let count = 1 + dice.below(longest);
-        let start = dice.below(len - (count - 1) * step);
+        let (step, longest) = (1 + random.below(3), [3, 300, len / 3][if turn % 10 == 0 { 2 } else { turn % 2 }]);
+        let count = 1 + random.below(longest);
+        let start = random.below(len - (count - 1) * step);
         let places: Vec<usize> = (start..).step_by(step).take(count).collect();
-        let selection = match dice.below(2) {
+        let selection = match random.below(2) {
             0 if count < 1000 => Selection::indices(&places)?,
             _ => Selection::strided(start..places[count - 1] + 1, step)?,
         };
         // The data has gaps too.
-        let mut spread: Vec<u32> = (0..2 * count).map(|_| dice.below(1 << 31) as u32).collect();
+        let mut spread: Vec<u32> = (0..2 * count).map(|_| random.below(1 << 31) as u32).collect();
         let every_second = Selection::strided(0..2 * count, 2)?;
         let data: Vec<u32> = spread.iter().copied().step_by(2).collect();
         let mut apply = |change: fn(u32, u32) -> u32| {
             places.iter().zip(&data).for_each(|(&place, &value)| model[place] = change(model[place], value));
         };
-        match dice.below(5) {
+        match random.below(5) {
             0 if step == 1 => window.put(&data, rank, start).map(|()| apply(|_, new| new))?,
             0 | 1 => window.put(&every_second.view(&spread)?, rank, &selection).map(|()| apply(|_, new| new))?,
             2 => window.accumulate(&data, rank, &selection, Op::Sum).map(|()| apply(u32::wrapping_add))?,

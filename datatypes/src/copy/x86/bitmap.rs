@@ -12,13 +12,13 @@ pub const WORDS: usize = LINE / WORD;
 /// With fewer blocks than this in a line on average, moving each by itself is as fast.
 const BLOCKS_PER_LINE: usize = 3;
 
-pub struct Sieve {
+pub struct Bitmap {
     /// One bit for each word from the loop's origin on, after `WORDS` clear ones and before some more.
     bits: Vec<u16>,
 }
 
-impl Sieve {
-    pub fn new(repeat: &Repeat, cpu: Cpu) -> Option<Sieve> {
+impl Bitmap {
+    pub fn new(repeat: &Repeat, cpu: Cpu) -> Option<Bitmap> {
         let (Origins::Near(offsets), Cpu::Avx512, true) = (&repeat.origins, cpu, repeat.body.is_run()) else {
             return None;
         };
@@ -36,7 +36,7 @@ impl Sieve {
         for first in offsets.iter().map(|&offset| offset as usize / WORD + WORDS) {
             (first..first + len / WORD).for_each(|bit| bits[bit / WORDS] |= 1 << (bit % WORDS));
         }
-        Some(Sieve { bits })
+        Some(Bitmap { bits })
     }
 
     pub unsafe fn run<const PACK: bool>(&self, bodies: Bodies) -> usize {
@@ -52,8 +52,8 @@ impl Sieve {
             first: u16::MAX << skipped,
             last: u16::MAX >> (steps * WORDS - words),
         };
-        // SAFETY: the caller's promise; the masks name just the words of these bodies, and a sieve needs AVX-512.
-        unsafe { avx512::sieve::<PACK>(line, masks, packed) };
+        // SAFETY: the caller's promise; the masks name just the words of these bodies, and a bitmap needs AVX-512.
+        unsafe { avx512::bitmap::<PACK>(line, masks, packed) };
         which.len()
     }
 }
