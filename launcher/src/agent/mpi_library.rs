@@ -6,6 +6,7 @@
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use crate::{Error, Result};
 
@@ -13,8 +14,8 @@ const AUDITOR: &str = "libringmesh-audit.so";
 /// The library that holds the code of all the others.
 const CORE: &str = "libringmesh.so.0";
 
-/// The variable that names the auditors.
-pub(super) const VARIABLE: &str = "LD_AUDIT";
+/// With any auditor, glibc's clean-up for valgrind frees memory that is not from `malloc`, which valgrind reports.
+const VALGRIND_OPTION: &str = "--run-libc-freeres=no";
 
 /// The auditor that `--copy` sent to `store`, or else the one installed with us. `cargo install` installs none.
 pub(super) fn find_auditor(store: Option<&Path>) -> Option<PathBuf> {
@@ -22,17 +23,27 @@ pub(super) fn find_auditor(store: Option<&Path>) -> Option<PathBuf> {
     store.into_iter().chain(installed.as_deref()).map(|folder| folder.join(AUDITOR)).find(|path| path.exists())
 }
 
-/// The rank's value of [`VARIABLE`]: the user's own auditors, and `ours` in place of any that an outer job set.
-pub(super) fn auditors(inherited: Option<&OsStr>, ours: Option<&Path>) -> Result<Option<OsString>> {
-    let is_other = |path: &PathBuf| path.file_name().is_some_and(|name| name != AUDITOR);
-    let others = inherited.into_iter().flat_map(env::split_paths).filter(is_other);
-    let list = env::join_paths(others.chain(ours.map(Path::to_owned))).map_err(|_| {
-        Error::new(format!(
-            "{VARIABLE} cannot name {}, whose path has a colon: move the install, or pass --keep-mpi-library",
-            ours.unwrap_or(Path::new(AUDITOR)).display()
-        ))
+/// Gives a rank `auditor` in place of any that an outer job set. `variable` reads the rank's environment.
+pub(super) fn set_auditor(
+    command: &mut Command,
+    auditor: Option<&Path>,
+    variable: impl Fn(&str) -> Option<OsString>,
+) -> Result<()> {
+    let inherited = variable("LD_AUDIT").unwrap_or_default();
+    let others = env::split_paths(&inherited).filter(|path| path.file_name().is_some_and(|name| name != AUDITOR));
+    let list = env::join_paths(others.chain(auditor.map(Path::to_owned))).map_err(|_| {
+        Error::new(
+            "the path of this install has a colon, so LD_AUDIT cannot name it: move it, or pass --keep-mpi-library",
+        )
     })?;
-    Ok(Some(list).filter(|list| !list.is_empty()))
+    if list.is_empty() {
+        command.env_remove("LD_AUDIT");
+        return Ok(());
+    }
+    // The user's own options come last, and so win.
+    let options = [VALGRIND_OPTION.into()].into_iter().chain(variable("VALGRIND_OPTS")).collect::<Vec<OsString>>();
+    command.env("LD_AUDIT", list).env("VALGRIND_OPTS", options.join(OsStr::new(" ")));
+    Ok(())
 }
 
 /// The files of `lib/` that `--copy` sends along with a program, judged by the names that occur in it.

@@ -83,10 +83,7 @@ impl Spawner {
             command.env("LD_LIBRARY_PATH", env::join_paths(folders).map_err(Error::new)?);
         }
         let auditor = mpi_library::find_auditor(self.store.folder()).filter(|_| !self.assignment.keeps_mpi_library);
-        match mpi_library::auditors(self.variable(invocation, mpi_library::VARIABLE).as_deref(), auditor.as_deref())? {
-            Some(auditors) => command.env(mpi_library::VARIABLE, auditors),
-            None => command.env_remove(mpi_library::VARIABLE),
-        };
+        mpi_library::set_auditor(&mut command, auditor.as_deref(), |name| self.variable(invocation, name))?;
         command.env(AGENT_VARIABLE, &self.socket_name);
         command.env(RANK_VARIABLE, rank.to_string()).env(SIZE_VARIABLE, welcome.size.to_string());
         command.env("RINGMESH_LOCAL_RANK", position.to_string()).env("RINGMESH_LOCAL_SIZE", ranks.len().to_string());
