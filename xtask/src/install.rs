@@ -54,7 +54,7 @@ const PACKAGES: [&str; 2] = ["ringmesh-launcher", "ringmesh-library"];
 const COMMAND_LINKS: &[&str] = &["mpiexec", "mpiexec.hydra", "mpirun", "mpicc", "mpicxx", "mpic++"];
 const HEADER_FOLDERS: [&str; 2] = ["mpi/include", "eccl/include"];
 
-/// Makes `bin/`, `include/` and `lib/` under `prefix`.
+/// Makes `bin/`, `include/`, `lib/` and `share/man/` under `prefix`.
 ///
 /// Each file is replaced in one step, so running jobs and other installs into the same prefix are not disturbed.
 pub fn install(prefix: &Path, profile: Profile) -> io::Result<()> {
@@ -90,7 +90,7 @@ pub fn install(prefix: &Path, profile: Profile) -> io::Result<()> {
         let text = pkg_config(name, library, description);
         replace(&lib.join(format!("pkgconfig/{name}.pc")), |path| fs::write(path, text))?;
     }
-    Ok(())
+    crate::man::install_pages(prefix)
 }
 
 pub(crate) fn repository() -> &'static Path {
@@ -138,7 +138,7 @@ fn pkg_config(name: &str, library: &str, description: &str) -> String {
     )
 }
 
-fn copy(from: &Path, to: &Path) -> io::Result<()> {
+pub(crate) fn copy(from: &Path, to: &Path) -> io::Result<()> {
     replace(to, |path| fs::copy(from, path).map(drop))
 }
 

@@ -3,6 +3,7 @@
 mod chaos;
 mod front;
 mod install;
+mod man;
 
 pub use chaos::chaos;
 pub use install::{Profile, install};

@@ -12,7 +12,7 @@ use xtask::Profile;
 enum Task {
     /// Build the command and the C libraries, and put them with their headers in a folder
     Install {
-        /// The folder that gets bin/, include/ and lib/. It can be moved afterwards
+        /// The folder that gets bin/, include/, lib/ and share/man/. It can be moved afterwards
         #[arg(long, value_name = "DIR")]
         prefix: PathBuf,
         /// Build without optimisation

@@ -1,5 +1,6 @@
 //! The command line: which name we were called by, and what is wanted.
 
+mod man;
 mod mpiexec;
 mod options;
 
@@ -57,6 +58,8 @@ pub(crate) fn execute(mut words: Vec<OsString>) -> Result<()> {
         (Some("mpicc"), _) => print(&compiler::wrap(Language::C, words)?),
         (Some("mpicxx" | "mpic++"), _) => print(&compiler::wrap(Language::Cxx, words)?),
         (_, [command, role]) if command == "agent" => agent::main(role),
+        // Not in the help: only the install needs it.
+        (_, [command, folder]) if command == "man-pages" => man::write(Path::new(folder)),
         _ => run_as_ringmesh(words),
     }
 }

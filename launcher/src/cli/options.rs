@@ -126,14 +126,16 @@ impl HostOptions {
 }
 
 impl JobOptions {
-    /// The options that these flags and our environment give.
-    pub(crate) fn from_flags(name: &'static str, flags: Vec<OsString>) -> Result<JobOptions> {
-        let command = JobOptions::augment_args(Command::new(name).version(ringmesh_bootstrap::VERSION))
+    /// The command line of `mpiexec`, or of its other `name`, once other launchers' flags are translated.
+    pub(super) fn command(name: &'static str) -> Command {
+        JobOptions::augment_args(Command::new(name).version(ringmesh_bootstrap::VERSION))
             .about("Starts a ringmesh job. It also takes the usual flags of Open MPI's and MPICH's launchers.")
             .override_usage(format!("{name} [OPTIONS] PROGRAM [ARGUMENTS]... [: [-n N] PROGRAM [ARGUMENTS]...]..."))
-            .display_name("ringmesh")
-            .args_override_self(true)
-            .no_binary_name(true);
+    }
+
+    /// The options that these flags and our environment give.
+    pub(crate) fn from_flags(name: &'static str, flags: Vec<OsString>) -> Result<JobOptions> {
+        let command = JobOptions::command(name).display_name("ringmesh").args_override_self(true).no_binary_name(true);
         super::parse(skip_empty_variables(command), flags)
     }
 
