@@ -8,6 +8,8 @@ import socket
 from harness import ALONE, SLURM, SSH, Running, nothing_left_within, run, scenario, shell
 
 PORT = 29500
+# The path of MPICH's launcher. The install under test has a command of the same name.
+HYDRA = os.environ.get("MPICH_HYDRA")
 
 
 def pod(rank: int, size: int, command: str, host: int = 1) -> Running:
@@ -72,9 +74,9 @@ def srun_failures() -> None:
 
 
 def hydra() -> None:
-    run("mpiexec.hydra -n 3 job everything").succeeded(3)
-    run("mpiexec.hydra -hosts host1:1,host2:2,host3:1 -n 4 job everything").succeeded(4)
-    outcome = run("mpiexec.hydra -n 1 job allreduce : -n 1 job sandboxed")
+    run(f"{HYDRA} -n 3 job everything").succeeded(3)
+    run(f"{HYDRA} -hosts host1:1,host2:2,host3:1 -n 4 job everything").succeeded(4)
+    outcome = run(f"{HYDRA} -n 1 job allreduce : -n 1 job sandboxed")
     assert outcome.status != 0 and "deadlock" in outcome.stderr, outcome
     nothing_left_within(2)
 
@@ -86,7 +88,7 @@ def torchrun() -> None:
 
 
 # These two exist only where their launcher is installed. Asking for one by name fails elsewhere.
-if shutil.which("mpiexec.hydra"):
+if HYDRA:
     scenario(SSH)(hydra)
 if shutil.which("torchrun"):
     scenario(ALONE)(torchrun)
