@@ -1,4 +1,4 @@
-/* The streams, devices and memory that a program needs around the calls of eccl.h. Link with -leccl.
+/* The streams, events, devices and memory that a program needs around the calls of eccl.h. Link with -leccl.
  *
  * There is no accelerator: a device is a number, and its memory is host memory.
  * After a failure, ecclGetLastError(NULL) tells the cause.
@@ -14,10 +14,10 @@ extern "C" {
 
 typedef enum topsError_t {
     topsSuccess = 0,
-    topsErrorInvalidValue = 1,    /* A null pointer, an unknown direction, or memory that is not topsMalloc's. */
+    topsErrorInvalidValue = 1,    /* A null pointer, an unknown direction or flag, or memory of the wrong kind. */
     topsErrorOutOfMemory = 2,     /* No memory, or no thread for a stream. */
     topsErrorInvalidDevice = 101, /* A negative device number. */
-    topsErrorInvalidHandle = 400, /* A stream that has been destroyed, or never was one. */
+    topsErrorInvalidHandle = 400, /* A stream or event that has been destroyed, or never was one. */
     topsErrorNotReady = 600,      /* The stream is still busy. */
     topsErrorLaunchFailure = 719  /* An operation on the stream failed. */
 } topsError_t;
@@ -37,6 +37,11 @@ typedef struct topsStream *topsStream_t;
 /* Makes a stream, and a thread for it that sleeps while it is empty. */
 topsError_t topsStreamCreate(topsStream_t *stream);
 
+/* Both flags mean the same, since the null stream waits for no other. */
+#define topsStreamDefault 0
+#define topsStreamNonBlocking 1
+topsError_t topsStreamCreateWithFlags(topsStream_t *stream, unsigned int flags);
+
 /* Waits for all that is queued. If an operation failed, this and topsStreamQuery fail; once one of them has said so,
  * the next operation to be queued clears the failure. */
 topsError_t topsStreamSynchronize(topsStream_t stream);
@@ -46,6 +51,37 @@ topsError_t topsStreamQuery(topsStream_t stream);
 
 /* Waits for all that is queued, and frees the stream. Accepts null. */
 topsError_t topsStreamDestroy(topsStream_t stream);
+
+/* topsStreamSynchronize on every stream of the process. */
+topsError_t topsDeviceSynchronize(void);
+
+/* A point in a stream. One that has not been recorded counts as reached. */
+typedef struct topsEvent *topsEvent_t;
+
+/* Makes an event. The flags change nothing: every wait sleeps, and every event has a time. */
+#define topsEventDefault 0
+#define topsEventBlockingSync 1
+#define topsEventDisableTiming 2
+topsError_t topsEventCreate(topsEvent_t *event);
+topsError_t topsEventCreateWithFlags(topsEvent_t *event, unsigned int flags);
+
+/* Sets the event to the present end of the stream. Waits that were made before keep the earlier point. */
+topsError_t topsEventRecord(topsEvent_t event, topsStream_t stream);
+
+/* Waits until the stream has reached the event. It fails if the stream had failed by then. */
+topsError_t topsEventSynchronize(topsEvent_t event);
+
+/* topsErrorNotReady until then, and then what topsEventSynchronize would give. */
+topsError_t topsEventQuery(topsEvent_t event);
+
+/* Queues a topsEventSynchronize on the stream. `flags` is 0. */
+topsError_t topsStreamWaitEvent(topsStream_t stream, topsEvent_t event, unsigned int flags);
+
+/* The time from one reached event to another. */
+topsError_t topsEventElapsedTime(float *milliseconds, topsEvent_t start, topsEvent_t end);
+
+/* Frees an event, even one that streams still wait for. Accepts null. */
+topsError_t topsEventDestroy(topsEvent_t event);
 
 /* Sets the calling thread's device, which starts as 0. Any number from 0 up is valid. No thread is pinned by it. */
 topsError_t topsSetDevice(int device);
@@ -67,6 +103,10 @@ topsError_t topsMemset(void *memory, int value, size_t size);
 
 /* As memcpy. */
 topsError_t topsMemcpy(void *to, const void *from, size_t size, topsMemcpyKind direction);
+
+/* The same two, queued on a stream. A group does not hold them back. */
+topsError_t topsMemsetAsync(void *memory, int value, size_t size, topsStream_t stream);
+topsError_t topsMemcpyAsync(void *to, const void *from, size_t size, topsMemcpyKind direction, topsStream_t stream);
 
 /* A constant text for a code. */
 const char *topsGetErrorString(topsError_t error);

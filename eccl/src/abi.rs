@@ -4,14 +4,14 @@ use std::ffi::c_int;
 use std::ptr::NonNull;
 use std::sync::LazyLock;
 
-use ringmesh_collectives::{Kernel, Op};
+use ringmesh_collectives::{Element, Float8, Kernel, Op};
 use ringmesh_datatypes::Basic;
 use ringmesh_engine::{Error, Result};
 
 use crate::error::invalid;
 
 /// `ecclResult_t`.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 #[repr(C)]
 pub enum Code {
     Success = 0,
@@ -19,6 +19,14 @@ pub enum Code {
     InternalError = 3,
     InvalidArgument = 4,
     InvalidUsage = 5,
+    InProgress = 7,
+}
+
+impl From<()> for Code {
+    #[inline(always)]
+    fn from((): ()) -> Self {
+        Self::Success
+    }
 }
 
 /// `ecclUniqueId`.
@@ -33,6 +41,9 @@ const TYPES: [Basic; 10] = {
     use Basic::*;
     [I8, U8, I32, U32, I64, U64, F16, F32, F64, BF16]
 };
+
+/// `ecclFloat8e4m3`, after which comes `ecclFloat8e5m2`.
+const FIRST_FLOAT8: c_int = 16;
 
 /// By `ecclRedOp_t`.
 const OPS: [Op; 5] = [Op::Sum, Op::Product, Op::Max, Op::Min, Op::Average];
@@ -56,13 +67,32 @@ pub fn at_least(what: &str, value: c_int, least: u32) -> Result<u32> {
 }
 
 #[inline(always)]
-pub fn basic(datatype: c_int) -> Result<Basic> {
-    Ok(TYPES[below("type", datatype, TYPES.len())?])
+pub fn element(datatype: c_int) -> Result<Element> {
+    match TYPES.get(datatype as usize) {
+        Some(&basic) => Ok(Element::Basic(basic)),
+        None => float8(datatype).map(Element::Float8),
+    }
 }
 
+#[cold]
+fn float8(datatype: c_int) -> Result<Float8> {
+    let format = Float8::ALL.get(datatype.wrapping_sub(FIRST_FLOAT8) as usize).copied();
+    format.ok_or_else(|| invalid(format!("type {datatype} is out of range: it is no value of ecclDataType_t")))
+}
+
+/// The type of a buffer of `datatype`.
 #[inline(always)]
-pub fn kernel(datatype: c_int, op: c_int) -> Result<&'static Kernel> {
-    Ok(&KERNELS[below("type", datatype, TYPES.len())?][below("op", op, OPS.len())?])
+pub fn basic(datatype: c_int) -> Result<Basic> {
+    element(datatype).map(Element::stored_as)
+}
+
+/// The kernel of a predefined op. `None` for any other op, and for a type out of range.
+#[inline(always)]
+pub fn kernel(datatype: c_int, op: c_int) -> Option<Kernel> {
+    match KERNELS.get(datatype as usize) {
+        Some(kernels) => kernels.get(op as usize).copied(),
+        None => element(datatype).ok()?.kernel(*OPS.get(op as usize)?),
+    }
 }
 
 /// Where a function stores a result.

@@ -43,6 +43,11 @@ pub fn invalid(text: String) -> Error {
     Error::new(ErrorKind::InvalidArgument, text)
 }
 
+#[cold]
+pub fn misuse(text: &str) -> Error {
+    Error::new(ErrorKind::InvalidUsage, text)
+}
+
 pub fn code_of(error: &Error) -> Code {
     match error.kind() {
         ErrorKind::InvalidArgument | ErrorKind::InvalidRank | ErrorKind::InvalidTag => Code::InvalidArgument,
@@ -53,9 +58,9 @@ pub fn code_of(error: &Error) -> Code {
 
 /// Runs the body of the exported function `name`, which concerns `comm` unless that is null.
 #[inline(always)]
-pub fn boundary(name: &str, comm: Handle, body: impl FnOnce() -> Result<()>) -> Code {
+pub fn boundary<T: Into<Code>>(name: &str, comm: Handle, body: impl FnOnce() -> Result<T>) -> Code {
     match catch_unwind(AssertUnwindSafe(body)) {
-        Ok(Ok(())) => Code::Success,
+        Ok(Ok(done)) => done.into(),
         Ok(Err(error)) => record(comm, named(name, error)),
         Err(panic) => {
             let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
@@ -76,6 +81,10 @@ pub fn named(name: &str, error: Error) -> Error {
 pub fn record(comm: Handle, error: Error) -> Code {
     let code = code_of(&error);
     let owner = COMMUNICATORS.get(comm).ok();
+    let error = match owner.as_ref().and_then(|owner| owner.config.name.as_ref()) {
+        Some(name) => Error::new(error.kind(), format!("{error} (communicator {name:?})")),
+        None => error,
+    };
     let record = Record { serial: SERIAL.fetch_add(1, Relaxed), has_owner: owner.is_some(), error };
     if let Some(owner) = owner {
         *lock(&owner.latest) = Some(record.clone());

@@ -21,7 +21,7 @@ const SLOTS: usize = CHUNK * CHUNKS;
 /// One for all tables, so that a stream is never taken for a communicator.
 static SERIAL: AtomicUsize = AtomicUsize::new(1);
 
-/// `ecclComm_t` or `topsStream_t`.
+/// `ecclComm_t`, `topsStream_t` or `topsEvent_t`.
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(transparent)]
 pub struct Handle(usize);

@@ -12,7 +12,9 @@
 mod abi;
 mod calls;
 mod communicator;
+mod config;
 mod error;
 mod group;
 mod handles;
+mod host_memory;
 mod tops;

@@ -69,9 +69,10 @@ static void with_peer(const char *fate) {
     CHECK(waitpid(child, &status, 0) == child && (WIFSIGNALED(status) || status == 0));
 }
 
-/* Three ranks under --keep-going. The survivors go on with the stream that they had. */
-static void survive(void) {
+/* Three ranks under --keep-going. The survivors go on with the stream that they had, by a shrink or a new id. */
+static void survive(int shrinks) {
     ecclUniqueId spare;
+    ecclComm_t rest;
     topsStream_t stream;
     int rank, size;
     comm = join_world(&rank, &size);
@@ -83,7 +84,9 @@ static void survive(void) {
     ecclSend(NULL, 0, ecclInt, 1, comm, NULL);
     OK(long_sum(stream));
     CHECK(topsStreamSynchronize(stream) == topsErrorLaunchFailure);
-    OK(ecclCommAbort(comm) || ecclCommInitRank(&comm, 2, spare, rank / 2));
+    if (shrinks) OK(ecclCommShrink(comm, (int[]){1}, 1, &rest, NULL, ECCL_SHRINK_ABORT) || ecclCommAbort(comm));
+    else OK(ecclCommAbort(comm) || ecclCommInitRank(&rest, 2, spare, rank / 2));
+    comm = rest;
     data[0] = rank;
     OK(long_sum(stream) || topsStreamSynchronize(stream) || topsStreamDestroy(stream) || ecclCommDestroy(comm));
     printf("went on with %d\n", data[0]);
@@ -92,8 +95,8 @@ static void survive(void) {
 int main(int argc, char **argv) {
     ecclUniqueId id;
     CHECK(argc == 2);
-    if (!strcmp(argv[1], "survive")) {
-        survive();
+    if (!strcmp(argv[1], "survive") || !strcmp(argv[1], "shrink")) {
+        survive(!strcmp(argv[1], "shrink"));
     } else if (!strcmp(argv[1], "absent")) {
         OK(setenv("RINGMESH_JOIN_TIMEOUT", "0.2", 1) || ecclGetUniqueId(&id));
         FAILS(ecclCommInitRank(&comm, 2, id, 0), ecclSystemError, "RINGMESH_JOIN_TIMEOUT");

@@ -1,6 +1,7 @@
 /* One thread for all ranks: the rules for bad calls, and communicators in turn. The argument is how many. */
 #include "support.h"
 #include <dirent.h>
+#include <sys/mman.h>
 
 static ecclComm_t comms[2];
 
@@ -65,6 +66,31 @@ static void bad_arguments(ecclComm_t comm) {
     OK(ecclGroupStart() || ecclAllReduce(a, b, 1, ecclInt, ecclSum, comm, NULL));
     OK(ecclRecv(a, 1, ecclInt, 0, comm, NULL));
     FAILS(ecclGroupEnd(), ecclInvalidUsage, "same group");
+}
+
+/* To the CPU, device memory is a range of addresses that it may not touch. */
+static void device_pointers(ecclComm_t comm) {
+    int host[2] = {0};
+    ecclRedOp_t op;
+    void *handle, *device = mmap(NULL, 1 << 20, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    FAILS(ecclAllReduce(device, host, 1, ecclInt, ecclSum, comm, NULL), ecclInvalidArgument, "is not host memory");
+    FAILS(ecclRecv((char *)device + 4097, 1, ecclChar, 1, comm, NULL), ecclInvalidArgument, "device pointer");
+    FAILS(ecclRedOpCreatePreMulSum(&op, device, ecclInt, ecclScalarDevice, comm), ecclInvalidArgument, "scalar");
+    FAILS(ecclCommRegister(comm, device, 8, &handle), ecclInvalidArgument, "is not host memory");
+    FAILS(topsMemcpy(host, device, 4, topsMemcpyDeviceToHost), topsErrorInvalidValue, "is not host memory");
+    OK(munmap(device, 1 << 20));
+}
+
+static void registrations(void) {
+    void *memory, *handle;
+    ecclWindow_t window;
+    OK(ecclMemAlloc(&memory, 4096) || ecclCommRegister(comms[0], memory, 4096, &handle));
+    OK(ecclCommWindowRegister(comms[0], memory, 4096, &window, ECCL_WIN_COLL_SYMMETRIC));
+    FAILS(ecclCommDeregister(comms[1], handle), ecclInvalidArgument, "was not registered");
+    OK(ecclCommDeregister(comms[0], handle) || ecclCommWindowDeregister(comms[0], window));
+    FAILS(ecclCommWindowDeregister(comms[0], window), ecclInvalidArgument, "has been deregistered");
+    OK(ecclCommDeregister(comms[0], NULL) || ecclMemFree(memory));
+    FAILS(ecclMemFree(memory), ecclInvalidArgument, "has been freed");
 }
 
 static ecclResult_t send_two_ints(size_t count, ecclDataType_t type, topsStream_t stream) {
@@ -163,6 +189,8 @@ int main(int argc, char **argv) {
     CHECK(!ecclCommDevice(comms[1], &device) && device == 3);
     tops();
     bad_arguments(comms[0]);
+    device_pointers(comms[0]);
+    registrations();
     disagreements();
     joining();
     sum_together(comms, 1 << 16);

@@ -37,6 +37,7 @@ static double term(int from, size_t index, int type) {
     return has_sign && (from + index) % 3 ? -value : value;
 }
 
+/* A created op multiplies by the rank plus 1. */
 static double reduced(size_t index, int type, int op) {
     double result = term(0, index, type);
     for (int from = 1; from < size; from++) {
@@ -44,7 +45,7 @@ static double reduced(size_t index, int type, int op) {
         if (op == ecclProd) result *= next;
         else if (op == ecclMax) result = next > result ? next : result;
         else if (op == ecclMin) result = next < result ? next : result;
-        else result += next;
+        else result += op > ecclNumOps ? (from + 1) * next : next;
     }
     return op == ecclAvg ? result / size : result;
 }
@@ -61,7 +62,7 @@ static void done(ecclResult_t result) {
 
 static void reductions(size_t count, int type, int op, int in_place) {
     char *send = in_place ? out : in, *block = in_place ? out + rank * count * SIZES[type] : out;
-    int root = (type + op) % size;
+    int root = (type + (op > ecclNumOps ? 0 : op)) % size;
     fill(send, count, type);
     done(ecclAllReduce(send, out, count, type, op, comm, stream));
     for (size_t i = 0; i < count; i++) CHECK(holds(out, i, type, reduced(i, type, op)));
@@ -72,6 +73,45 @@ static void reductions(size_t count, int type, int op, int in_place) {
     fill(send, size * count, type);
     done(ecclReduceScatter(send, block, count, type, op, comm, stream));
     for (size_t i = 0; i < count; i++) CHECK(holds(block, i, type, reduced(rank * count + i, type, op)));
+}
+
+static void premultiplied(size_t count, int type, int in_place) {
+    double scalar;
+    ecclRedOp_t immediate, deferred;
+    put(&scalar, 0, type, rank + 1);
+    OK(ecclRedOpCreatePreMulSum(&immediate, &scalar, type, ecclScalarHostImmediate, comm));
+    put(&scalar, 0, type, 0);
+    reductions(count, type, immediate, in_place);
+    OK(ecclRedOpCreatePreMulSum(&deferred, &scalar, type, ecclScalarDevice, comm));
+    put(&scalar, 0, type, rank + 1);
+    reductions(count, type, deferred, in_place);
+    FAILS(ecclAllReduce(in, out, 1, !type, deferred, comm, stream), ecclInvalidArgument, "was created for");
+    OK(ecclRedOpDestroy(immediate, comm) || ecclRedOpDestroy(deferred, comm));
+    FAILS(ecclAllReduce(in, out, 1, type, deferred, comm, stream), ecclInvalidArgument, "out of range");
+    FAILS(ecclRedOpDestroy(ecclSum, comm), ecclInvalidArgument, "was not created");
+}
+
+/* One rank has `special` and four have `usual`. All are codes of the type. */
+static int float8_gives(int type, int op, int special, int usual, int expected) {
+    memset(in, rank == 3 ? special : usual, LONGEST);
+    int right = 1;
+    for (size_t count = 1; count <= LONGEST; count += LONGEST - 1) {
+        done(ecclAllReduce(in, out, count, type, op, comm, stream));
+        for (size_t i = 0; i < count; i++) right &= (uint8_t)out[i] == expected;
+    }
+    return right;
+}
+
+static void float8(void) {
+    /* 16 + 4 * 1 = 20 and 8 + 4 * 1 = 12, though adding a single 1 would change neither. */
+    CHECK(float8_gives(ecclFloat8e4m3, ecclSum, 0x58, 0x38, 0x5a));
+    CHECK(float8_gives(ecclFloat8e5m2, ecclSum, 0x48, 0x3c, 0x4a));
+    CHECK(float8_gives(ecclFloat8e4m3, ecclAvg, 0x58, 0x38, 0x48));
+    CHECK(float8_gives(ecclFloat8e5m2, ecclProd, 0xc0, 0x40, 0xd0));
+    CHECK(float8_gives(ecclFloat8e4m3, ecclMin, 0xb8, 0x38, 0xb8));
+    CHECK(float8_gives(ecclFloat8e5m2, ecclMax, 0xc0, 0x3c, 0x3c));
+    CHECK(float8_gives(ecclFloat8e4m3, ecclSum, 0x7e, 0x7e, 0x7e));
+    CHECK(float8_gives(ecclFloat8e4m3, ecclMin, 0x7f, 0x38, 0x7f));
 }
 
 static void check_block(const void *array, size_t at, size_t count, int type, int from, size_t first) {
@@ -87,6 +127,12 @@ static void copies(size_t count, int type, int in_place) {
     fill(block, count, type);
     done(ecclAllGather(block, out, count, type, comm, stream));
     for (int from = 0; from < size; from++) check_block(out, from * count, count, type, from, 0);
+    fill(out, count, type);
+    done(ecclAllGather(out, out, count, type, comm, stream));
+    for (int from = 0; from < size; from++) check_block(out, from * count, count, type, from, 0);
+    fill(out, count, type);
+    done(ecclBcast(out, count, type, root, comm, stream));
+    check_block(out, 0, count, type, root, 0);
     fill(block, count, type);
     done(ecclGather(block, rank == root ? out : NULL, count, type, root, comm, stream));
     for (int from = 0; from < size && rank == root; from++) check_block(out, from * count, count, type, from, 0);
@@ -161,15 +207,18 @@ int main(void) {
         for (int in_place = 0; in_place < 2; in_place++) {
             stream = (type + in_place) % 2 ? created : NULL;
             for (int op = 0; op < ecclNumOps; op++) reductions(13, type, op, in_place);
+            premultiplied(13, type, in_place);
             copies(13, type, in_place);
             uneven(type, in_place);
         }
     for (int form = 0; form < 4; form++) {
         size_t count = form < 2 ? LONGEST : 0;
         reductions(count, form ? ecclBFloat16 : ecclInt64, ecclSum, form % 2);
+        premultiplied(count, ecclFloat, form % 2);
         copies(count, ecclDouble, form % 2);
     }
     stream = NULL;
     numbers();
+    float8();
     OK(topsFree(in) || topsFree(out) || topsStreamDestroy(created) || ecclCommDestroy(comm));
 }

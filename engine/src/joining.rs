@@ -8,7 +8,7 @@ use ringmesh_bootstrap::{Canceller, Ticket};
 
 use crate::{Engine, Error, ErrorKind, Result, Settings, UniqueId, spawn_unsignalled};
 
-/// A rank that has asked to join the job of a unique id. Dropping it before that has ended cancels it.
+/// A rank that has asked to join a job. Dropping it before that has ended cancels it.
 pub struct PendingJoin(Arc<Shared>);
 
 #[derive(Default)]
@@ -26,11 +26,20 @@ struct State {
 
 impl PendingJoin {
     /// Starts [`Engine::join`] on a thread of its own.
-    pub fn start(id: UniqueId, rank: u32, size: u32, settings: Settings) -> Result<Self> {
+    pub fn by_id(id: UniqueId, rank: u32, size: u32, settings: Settings) -> Result<Self> {
+        Self::start(settings, move |settings| Ok(Ticket::from_id(&id, rank, size, settings)?))
+    }
+
+    /// Starts [`Engine::from_environment`] on a thread of its own.
+    pub fn from_environment() -> Result<Self> {
+        Self::start(Settings::from_environment()?, |settings| Ok(Ticket::from_environment(settings)?))
+    }
+
+    fn start(settings: Settings, ticket: impl FnOnce(&Settings) -> Result<Ticket> + Send + 'static) -> Result<Self> {
         let shared = Arc::new(Shared::default());
         let own = shared.clone();
         let join = move || {
-            let outcome = catch_unwind(AssertUnwindSafe(|| own.join(&id, rank, size, settings)));
+            let outcome = catch_unwind(AssertUnwindSafe(|| own.join(ticket(&settings)?, settings)));
             own.end(outcome.unwrap_or_else(|_| Err(Error::new(ErrorKind::System, "internal error while joining"))));
         };
         spawn_unsignalled("ringmesh-join", join)
@@ -46,9 +55,14 @@ impl PendingJoin {
 
     /// Fails the join at once, unless it has ended. The ranks that wait for this one fail too, and name it.
     pub fn cancel(&self) {
-        if let Some(canceller) = self.0.end(Err(cancelled())) {
+        if let Some(canceller) = self.0.end(Err(Self::cancelled())) {
             canceller.cancel();
         }
+    }
+
+    /// The outcome of a join that was cancelled.
+    pub fn cancelled() -> Error {
+        Error::new(ErrorKind::Aborted, "aborted before all ranks had joined")
     }
 }
 
@@ -59,11 +73,10 @@ impl Drop for PendingJoin {
 }
 
 impl Shared {
-    fn join(&self, id: &UniqueId, rank: u32, size: u32, settings: Settings) -> Result<Engine> {
-        let ticket = Ticket::from_id(id, rank, size, &settings)?;
+    fn join(&self, ticket: Ticket, settings: Settings) -> Result<Engine> {
         let canceller = ticket.canceller()?;
         match &mut *self.lock() {
-            State { outcome: Some(_), .. } => return Err(cancelled()),
+            State { outcome: Some(_), .. } => return Err(PendingJoin::cancelled()),
             state => state.canceller = canceller,
         }
         Engine::with_ticket(ticket, settings)
@@ -82,8 +95,4 @@ impl Shared {
     fn lock(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
-}
-
-fn cancelled() -> Error {
-    Error::new(ErrorKind::Aborted, "aborted before all ranks had joined")
 }

@@ -99,6 +99,11 @@ impl Order {
         self.wait_until(|_| self.open.load(Ordering::Relaxed) == 0);
     }
 
+    /// Whether no call is queued.
+    pub fn is_idle(&self) -> bool {
+        self.open.load(Ordering::Acquire) == 0
+    }
+
     pub fn cancel(&self) {
         self.change(|turns| turns.cancelled = true);
     }

@@ -23,6 +23,22 @@ impl Element {
         }
     }
 
+    /// A number that no other element has.
+    #[inline]
+    pub const fn code(self) -> u8 {
+        match self {
+            Self::Basic(basic) => basic as u8,
+            Self::Float8(format) => Basic::COUNT as u8 + format as u8,
+        }
+    }
+
+    /// The inverse of [`Element::code`].
+    #[inline]
+    pub fn from_code(code: u8) -> Option<Self> {
+        let float8 = || Float8::ALL.get(usize::from(code) - Basic::COUNT).copied().map(Self::Float8);
+        Basic::from_code(code).map(Self::Basic).or_else(float8)
+    }
+
     /// The name used in messages.
     pub const fn name(self) -> &'static str {
         match self {

@@ -4,11 +4,12 @@ use std::ffi::c_int;
 
 use ringmesh_datatypes::Basic;
 use ringmesh_engine::stream::Work;
-use ringmesh_engine::{Buffer, Collective, Comm, Reducer, Result};
+use ringmesh_engine::{Buffer, Collective, Comm, Result};
 
 use super::memory::Address;
+use super::operators::reduction;
 use super::{issue, rank_in};
-use crate::abi::{Code, basic, kernel};
+use crate::abi::{Code, basic};
 use crate::handles::Handle;
 
 #[unsafe(export_name = "ringmesh_eccl__ecclBroadcast")]
@@ -21,15 +22,30 @@ extern "C" fn ecclBroadcast(
     comm: Handle,
     stream: Handle,
 ) -> Code {
-    issue("ecclBroadcast", comm, stream, |comm| {
-        let (basic, root) = (basic(datatype)?, rank_in(comm, "root", root)?);
-        let output = recv.blocks("recv", 1, count, basic)?;
-        let input = if root == comm.rank() { send.blocks("send", 1, count, basic)? } else { output };
-        let broadcast = Collective::Broadcast { buffer: output.buffer(), root };
-        Ok(match input.unless_block(0, output)? {
-            Some(input) => Work::after_copy(input, output.buffer(), broadcast),
-            None => Work::Collective(broadcast),
-        })
+    issue("ecclBroadcast", comm, stream, |comm| broadcast(comm, send, recv, count, datatype, root))
+}
+
+#[unsafe(export_name = "ringmesh_eccl__ecclBcast")]
+extern "C" fn ecclBcast(
+    buffer: Address,
+    count: usize,
+    datatype: c_int,
+    root: c_int,
+    comm: Handle,
+    stream: Handle,
+) -> Code {
+    issue("ecclBcast", comm, stream, |comm| broadcast(comm, buffer, buffer, count, datatype, root))
+}
+
+#[inline(always)]
+fn broadcast(comm: &Comm, send: Address, recv: Address, count: usize, datatype: c_int, root: c_int) -> Result<Work> {
+    let (basic, root) = (basic(datatype)?, rank_in(comm, "root", root)?);
+    let output = recv.blocks("recv", 1, count, basic)?;
+    let input = if root == comm.rank() { send.blocks("send", 1, count, basic)? } else { output };
+    let broadcast = Collective::Broadcast { buffer: output.buffer(), root };
+    Ok(match input.unless_block(0, output)? {
+        Some(input) => Work::after_copy(input, output.buffer(), broadcast),
+        None => Work::Collective(broadcast),
     })
 }
 
@@ -43,15 +59,11 @@ extern "C" fn ecclAllReduce(
     comm: Handle,
     stream: Handle,
 ) -> Code {
-    issue("ecclAllReduce", comm, stream, |_| {
-        let (basic, kernel) = (basic(datatype)?, kernel(datatype, op)?);
+    issue("ecclAllReduce", comm, stream, |comm| {
+        let basic = basic(datatype)?;
         let output = recv.blocks("recv", 1, count, basic)?;
         let input = send.blocks("send", 1, count, basic)?.unless_block(0, output)?;
-        Ok(Work::Collective(Collective::Allreduce {
-            input,
-            output: output.buffer(),
-            reducer: Reducer::Builtin(*kernel),
-        }))
+        reduction(comm, datatype, op, |reducer| Collective::Allreduce { input, output: output.buffer(), reducer })
     })
 }
 
@@ -67,7 +79,7 @@ extern "C" fn ecclReduce(
     stream: Handle,
 ) -> Code {
     issue("ecclReduce", comm, stream, |comm| {
-        let (basic, kernel, root) = (basic(datatype)?, kernel(datatype, op)?, rank_in(comm, "root", root)?);
+        let (basic, root) = (basic(datatype)?, rank_in(comm, "root", root)?);
         let input = send.blocks("send", 1, count, basic)?;
         let (input, output) = if root == comm.rank() {
             let output = recv.blocks("recv", 1, count, basic)?;
@@ -75,7 +87,7 @@ extern "C" fn ecclReduce(
         } else {
             (Some(input.buffer()), Buffer::EMPTY)
         };
-        Ok(Work::Collective(Collective::Reduce { input, output, reducer: Reducer::Builtin(*kernel), root }))
+        reduction(comm, datatype, op, |reducer| Collective::Reduce { input, output, reducer, root })
     })
 }
 
@@ -90,19 +102,19 @@ extern "C" fn ecclReduceScatter(
     stream: Handle,
 ) -> Code {
     issue("ecclReduceScatter", comm, stream, |comm| {
-        let (basic, kernel) = (basic(datatype)?, kernel(datatype, op)?);
+        let basic = basic(datatype)?;
         let whole = send.blocks("send", comm.size(), count, basic)?;
         let (input, output) = match recv.blocks("recv", 1, count, basic)?.unless_block(comm.rank(), whole)? {
             Some(output) => (Some(whole.buffer()), output),
             None => (None, whole.buffer()),
         };
-        Ok(Work::Collective(Collective::ReduceScatter {
+        reduction(comm, datatype, op, |reducer| Collective::ReduceScatter {
             input,
             output,
-            reducer: Reducer::Builtin(*kernel),
+            reducer,
             counts: None,
             at_front: false,
-        }))
+        })
     })
 }
 
@@ -118,8 +130,12 @@ extern "C" fn ecclAllGather(
     issue("ecclAllGather", comm, stream, |comm| {
         let basic = basic(datatype)?;
         let whole = recv.blocks("recv", comm.size(), count, basic)?;
-        let input = send.blocks("send", 1, count, basic)?.unless_block(comm.rank(), whole)?;
-        Ok(Work::Collective(Collective::Allgather { input, output: whole.buffer() }))
+        let own = send.blocks("send", 1, count, basic)?;
+        let allgather = |input| Collective::Allgather { input, output: whole.buffer() };
+        if send == recv && comm.rank() != 0 {
+            return Ok(Work::after_copy(own.buffer(), whole.block(comm.rank(), comm.size()).buffer(), allgather(None)));
+        }
+        Ok(Work::Collective(allgather(own.unless_block(comm.rank(), whole)?)))
     })
 }
 

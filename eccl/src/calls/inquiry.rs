@@ -2,9 +2,11 @@
 
 use std::ffi::{c_char, c_int};
 
+use ringmesh_engine::{Result, Settings};
+
 use crate::abi::{Code, Out};
-use crate::communicator::{COMMUNICATORS, Communicator, async_error};
-use crate::error::{boundary, code_of, latest_text};
+use crate::communicator::{COMMUNICATORS, Communicator, state};
+use crate::error::{boundary, latest_text};
 use crate::handles::Handle;
 
 const VERSION: c_int = decimal(env!("CARGO_PKG_VERSION_MAJOR")) * 10000
@@ -18,10 +20,10 @@ const fn decimal(digits: &str) -> c_int {
     }
 }
 
-fn tell(name: &str, comm: Handle, out: Out<c_int>, read: impl FnOnce(&Communicator) -> c_int) -> Code {
+fn tell(name: &str, comm: Handle, out: Out<c_int>, read: impl FnOnce(&Communicator) -> Result<c_int>) -> Code {
     boundary(name, comm, || {
-        let this = COMMUNICATORS.get(comm)?;
-        out.checked("the pointer for the answer").map(|out| out.set(read(&this)))
+        let answer = read(&*COMMUNICATORS.get(comm)?)?;
+        out.checked("the pointer for the answer").map(|out| out.set(answer))
     })
 }
 
@@ -32,32 +34,41 @@ extern "C" fn ecclGetVersion(version: Out<c_int>) -> Code {
 
 #[unsafe(export_name = "ringmesh_eccl__ecclCommCount")]
 extern "C" fn ecclCommCount(comm: Handle, count: Out<c_int>) -> Code {
-    tell("ecclCommCount", comm, count, |this| this.comm.size() as c_int)
+    tell("ecclCommCount", comm, count, |this| Ok(this.member()?.size() as c_int))
 }
 
 #[unsafe(export_name = "ringmesh_eccl__ecclCommDevice")]
 extern "C" fn ecclCommDevice(comm: Handle, device: Out<c_int>) -> Code {
-    tell("ecclCommDevice", comm, device, |this| this.device)
+    tell("ecclCommDevice", comm, device, |this| Ok(this.device))
+}
+
+#[unsafe(export_name = "ringmesh_eccl__ecclCommCuDevice")]
+extern "C" fn ecclCommCuDevice(comm: Handle, device: Out<c_int>) -> Code {
+    tell("ecclCommCuDevice", comm, device, |this| Ok(this.device))
+}
+
+#[unsafe(export_name = "ringmesh_eccl__ecclResetDebugInit")]
+extern "C" fn ecclResetDebugInit() {
+    boundary("ecclResetDebugInit", Handle::NULL, || Ok(Settings::from_environment().map(drop)?));
 }
 
 #[unsafe(export_name = "ringmesh_eccl__ecclCommUserRank")]
 extern "C" fn ecclCommUserRank(comm: Handle, rank: Out<c_int>) -> Code {
-    tell("ecclCommUserRank", comm, rank, |this| this.comm.rank() as c_int)
+    tell("ecclCommUserRank", comm, rank, |this| Ok(this.member()?.rank() as c_int))
 }
 
 #[unsafe(export_name = "ringmesh_eccl__ecclCommGetAsyncError")]
 extern "C" fn ecclCommGetAsyncError(comm: Handle, error: Out<Code>) -> Code {
     boundary("ecclCommGetAsyncError", comm, || {
-        let (failure, error) = (async_error(comm)?, error.checked("error")?);
-        error.set(failure.as_ref().map_or(Code::Success, code_of));
-        Ok(())
+        let state = state(comm)?;
+        error.checked("error").map(|error| error.set(state))
     })
 }
 
 #[unsafe(export_name = "ringmesh_eccl__ecclGetLastError")]
 extern "C" fn ecclGetLastError(comm: Handle) -> *const c_char {
     // A failure in the background counts as the latest, even if nobody has asked for it yet.
-    boundary("ecclGetLastError", comm, || async_error(comm).map(drop).or(Ok(())));
+    boundary("ecclGetLastError", comm, || state(comm).map(drop).or(Ok(())));
     latest_text(comm)
 }
 
@@ -70,6 +81,7 @@ extern "C" fn ecclGetErrorString(result: c_int) -> *const c_char {
         3 => c"internal error: a fault in the library",
         4 => c"invalid argument",
         5 => c"invalid usage: the calls are out of order, or the ranks disagree",
+        7 => c"in progress: ask ecclCommGetAsyncError until it gives another result",
         _ => c"unknown result code",
     };
     text.as_ptr()

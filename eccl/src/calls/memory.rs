@@ -6,6 +6,7 @@ use ringmesh_datatypes::Basic;
 use ringmesh_engine::{Buffer, Error, Result};
 
 use crate::error::invalid;
+use crate::host_memory;
 
 /// A buffer argument. Only C makes one, and so promises that it is valid until the call's work has ended.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -39,7 +40,11 @@ impl Address {
         if count != 0 && end.is_none() {
             return Err(too_long(name, skip.saturating_add(count), basic));
         }
-        Ok(Elements { start: Self(self.0.wrapping_add(skip.wrapping_mul(basic.size()))), count, basic })
+        let start = self.0.wrapping_add(skip.wrapping_mul(basic.size()));
+        if count != 0 {
+            host_memory::check(name, start)?;
+        }
+        Ok(Elements { start: Self(start), count, basic })
     }
 }
 
@@ -53,6 +58,18 @@ impl Elements {
     #[inline(always)]
     pub fn bytes(self) -> Range<usize> {
         self.start.0.addr()..self.start.0.addr() + self.count * self.basic.size()
+    }
+
+    /// Block `index` of `blocks` equal ones.
+    pub fn block(self, index: u32, blocks: u32) -> Self {
+        let count = self.count / blocks as usize;
+        Self { start: Address(self.start.0.wrapping_add(index as usize * count * self.basic.size())), count, ..self }
+    }
+
+    /// A copy of its bytes as they are now.
+    pub fn read(self) -> Vec<u8> {
+        // SAFETY: C's promise for an `Address`.
+        unsafe { std::slice::from_raw_parts(self.start.0, self.bytes().len()) }.to_vec()
     }
 
     /// Its buffer, or `None` if it is in place: block `index` of `whole`. Any other overlap is an error.

@@ -6,7 +6,7 @@ use ringmesh_engine::stream::Work;
 
 use super::memory::Address;
 use super::{issue, rank_in};
-use crate::abi::{Code, basic};
+use crate::abi::{Code, element};
 use crate::handles::Handle;
 
 #[unsafe(export_name = "ringmesh_eccl__ecclSend")]
@@ -19,8 +19,8 @@ extern "C" fn ecclSend(
     stream: Handle,
 ) -> Code {
     issue("ecclSend", comm, stream, |comm| {
-        let (basic, to) = (basic(datatype)?, rank_in(comm, "peer", peer)?);
-        Ok(Work::typed_send(send.blocks("send", 1, count, basic)?.buffer(), to, basic))
+        let (element, to) = (element(datatype)?, rank_in(comm, "peer", peer)?);
+        Ok(Work::typed_send(send.blocks("send", 1, count, element.stored_as())?.buffer(), to, element))
     })
 }
 
@@ -34,7 +34,7 @@ extern "C" fn ecclRecv(
     stream: Handle,
 ) -> Code {
     issue("ecclRecv", comm, stream, |comm| {
-        let (basic, from) = (basic(datatype)?, rank_in(comm, "peer", peer)?);
-        Ok(Work::TypedReceive { output: recv.blocks("recv", 1, count, basic)?.buffer(), from, basic })
+        let (element, from) = (element(datatype)?, rank_in(comm, "peer", peer)?);
+        Ok(Work::TypedReceive { output: recv.blocks("recv", 1, count, element.stored_as())?.buffer(), from, element })
     })
 }

@@ -1,11 +1,13 @@
 //! The functions of `tops_runtime.h`. A device is only a number, and its memory is the host's.
 
+mod event;
 mod memory;
 mod stream;
 
 use std::cell::Cell;
 use std::ffi::{c_char, c_int};
 
+pub use memory::{allocate, free};
 use ringmesh_engine::Result;
 pub use stream::queue_of;
 
@@ -72,7 +74,7 @@ extern "C" fn topsGetErrorString(error: c_int) -> *const c_char {
         (Status::InvalidValue, c"invalid argument"),
         (Status::OutOfMemory, c"out of memory or threads"),
         (Status::InvalidDevice, c"invalid device number"),
-        (Status::InvalidHandle, c"invalid stream"),
+        (Status::InvalidHandle, c"invalid stream or event"),
         (Status::NotReady, c"the stream is still busy"),
         (Status::OperationFailed, c"an operation on the stream failed"),
     ];

@@ -26,6 +26,10 @@ impl Event {
 
     /// The outcome, once there is one.
     pub fn query(&self) -> Option<Result<Instant>> {
+        if self.0.get().is_none() {
+            // A caller that polls may share its core with the stream's thread.
+            std::thread::yield_now();
+        }
         self.0.get().cloned()
     }
 

@@ -16,7 +16,7 @@ pub use event::Event;
 pub use prepared::{Factor, Prepared};
 pub use queue::{Queue, Worker};
 pub use split::Split;
-pub use submit::{Task, drain, failure_of, submit};
+pub use submit::{Task, drain, failure_of, is_drained, submit};
 pub use work::Work;
 
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -93,6 +93,11 @@ pub fn drain(comm: &Comm) {
     comm.order().drain();
 }
 
+/// Whether all calls that were queued on a communicator have ended.
+pub fn is_drained(comm: &Comm) -> bool {
+    comm.order().is_idle()
+}
+
 /// Why a communicator has failed, or else the first failure of a call of it that was on a stream.
 pub fn failure_of(comm: &Comm) -> Option<Error> {
     comm.error().or_else(|| comm.order().failure())

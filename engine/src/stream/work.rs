@@ -1,6 +1,6 @@
 //! One call that can wait in a group or on a stream.
 
-use ringmesh_datatypes::Basic;
+use ringmesh_collectives::Element;
 
 use super::Prepared;
 use crate::{Buffer, Call, Collective, Comm, Error, ErrorKind, Request, Result, SendMode, Status};
@@ -24,15 +24,15 @@ pub enum Work {
     TypedReceive {
         output: Buffer,
         from: u32,
-        basic: Basic,
+        element: Element,
     },
 }
 
 impl Work {
     /// A send whose tag tells its type.
     #[inline]
-    pub fn typed_send(input: Buffer, to: u32, basic: Basic) -> Self {
-        Self::Send { input, to, tag: basic as i32 }
+    pub fn typed_send(input: Buffer, to: u32, element: Element) -> Self {
+        Self::Send { input, to, tag: element.code().into() }
     }
 
     /// Does it as a lone call, and returns when it is done.
@@ -72,11 +72,11 @@ impl Work {
             Self::Receive { ref output, .. } if status.sent != output.len() => {
                 (in_words(status.sent, None), in_words(output.len(), None))
             }
-            Self::TypedReceive { ref output, basic, .. }
-                if status.sent != output.len() || status.tag != basic as i32 =>
+            Self::TypedReceive { ref output, element, .. }
+                if status.sent != output.len() || status.tag != i32::from(element.code()) =>
             {
-                let theirs = u8::try_from(status.tag).ok().and_then(Basic::from_code);
-                (in_words(status.sent, theirs), in_words(output.len(), Some(basic)))
+                let theirs = u8::try_from(status.tag).ok().and_then(Element::from_code);
+                (in_words(status.sent, theirs), in_words(output.len(), Some(element)))
             }
             _ => return Ok(()),
         };
@@ -98,8 +98,11 @@ impl Work {
     }
 }
 
-fn in_words(bytes: usize, basic: Option<Basic>) -> String {
-    basic.map_or_else(|| format!("{bytes} bytes"), |basic| format!("{} of {}", bytes / basic.size(), basic.name()))
+fn in_words(bytes: usize, element: Option<Element>) -> String {
+    match element {
+        Some(element) => format!("{} of {}", bytes / element.stored_as().size(), element.name()),
+        None => format!("{bytes} bytes"),
+    }
 }
 
 pub(super) fn unpaired(comm: &Comm, call: Call) -> Error {

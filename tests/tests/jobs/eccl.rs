@@ -43,6 +43,21 @@ fn bad_calls_are_refused_and_nothing_leaks() {
 }
 
 #[test]
+fn configs_inits_that_do_not_block_finalize_and_shrink() {
+    let program = program("tests/lifecycle");
+    for transport in TRANSPORTS {
+        let outcome = alone(&program, &[], transport);
+        let warning = "ringmesh: warning: ignoring minCTAs, maxCTAs in ecclConfig_t: there is no GPU to tune\n";
+        assert!(outcome.status == 0 && outcome.stderr == warning, "{outcome}");
+    }
+}
+
+#[test]
+fn events_and_copies_keep_the_order_of_streams() {
+    alone(&program("tests/events"), &[], "auto").success();
+}
+
+#[test]
 fn a_failed_peer_is_an_error_and_abort_always_returns() {
     let program = program("tests/failures");
     for transport in TRANSPORTS {
@@ -50,9 +65,11 @@ fn a_failed_peer_is_an_error_and_abort_always_returns() {
             let outcome = alone(&program, &[case], transport);
             assert!(outcome.status == 0 && !outcome.stderr.contains("failures.c"), "{outcome}");
         }
-        let job = program.job(3, transport).flag("--keep-going").env(INTERFACE[0], INTERFACE[1]);
-        let outcome = job.arg("survive").run();
-        assert!(outcome.status == 7 && outcome.stdout == "went on with 2\n".repeat(2), "{outcome}");
+        for case in ["survive", "shrink"] {
+            let job = program.job(3, transport).flag("--keep-going").env(INTERFACE[0], INTERFACE[1]);
+            let outcome = job.arg(case).run();
+            assert!(outcome.status == 7 && outcome.stdout == "went on with 2\n".repeat(2), "{outcome}");
+        }
     }
 }
 
@@ -75,7 +92,7 @@ fn the_headers_declare_what_the_library_exports() {
     let mut declared = BTreeSet::new();
     for header in ["eccl.h", "tops_runtime.h"] {
         let text = fs::read_to_string(repository().join("eccl/include").join(header)).unwrap();
-        let starts = ["ecclResult_t ", "topsError_t ", "const char *"];
+        let starts = ["ecclResult_t ", "topsError_t ", "const char *", "void "];
         let rests = text.lines().filter_map(|line| starts.iter().find_map(|start| line.strip_prefix(start)));
         declared.extend(rests.map(|rest| rest.split('(').next().unwrap().to_owned()));
     }
