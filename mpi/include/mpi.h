@@ -23,6 +23,8 @@ typedef struct {
     int MPI_ERROR;
     int MPI_internal[5];
 } MPI_Status;
+/* TYPE(MPI_Status) of Fortran. */
+typedef MPI_Status MPI_F08_status;
 
 /* What MPIX_Load_linked hands to MPIX_Store_conditional. */
 typedef struct {
@@ -395,6 +397,8 @@ typedef struct MPI_T_pvar_session_t *MPI_T_pvar_session;
 #define MPI_F_ERROR 2
 #define MPI_F_STATUS_IGNORE ((MPI_Fint *)0)
 #define MPI_F_STATUSES_IGNORE ((MPI_Fint *)0)
+#define MPI_F08_STATUS_IGNORE ((MPI_Status *)0)
+#define MPI_F08_STATUSES_IGNORE ((MPI_Status *)0)
 
 /* ---- Safety of tool callbacks ---- */
 
@@ -1600,6 +1604,14 @@ int MPI_Status_c2f(const MPI_Status *c_status, MPI_Fint *f_status);
 int PMPI_Status_c2f(const MPI_Status *, MPI_Fint *);
 int MPI_Status_f2c(const MPI_Fint *f_status, MPI_Status *c_status);
 int PMPI_Status_f2c(const MPI_Fint *, MPI_Status *);
+int MPI_Status_c2f08(const MPI_Status *c_status, MPI_Status *f08_status);
+int PMPI_Status_c2f08(const MPI_Status *, MPI_Status *);
+int MPI_Status_f082c(const MPI_Status *f08_status, MPI_Status *c_status);
+int PMPI_Status_f082c(const MPI_Status *, MPI_Status *);
+int MPI_Status_f082f(const MPI_Status *f08_status, MPI_Fint *f_status);
+int PMPI_Status_f082f(const MPI_Status *, MPI_Fint *);
+int MPI_Status_f2f08(const MPI_Fint *f_status, MPI_Status *f08_status);
+int PMPI_Status_f2f08(const MPI_Fint *, MPI_Status *);
 int MPI_Address(const void *location, MPI_Aint *address);
 int PMPI_Address(const void *, MPI_Aint *);
 int MPI_Errhandler_create(MPI_Comm_errhandler_function *function, MPI_Errhandler *errhandler);

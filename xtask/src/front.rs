@@ -31,30 +31,43 @@ impl Exports {
 
     /// Makes `lib/SONAME` from the functions of library `name`, and from C files in `library/c`.
     pub(crate) fn make_front(&self, lib: &Path, name: &str, soname: &str, sources: &[&str]) -> io::Result<()> {
+        let prefix = format!("ringmesh_{name}__");
+        let mut functions = Vec::new();
+        for (target, name) in self.names.iter().filter_map(|target| Some((target, target.strip_prefix(&prefix)?))) {
+            // A profiler replaces MPI_Send and calls PMPI_Send.
+            let twin = name.starts_with("MPI").then(|| format!("P{name}"));
+            functions.extend([name.to_owned()].into_iter().chain(twin).map(|name| (name, target.clone())));
+        }
+        self.link_front(&lib.join(soname), &functions, sources, |cc| _ = cc.arg(lib.join(CORE)))
+    }
+
+    /// Links a library of functions that each have a name and a target. `add` names the libraries beside it to load.
+    pub(crate) fn link_front(
+        &self,
+        path: &Path,
+        functions: &[(String, String)],
+        sources: &[&str],
+        add: impl FnOnce(&mut Command),
+    ) -> io::Result<()> {
         let jumps = tempfile::Builder::new().suffix(".s").tempfile()?;
-        fs::write(&jumps, self.jumps(name)?)?;
-        link(&lib.join(soname), sources, |cc| {
-            cc.arg(jumps.path()).arg("-Wl,--no-as-needed").arg(lib.join(CORE));
+        fs::write(&jumps, self.jumps(functions)?)?;
+        link(path, sources, |cc| {
+            add(cc.arg(jumps.path()).arg("-Wl,--no-as-needed"));
             // An RPATH, unlike a RUNPATH, is searched before LD_LIBRARY_PATH, where another install might be.
             cc.args(["-Wl,-rpath,$ORIGIN", "-Wl,--disable-new-dtags"]);
         })
     }
 
-    fn jumps(&self, library: &str) -> io::Result<String> {
-        let prefix = format!("ringmesh_{library}__");
+    fn jumps(&self, functions: &[(String, String)]) -> io::Result<String> {
         let mut text = String::from(".section .note.GNU-stack,\"\",%progbits\n.text\n");
-        for (target, name) in self.names.iter().filter_map(|target| Some((target, target.strip_prefix(&prefix)?))) {
+        for (name, target) in functions {
             let jump = match self.architecture {
                 Architecture::X86_64 => format!("jmp *{target}@GOTPCREL(%rip)"),
                 Architecture::Aarch64 => format!("adrp x16, :got:{target}; ldr x16, [x16, :got_lo12:{target}]; br x16"),
                 other => return Err(io::Error::other(format!("the C libraries cannot be built for {other:?}"))),
             };
-            // A profiler replaces MPI_Send and calls PMPI_Send.
-            let twin = name.starts_with("MPI").then(|| format!("P{name}"));
-            for name in [name].into_iter().chain(twin.as_deref()) {
-                text += &format!(".p2align 3\n.globl {name}\n.type {name}, %function\n");
-                text += &format!("{name}: .cfi_startproc; {jump}; .cfi_endproc\n.size {name}, . - {name}\n");
-            }
+            text += &format!(".p2align 3\n.globl {name}\n.type {name}, %function\n");
+            text += &format!("{name}: .cfi_startproc; {jump}; .cfi_endproc\n.size {name}, . - {name}\n");
         }
         Ok(text)
     }

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{env, fs, io};
 
+use crate::fortran;
 use crate::front::{CORE, Exports, link};
 
 /// Which of cargo's profiles to build.
@@ -42,16 +43,18 @@ const AUDITOR_SOURCES: [&str; 5] =
     ["audit/elf.c", "audit/hooks.c", "audit/names.c", "audit/static_tls.c", "audit/system.c"];
 
 /// The name of each pkg-config file, the library that it links, and its description.
-const PKG_CONFIG: [[&str; 3]; 5] = [
+const PKG_CONFIG: [[&str; 3]; 6] = [
     ["mpi", "mpi_abi", "MPI"],
     ["mpi-c", "mpi_abi", "MPI for C"],
     ["mpi-cxx", "mpi_abi", "MPI for C++"],
+    ["mpi-fort", "mpifort_abi -lmpi_abi", "MPI for Fortran"],
     ["mpi_abi", "mpi_abi", "The MPI standard ABI"],
     ["eccl", "eccl", "The collective C API"],
 ];
 
-const PACKAGES: [&str; 2] = ["ringmesh-launcher", "ringmesh-library"];
-const COMMAND_LINKS: &[&str] = &["mpiexec", "mpiexec.hydra", "mpirun", "mpicc", "mpicxx", "mpic++"];
+const PACKAGES: [&str; 3] = ["ringmesh-launcher", "ringmesh-library", "ringmesh-fortran"];
+const COMMAND_LINKS: &[&str] =
+    &["mpiexec", "mpiexec.hydra", "mpirun", "mpicc", "mpicxx", "mpic++", "mpifort", "mpif90", "mpif77"];
 const HEADER_FOLDERS: [&str; 2] = ["mpi/include", "eccl/include"];
 
 /// Makes `bin/`, `include/`, `lib/` and `share/man/` under `prefix`.
@@ -77,6 +80,7 @@ pub fn install(prefix: &Path, profile: Profile) -> io::Result<()> {
             replace(&lib.join(alias), |path| symlink(soname, path))?;
         }
     }
+    fortran::install(prefix, built("libringmesh_fortran.so")?, &exports)?;
     link(&lib.join("libringmesh-audit.so"), &AUDITOR_SOURCES, |cc| {
         cc.args(["-fvisibility=hidden", "-Wl,-z,defs"]);
     })?;
@@ -90,6 +94,7 @@ pub fn install(prefix: &Path, profile: Profile) -> io::Result<()> {
         let text = pkg_config(name, library, description);
         replace(&lib.join(format!("pkgconfig/{name}.pc")), |path| fs::write(path, text))?;
     }
+    fortran::install_modules(prefix)?;
     crate::man::install_pages(prefix)
 }
 

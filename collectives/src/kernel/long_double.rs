@@ -1,4 +1,4 @@
-//! C's `long double`, in software: Rust has no such type, and the build needs no C compiler.
+//! C's `long double` and Fortran's `REAL(16)`, in software: Rust has no such types, and the build needs no C compiler.
 
 use std::cmp::Ordering;
 use std::marker::PhantomData;
@@ -10,9 +10,10 @@ use super::number::Number;
 /// The 80-bit format of the x87.
 #[cfg(target_arch = "x86_64")]
 pub(super) type LongDouble = Soft<ieee::X87DoubleExtended>;
-/// IEEE binary128.
 #[cfg(not(target_arch = "x86_64"))]
-pub(super) type LongDouble = Soft<ieee::Quad>;
+pub(super) type LongDouble = Quadruple;
+/// IEEE binary128.
+pub(super) type Quadruple = Soft<ieee::Quad>;
 
 /// A value of format `F` in 16 bytes. Padding is ignored when read and zero when written.
 #[derive(Clone, Copy)]

@@ -80,6 +80,14 @@ impl Kernel {
         KNOWN[op as usize][format as usize].get_or_init(recipe).as_ref().map(Kernel)
     }
 
+    /// For IEEE binary128, or complex numbers made of two. On x86-64 no basic type has that format.
+    pub fn quadruple(op: Op, is_complex: bool) -> Option<Kernel> {
+        static KNOWN: [[OnceLock<Option<Recipe>>; 2]; OPS] = [const { [const { OnceLock::new() }; 2] }; OPS];
+        let element_size = if is_complex { 32 } else { 16 };
+        let recipe = || Some(Recipe { op, element_size, loops: table::quadruple(Isa::best(), op, is_complex)? });
+        KNOWN[op as usize][usize::from(is_complex)].get_or_init(recipe).as_ref().map(Kernel)
+    }
+
     #[cfg(test)]
     fn using(isa: Isa, op: Op, basic: Basic) -> Option<Kernel> {
         Some(Kernel(Box::leak(Box::new(Recipe::using(isa, op, basic)?))))

@@ -3,7 +3,7 @@
 use ringmesh_datatypes::Basic;
 
 use super::isa::{Combine, Isa};
-use super::long_double::LongDouble;
+use super::long_double::{LongDouble, Quadruple};
 use super::narrow::Narrow;
 use super::number::Number;
 use super::{Divide, Loops, Op, rules};
@@ -31,6 +31,10 @@ pub(super) fn loops(isa: Isa, op: Op, basic: Basic) -> Option<Loops> {
         Basic::Complex64 => complex::<f64>(isa, op),
         Basic::ComplexLongDouble => complex::<LongDouble>(isa, op),
     }
+}
+
+pub(super) fn quadruple(isa: Isa, op: Op, is_complex: bool) -> Option<Loops> {
+    if is_complex { complex::<Quadruple>(isa, op) } else { real::<Quadruple, Quadruple>(isa, op, 1) }
 }
 
 pub(super) fn narrow(isa: Isa, op: Op, narrow: &'static Narrow) -> Option<Loops> {

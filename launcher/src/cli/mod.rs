@@ -57,6 +57,7 @@ pub(crate) fn execute(mut words: Vec<OsString>) -> Result<()> {
         (Some("mpirun"), _) => run_as_mpiexec("mpirun", words),
         (Some("mpicc"), _) => print(&compiler::wrap(Language::C, words)?),
         (Some("mpicxx" | "mpic++"), _) => print(&compiler::wrap(Language::Cxx, words)?),
+        (Some("mpifort" | "mpif90" | "mpif77"), _) => print(&compiler::wrap(Language::Fortran, words)?),
         (_, [command, role]) if command == "agent" => agent::main(role),
         // Not in the help: only the install needs it.
         (_, [command, folder]) if command == "man-pages" => man::write(Path::new(folder)),

@@ -16,7 +16,7 @@ use crate::objects::Name;
 pub struct Scalar {
     /// How it travels.
     pub basic: Basic,
-    /// What reductions take it for. `None` for Fortran formats that the machine cannot compute in.
+    /// What reductions take it for. `None` for Fortran formats that no basic type has.
     pub arithmetic: Option<Basic>,
     /// Its size in `external32`.
     pub external_size: u8,
@@ -40,6 +40,11 @@ const fn narrowed(basic: Basic, external_size: u8) -> Scalar {
 
 const fn opaque(basic: Basic) -> Scalar {
     Scalar { arithmetic: None, ..plain(basic) }
+}
+
+/// IEEE binary128, which is C's `long double` except on x86-64.
+const fn quadruple(basic: Basic) -> Scalar {
+    if cfg!(target_arch = "x86_64") { opaque(basic) } else { plain(basic) }
 }
 
 const fn define(handle: DatatypeHandle) -> Option<Element> {
@@ -69,12 +74,12 @@ const fn define(handle: DatatypeHandle) -> Option<Element> {
         FLOAT | REAL | REAL4 => plain(F32),
         DOUBLE | DOUBLE_PRECISION | REAL8 => plain(F64),
         LONG_DOUBLE => plain(LongDouble),
-        REAL16 => opaque(LongDouble),
+        REAL16 => quadruple(LongDouble),
         COMPLEX4 => opaque(U32),
         C_FLOAT_COMPLEX | CXX_FLOAT_COMPLEX | COMPLEX | COMPLEX8 => plain(Complex32),
         C_DOUBLE_COMPLEX | CXX_DOUBLE_COMPLEX | DOUBLE_COMPLEX | COMPLEX16 => plain(Complex64),
         C_LONG_DOUBLE_COMPLEX | CXX_LONG_DOUBLE_COMPLEX => plain(ComplexLongDouble),
-        COMPLEX32 => opaque(ComplexLongDouble),
+        COMPLEX32 => quadruple(ComplexLongDouble),
         SHORT_INT => return pair(plain(I16), I32),
         TWO_INT | TWO_INTEGER => return pair(plain(I32), I32),
         LONG_INT => return pair(narrowed(I64, 4), I32),

@@ -53,17 +53,18 @@ pub fn type_create_f90_integer(range: i32, new: Out<DatatypeHandle>) -> Result<(
     fortran_kind(&candidates, [UNDEFINED, range], recipe, new)
 }
 
-fn floating(combiner: i32, types: [DatatypeHandle; 3], wanted: [i32; 2], new: Out<DatatypeHandle>) -> Result<()> {
-    let candidates = [(types[0], 6, 37), (types[1], 15, 307), (types[2], LONG_DOUBLE_DIGITS, 4931)];
+fn floating(combiner: i32, types: [DatatypeHandle; 4], wanted: [i32; 2], new: Out<DatatypeHandle>) -> Result<()> {
+    let candidates =
+        [(types[0], 6, 37), (types[1], 15, 307), (types[2], LONG_DOUBLE_DIGITS, 4931), (types[3], 33, 4931)];
     fortran_kind(&candidates, wanted, Recipe::new(combiner, Width::Int).integers(&wanted), new)
 }
 
 pub fn type_create_f90_real(precision: i32, range: i32, new: Out<DatatypeHandle>) -> Result<()> {
-    floating(COMBINER_F90_REAL, [REAL4, REAL8, LONG_DOUBLE], [precision, range], new)
+    floating(COMBINER_F90_REAL, [REAL4, REAL8, LONG_DOUBLE, REAL16], [precision, range], new)
 }
 
 pub fn type_create_f90_complex(precision: i32, range: i32, new: Out<DatatypeHandle>) -> Result<()> {
-    floating(COMBINER_F90_COMPLEX, [COMPLEX8, COMPLEX16, C_LONG_DOUBLE_COMPLEX], [precision, range], new)
+    floating(COMBINER_F90_COMPLEX, [COMPLEX8, COMPLEX16, C_LONG_DOUBLE_COMPLEX, COMPLEX32], [precision, range], new)
 }
 
 pub fn type_match_size(class: i32, size: i32, datatype: Out<DatatypeHandle>) -> Result<()> {

@@ -1,7 +1,10 @@
-//! `mpicc` and `mpicxx`: the system's compiler, told where `mpi.h` and the library are.
+//! `mpicc`, `mpicxx` and `mpifort`: the system's compiler, told where the headers, modules and libraries are.
+
+mod fortran;
 
 use std::env;
 use std::ffi::OsString;
+use std::fmt::Display;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -10,10 +13,11 @@ use crate::error::Context;
 use crate::{Error, Result};
 
 /// The language that a wrapper compiles.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Language {
     C,
     Cxx,
+    Fortran,
 }
 
 /// The folder that holds `bin/`, `include/` and `lib/`. It is found from the running file, so it can be moved.
@@ -32,16 +36,30 @@ pub(crate) fn wrap(language: Language, mut arguments: Vec<OsString>) -> Result<S
             include.display()
         )));
     }
-    let (include, lib) = (include.display().to_string(), lib.display().to_string());
-    let compile = vec![format!("-I{include}")];
+    let compiler = choose_compiler(language, &mut arguments)?;
+    let text = |path: &Path| path.display().to_string();
+    let (mut includes, lib) = (vec![text(&include)], text(&lib));
+    let (mut library_folders, mut libraries) = (vec![lib.clone()], vec!["mpi_abi"]);
+    if language == Language::Fortran {
+        libraries.insert(0, "mpifort_abi");
+        match fortran::modules(&prefix, &compiler) {
+            Ok(Some(modules)) => {
+                includes.insert(0, text(&modules.folder));
+                library_folders.extend(modules.has_library.then(|| text(&modules.folder)));
+                libraries.splice(..0, modules.has_library.then_some("mpi_modules"));
+            }
+            Ok(None) => {}
+            Err(error) => eprintln!("ringmesh: only mpif.h will work, since there are no Fortran modules: {error}"),
+        }
+    }
+    let compile = flags("-I", &includes);
     // -Wl would split a folder's name at its commas.
     let rpath = match lib.contains(',') {
         true => ["-Xlinker", "-rpath", "-Xlinker", &lib].map(str::to_owned).to_vec(),
         false => vec![format!("-Wl,-rpath,{lib}")],
     };
-    let link = [vec![format!("-L{lib}")], rpath, vec!["-lmpi_abi".to_owned()]].concat();
+    let link = [flags("-L", &library_folders), rpath, flags("-l", &libraries)].concat();
 
-    let compiler = choose_compiler(language, &mut arguments)?;
     let query = arguments.iter().position(|word| as_query(word).is_some()).map(|at| arguments.remove(at));
     let query = query.as_ref().and_then(as_query);
     let links = match query {
@@ -61,14 +79,19 @@ pub(crate) fn wrap(language: Language, mut arguments: Vec<OsString>) -> Result<S
         Some("showme:compile") => compile,
         Some("showme:link") => link,
         Some("showme:command") => compiler,
-        Some("showme:incdirs") => vec![include],
-        Some("showme:libdirs") => vec![lib],
-        Some("showme:libs") => vec!["mpi_abi".to_owned()],
+        Some("showme:incdirs") => includes,
+        Some("showme:moddir") => includes[..includes.len() - 1].to_vec(),
+        Some("showme:libdirs") => library_folders,
+        Some("showme:libs") => flags("", &libraries),
         Some("showme:version") => vec!["ringmesh".to_owned(), env!("CARGO_PKG_VERSION").to_owned()],
         Some(other) if other.starts_with("showme:") => return Err(Error::usage(format!("unknown query --{other}"))),
         Some(_) => command.iter().map(|word| word.to_string_lossy().into_owned()).collect(),
     };
     Ok(answer.iter().map(|word| quoted(word)).collect::<Vec<_>>().join(" "))
+}
+
+fn flags(flag: &str, values: &[impl Display]) -> Vec<String> {
+    values.iter().map(|value| format!("{flag}{value}")).collect()
 }
 
 /// The spellings of MPICH's and Open MPI's wrappers, which build systems try in turn.
@@ -79,13 +102,14 @@ fn as_query(word: &OsString) -> Option<&str> {
 }
 
 fn choose_compiler(language: Language, arguments: &mut Vec<OsString>) -> Result<Vec<String>> {
-    let (flag, variables, default) = match language {
-        Language::C => ("-cc=", ["RINGMESH_CC", "MPICH_CC", "OMPI_CC"], "cc"),
-        Language::Cxx => ("-cxx=", ["RINGMESH_CXX", "MPICH_CXX", "OMPI_CXX"], "c++"),
+    let (spellings, variables, default) = match language {
+        Language::C => ("-cc=", "RINGMESH_CC MPICH_CC OMPI_CC", "cc"),
+        Language::Cxx => ("-cxx=", "RINGMESH_CXX MPICH_CXX OMPI_CXX", "c++"),
+        Language::Fortran => ("-fc= -f90= -f77=", "RINGMESH_FC MPICH_FC OMPI_FC MPICH_F90 MPICH_F77", "gfortran"),
     };
-    let mut chosen = variables.iter().find_map(|name| env::var(name).ok().filter(|value| !value.is_empty()));
+    let mut chosen = variables.split(' ').find_map(|name| env::var(name).ok().filter(|value| !value.is_empty()));
     arguments.retain(|word| {
-        let named = word.to_str().and_then(|word| word.strip_prefix(flag));
+        let named = word.to_str().and_then(|word| spellings.split(' ').find_map(|flag| word.strip_prefix(flag)));
         chosen = named.map(str::to_owned).or(chosen.take());
         named.is_none()
     });
