@@ -39,8 +39,8 @@ const LIBRARIES: [Library; 4] = [
 ];
 
 /// The C files of the library through which the launcher substitutes these for another MPI's.
-const AUDITOR_SOURCES: [&str; 5] =
-    ["audit/elf.c", "audit/hooks.c", "audit/names.c", "audit/static_tls.c", "audit/system.c"];
+const AUDITOR_SOURCES: [&str; 6] =
+    ["audit/elf.c", "audit/hooks.c", "audit/lazy_binding.c", "audit/names.c", "audit/static_tls.c", "audit/system.c"];
 
 /// The name of each pkg-config file, the library that it links, and its description.
 const PKG_CONFIG: [[&str; 3]; 6] = [

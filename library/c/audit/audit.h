@@ -8,6 +8,7 @@
 #include <link.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #define LENGTH(array) (sizeof(array) / sizeof *(array))
 #define PATH_ROOM 4096
@@ -42,6 +43,8 @@ const char *soname_of(const struct link_map *object);
 const char *find_needed(const struct link_map *object, bool matches(const char *name));
 /* Whether `object` refers to a symbol that it does not define and that `matches`. */
 bool imports(const struct link_map *object, bool matches(const ElfW(Sym) *symbol, const char *name));
+/* The GOT entry through which `object` calls `function`; NULL unless there is exactly one. */
+uintptr_t *jump_slot(const struct link_map *object, const char *function);
 bool has_flag(const struct link_map *object, unsigned long flag);
 /* The bytes of a shared library's thread-local variables, with their alignment. */
 size_t thread_local_size(const struct link_map *library);
@@ -54,6 +57,11 @@ const char *substitute_for(const char *name);
 const char *unsupported_mpi(const char *name);
 /* Whether a function starts MPI, in C or in Fortran. */
 bool is_init(const char *function);
+
+/* ---- lazy_binding.c ---- */
+
+/* Makes later calls of `function` from `caller` go straight to `address`. */
+void bind_directly(const struct link_map *caller, const char *function, uintptr_t address);
 
 /* ---- static_tls.c ---- */
 

@@ -90,6 +90,19 @@ bool imports(const struct link_map *object, bool matches(const ElfW(Sym) *symbol
     return false;
 }
 
+uintptr_t *jump_slot(const struct link_map *object, const char *function) {
+    const ElfW(Sym) *symbols = table(object, DT_SYMTAB);
+    const ElfW(Rela) *relocations = table(object, DT_JMPREL);
+    const char *strings = table(object, DT_STRTAB);
+    uintptr_t *slot = NULL;
+    for (size_t index = value_of(object->l_ld, DT_PLTRELSZ) / sizeof *relocations; index-- > 0;) {
+        if (!equal(strings + symbols[ELF64_R_SYM(relocations[index].r_info)].st_name, function)) continue;
+        if (slot) return NULL;
+        slot = (uintptr_t *)(object->l_addr + relocations[index].r_offset);
+    }
+    return slot;
+}
+
 bool has_flag(const struct link_map *object, unsigned long flag) { return value_of(object->l_ld, DT_FLAGS) & flag; }
 
 size_t thread_local_size(const struct link_map *library) {

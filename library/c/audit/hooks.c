@@ -15,7 +15,9 @@
 /* The path of this library up to `folder_end`, where the name of each substitute is put in turn. */
 static char path[PATH_ROOM], *folder_end;
 static bool has_started;
-/* The last library of an unsupported ABI that was loaded. */
+/* See lazy_binding.c. */
+static bool has_slow_calls;
+/* The library whose MPI_Init was replaced by `refuse_init`. */
 static char unsupported_library[256];
 
 HOOK unsigned la_version(unsigned version) {
@@ -24,7 +26,9 @@ HOOK unsigned la_version(unsigned version) {
     while (start > list && start[-1] != ':') start--;
     if (name - start > PATH_ROOM - 64) return 0;
     for (folder_end = path; start <= name;) *folder_end++ = *start++;
-    return version < LAV_CURRENT ? version : LAV_CURRENT;
+    /* Version 2 came with the repair, also where a distribution added it to an older glibc. */
+    has_slow_calls = version < 2;
+    return has_slow_calls ? 1 : 2;
 }
 
 /* `ours` in this install, or `otherwise` if the install lacks it. The dynamic linker holds its lock during a search. */
@@ -75,13 +79,11 @@ HOOK unsigned la_objopen(struct link_map *object, Lmid_t namespace, uintptr_t *c
     (void)cookie;
     if (!object->l_ld) return 0;
     if (!has_started && namespace == LM_ID_BASE) reserve_static_tls(object);
-    if (is_unsupported(soname_of(object))) {
-        append(unsupported_library, unsupported_library + sizeof unsupported_library, soname_of(object));
-        return LA_FLG_BINDTO;
-    }
+    unsigned watched = has_slow_calls ? LA_FLG_BINDTO | LA_FLG_BINDFROM : 0;
+    if (is_unsupported(soname_of(object))) return watched | LA_FLG_BINDTO;
     const char *needed = find_needed(object, is_unsupported);
     if (needed && imports(object, is_init_symbol)) refuse(object->l_name, file_name(needed));
-    return 0;
+    return watched;
 }
 
 HOOK void la_activity(uintptr_t *cookie, unsigned flag) {
@@ -91,9 +93,16 @@ HOOK void la_activity(uintptr_t *cookie, unsigned flag) {
 
 static void refuse_init(void) { refuse("", unsupported_library); }
 
-/* Called only when dlsym looks into a library of an unsupported ABI, as Julia and ctypes do. */
+/* Called for the objects that `la_objopen` chose. Each cookie still holds the address of its object's link map. */
 HOOK uintptr_t la_symbind64(Elf64_Sym *symbol, unsigned index, uintptr_t *from, uintptr_t *to, unsigned *flags,
                             const char *name) {
-    (void)index, (void)from, (void)to, (void)flags;
-    return is_init(name) ? (uintptr_t)refuse_init : symbol->st_value;
+    (void)index;
+    const char *library = soname_of((const struct link_map *)*to);
+    /* Julia and ctypes find MPI_Init by dlsym. */
+    if (is_init(name) && is_unsupported(library)) {
+        append(unsupported_library, unsupported_library + sizeof unsupported_library, library);
+        return (uintptr_t)refuse_init;
+    }
+    if (has_slow_calls && !(*flags & LA_SYMB_DLSYM)) bind_directly((const struct link_map *)*from, name, symbol->st_value);
+    return symbol->st_value;
 }
