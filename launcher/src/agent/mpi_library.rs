@@ -11,8 +11,6 @@ use std::process::Command;
 use crate::{Error, Result};
 
 const AUDITOR: &str = "libringmesh-audit.so";
-/// The library that holds the code of all the others.
-const CORE: &str = "libringmesh.so.0";
 
 /// With any auditor, glibc's clean-up for valgrind frees memory that is not from `malloc`, which valgrind reports.
 const VALGRIND_OPTION: &str = "--run-libc-freeres=no";
@@ -46,19 +44,20 @@ pub(super) fn set_auditor(
     Ok(())
 }
 
-/// The files of `lib/` that `--copy` sends along with a program, judged by the names that occur in it.
+/// The files of `lib/` that `--copy` sends along with a program: all, if it names an MPI library or `libeccl.so`.
 pub(crate) fn libraries_for(program: &[u8]) -> Vec<&'static str> {
-    const BY_NAME: [(&str, &[&str]); 8] = [
-        ("libeccl.so", &["libeccl.so"]),
-        ("libmpi_abi.so", &["libmpi_abi.so.1"]),
-        ("libmpifort_abi.so", &["libmpifort_abi.so.1", "libmpi_abi.so.1"]),
-        ("libmpi.so", &["libmpi.so.12"]),
-        ("libmpich.so", &["libmpi.so.12"]),
-        ("libmpifort.so", &["libmpifort.so.12", "libmpi.so.12"]),
-        ("libmpichfort.so", &["libmpifort.so.12", "libmpi.so.12"]),
-        ("cxx.so.12", &["libmpicxx.so.12"]),
+    const ALL: &[&str] = &[
+        AUDITOR,
+        "libeccl.so",
+        "libmpi.so.12",
+        "libmpi_abi.so.1",
+        "libmpicxx.so.12",
+        "libmpifort.so.12",
+        "libmpifort_abi.so.1",
+        "libringmesh-fortran-mpich.so",
+        "libringmesh-fortran.so",
+        "libringmesh.so.0",
     ];
-    let occurs = |name: &str| program.windows(name.len()).any(|window| window == name.as_bytes());
-    let named = BY_NAME.into_iter().filter(|(name, _)| occurs(name));
-    named.flat_map(|(_, files)| files.iter().copied().chain([CORE, AUDITOR])).collect()
+    let occurs = |name: &[u8]| program.windows(name.len()).any(|window| window == name);
+    if occurs(b"libmpi") || occurs(b"libeccl.so") { ALL.to_vec() } else { Vec::new() }
 }
