@@ -45,7 +45,8 @@ impl Error {
         Error { kind: ErrorKind::System, message: message.into() }
     }
 
-    pub(crate) fn io(attempt: impl Display, cause: &io::Error) -> Error {
+    /// A failure of the system: what was attempted, and why it failed.
+    pub fn io(attempt: impl Display, cause: &io::Error) -> Error {
         let cure = if lacks_descriptors(cause) { "; raise the limit with `ulimit -n`" } else { "" };
         Error::system(format!("{attempt}: {cause}{cure}"))
     }

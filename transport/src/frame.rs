@@ -11,7 +11,7 @@ pub const MAX_PAYLOAD: usize = (1 << 24) - 1;
 
 /// A frame with up to this much payload is written whole or not at all, and reaches its sink in one piece once
 /// [`crate::Mesh::peek_whole`] has shown it.
-pub const AT_ONCE: usize = 4 << 10;
+pub const MAX_INLINE: usize = 4 << 10;
 
 /// The 32 bytes before each payload. All supported targets are little-endian, so this is also the wire form.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
@@ -49,7 +49,7 @@ impl Header {
     /// further into its page than it came from, and some processors copy 15 times slower over such a distance.
     #[inline]
     pub fn gap(&self) -> usize {
-        if self.payload_len() > AT_ONCE { 96 } else { 0 }
+        if self.payload_len() > MAX_INLINE { 96 } else { 0 }
     }
 
     /// How many bytes follow.
@@ -75,28 +75,28 @@ pub trait Source {
         None
     }
 
-    /// Where the payload lies, if it is contiguous and stays there until the write is done or [`crate::Mesh::recall`].
-    fn lendable(&self) -> Option<Lendable> {
+    /// Set if the receiver may copy the payload straight from this process. It must then stay where it is until the
+    /// write is done or [recalled](crate::Link::recall).
+    fn single_copy(&self) -> Option<SingleCopy> {
         None
     }
 }
 
-/// A payload that the receiver could fetch by itself.
+/// A contiguous payload that the receiver could fetch by itself.
 #[derive(Clone, Copy)]
-pub struct Lendable {
+pub struct SingleCopy {
     /// Its first byte.
     pub address: usize,
-    /// When that is worth it.
-    pub terms: Terms,
-}
-
-/// What the sender of a [`Lendable`] knows.
-#[derive(Clone, Copy)]
-pub struct Terms {
     /// The sender has other work, so it is better spared its share of the copying.
     pub sender_is_busy: bool,
     /// The receiver alone would be slower than two copies on two cores.
     pub needs_help: bool,
+}
+
+/// Views bytes as room for a system call, which stores only initialised bytes.
+pub(crate) fn as_room(bytes: &mut [u8]) -> &mut [MaybeUninit<u8>] {
+    // SAFETY: the layout is the same, and no caller stores anything uninitialised.
+    unsafe { std::slice::from_raw_parts_mut(bytes.as_mut_ptr().cast(), bytes.len()) }
 }
 
 /// The step in which payload passes from the kernel to a sink that has no room of its own. It fits a second-level cache.
@@ -129,7 +129,7 @@ pub trait Sink {
     }
 
     /// Whether the kernel may be asked to copy the next bytes from `address` in their sender's memory.
-    fn takes_loan(&self, _address: usize) -> bool {
+    fn takes_single_copy(&self, _address: usize) -> bool {
         true
     }
 
@@ -137,7 +137,7 @@ pub trait Sink {
     fn filled(&mut self, _len: usize) {}
 }
 
-impl Source for [u8] {
+impl Source for &[u8] {
     #[inline]
     fn copy_to(&self, offset: usize, out: &mut [u8]) {
         out.copy_from_slice(&self[offset..offset + out.len()]);

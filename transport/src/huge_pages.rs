@@ -5,6 +5,7 @@
 
 use std::sync::OnceLock;
 
+use nix::errno::Errno;
 use rustc_hash::FxHashMap;
 
 const REGION: usize = 2 << 20;
@@ -22,18 +23,27 @@ struct Region {
     huge: bool,
 }
 
-#[derive(Default)]
-pub(crate) struct HugePages(FxHashMap<usize, Region>);
+pub(crate) struct HugePages {
+    enabled: bool,
+    regions: FxHashMap<usize, Region>,
+}
 
 impl HugePages {
-    /// Notes that these bytes are being lent or fetched, and returns whether all lie in huge pages.
+    pub fn new(enabled: bool) -> Self {
+        Self { enabled, regions: FxHashMap::default() }
+    }
+
+    /// Notes that these bytes take part in a single copy, and returns whether all lie in huge pages.
     pub fn note(&mut self, address: usize, len: usize) -> bool {
-        if self.0.len() > MOST_REGIONS {
-            self.0.clear();
+        if !self.enabled {
+            return false;
+        }
+        if self.regions.len() > MOST_REGIONS {
+            self.regions.clear();
         }
         let mut huge = true;
         for start in (address / REGION * REGION..address + len).step_by(REGION) {
-            let region = self.0.entry(start).or_insert(Region { countdown: WORTH_CONVERTING, huge: false });
+            let region = self.regions.entry(start).or_insert(Region { countdown: WORTH_CONVERTING, huge: false });
             region.countdown =
                 region.countdown.saturating_sub((address + len).min(start + REGION) - address.max(start));
             if region.countdown == 0 {
@@ -54,6 +64,15 @@ fn convert(start: usize) -> bool {
             |name| std::fs::read_to_string(format!("/sys/kernel/mm/transparent_hugepage/{name}")).unwrap_or_default();
         !setting("enabled").contains("[never]") && setting("hpage_pmd_size").trim().parse() == Ok(REGION)
     });
+    if !welcome {
+        tracing::debug!("the buffer at {start:#x} stays in small pages: this kernel offers no huge pages of 2 MiB");
+        return false;
+    }
     // SAFETY: this advice changes neither the content nor the protection of any memory, and fails on unsuitable ranges.
-    *welcome && unsafe { libc::madvise(start as *mut libc::c_void, REGION, MADV_COLLAPSE) } == 0
+    let outcome = Errno::result(unsafe { libc::madvise(start as *mut libc::c_void, REGION, MADV_COLLAPSE) });
+    match outcome {
+        Ok(_) => tracing::debug!("moved the 2 MiB at {start:#x} to a huge page, since other ranks copy it often"),
+        Err(error) => tracing::debug!("the buffer at {start:#x} stays in small pages: {error}"),
+    }
+    outcome.is_ok()
 }

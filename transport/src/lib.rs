@@ -1,17 +1,27 @@
-//! The mesh under ringmesh: ordered streams of frames between ranks, over TCP or shared memory.
+//! The mesh under ringmesh: ordered streams of frames between ranks.
 //!
-//! A [`Mesh`] connects to a peer on first use and never blocks. It knows no tag, communicator or collective:
-//! a [`Header`] is opaque but for its length. This crate is internal to ringmesh and has no stable interface.
+//! A [`Mesh`] holds one [`Link`] for each peer that it has talked to, and asks its [`Network`] for a new one on first
+//! use. [`Sockets`] makes links over TCP and shared memory; [`memory`] makes them inside one process, for simulations.
+//! The mesh knows no tag, communicator or collective: a [`Header`] is opaque but for its length.
+//!
+//! This crate is internal to ringmesh and has no stable interface.
 
-mod connect;
+mod address_book;
 mod frame;
 mod huge_pages;
+mod link;
+pub mod memory;
 mod mesh;
+mod network;
 mod shm;
-mod tcp;
+mod sockets;
+mod stream;
 
-pub use connect::Listeners;
-pub use frame::{AT_ONCE, Header, Lendable, MAX_PAYLOAD, Runs, Sink, Source, Terms};
-pub use mesh::{Event, Mesh, Options};
-pub use shm::{Segment, admit_fetches_under};
-pub use tcp::Inbox;
+pub use address_book::{AddressBook, PeerId};
+pub use frame::{Header, MAX_INLINE, MAX_PAYLOAD, Runs, SingleCopy, Sink, Source};
+pub use link::{Link, Resources};
+pub use mesh::{LinkKind, Mesh, Options};
+pub use network::{Event, Links, Network};
+pub use shm::{Segment, allow_single_copy_under};
+pub use sockets::{Listeners, Sockets};
+pub use stream::Inbox;

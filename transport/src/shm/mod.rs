@@ -1,18 +1,21 @@
-//! A link through shared memory: a ring of cells each way. A longer payload lies in the link's trays or in the
-//! sender's pool, or is lent.
+//! A link through shared memory: a ring of cells each way.
+//!
+//! A payload that does not fit its cell lies in the link's pair buffers or in the sender's pool, or stays in the
+//! sender's own memory for a single copy.
 
-mod loan;
+mod doorbell;
+mod pair_buffers;
 mod pool;
 mod prefetch;
 mod reading;
 mod ring;
 mod segment;
+mod shared_copy;
+mod single_copy;
 pub(crate) mod sleep_flag;
-mod split;
 mod sync {
     pub use std::sync::atomic::{AtomicU32, Ordering, fence};
 }
-mod trays;
 mod writing;
 
 use std::io::{self, ErrorKind, Read};
@@ -23,90 +26,94 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::socket::{getsockopt, sockopt};
 use socket2::Socket;
 
-pub use loan::admit_fetches_under;
+use crate::frame::{Header, MAX_INLINE, Sink, Source};
+use crate::link::{Link, Resources};
+pub(crate) use doorbell::DOORBELLS;
+use pair_buffers::PairBuffers;
+pub(crate) use pair_buffers::segment_size;
 pub(crate) use pool::{Pool, PoolView};
 use reading::Reading;
 pub(crate) use ring::PAIR_SIZE;
 pub use segment::Segment;
-pub(crate) use split::SMALLEST_CLAIM;
-use trays::Trays;
-pub(crate) use trays::segment_size;
+pub use single_copy::allow_single_copy_under;
 use writing::Writing;
 
 const LINE: usize = 64;
 
 /// The third word of a cell that points at its payload. The first two are the position and the length. A writer
-/// that has time to help with a loan puts its process id in the fourth.
+/// that has time to help with a single copy puts its process id in the fourth.
 const IN_POOL: u64 = 0;
-const LENT: u64 = 1;
-const IN_TRAY: u64 = 2;
+const IN_SENDER: u64 = 1;
+const IN_PAIR_BUFFER: u64 = 2;
 
 pub(crate) struct ShmLink {
     reading: Reading,
     writing: Writing,
-    trays: Trays,
-    peer: Neighbour,
+    pair_buffers: PairBuffers,
+    peer: Peer,
+    /// A frame was written that the peer has not been told of.
+    unannounced: bool,
     /// Why nothing more will arrive after what the ring holds.
-    pub ended: Option<String>,
-    /// Whether the mesh has this link on its list of those to flush.
-    pub listed: bool,
+    ended: Option<String>,
 }
 
 /// The other end of a link.
-struct Neighbour {
+struct Peer {
     pool: PoolView,
     /// Carries wake-ups, and tells of the peer's end. A link to oneself has none.
-    bell: Option<Socket>,
+    socket: Option<Socket>,
     /// `None` if this process cannot see it.
     pid: Option<i32>,
 }
 
-impl Neighbour {
+impl Peer {
+    /// Wakes it if it sleeps for such news. This waits until all that was written so far is visible to it.
     #[inline(always)]
     fn notify(&self, news: u32) {
-        if self.pool.sleep_flag().claim(news) {
-            self.ring_bell();
+        // A rank that sends to itself is awake, and must leave its flag raised for others.
+        if let Some(socket) = &self.socket
+            && self.pool.sleep_flag().claim(news)
+        {
+            wake(socket);
         }
     }
 
     /// Its process id, unless it has ended: the number may then be another's.
     fn pid_if_alive(&self) -> Option<i32> {
-        let mut hang_up = [PollFd::new(self.bell.as_ref()?.as_fd(), PollFlags::empty())];
+        let mut hang_up = [PollFd::new(self.socket.as_ref()?.as_fd(), PollFlags::empty())];
         self.pid.filter(|_| poll(&mut hang_up, PollTimeout::ZERO) == Ok(0))
     }
+}
 
-    #[cold]
-    fn ring_bell(&self) {
-        if let Some(bell) = &self.bell {
-            // A full socket already holds a wake-up, and a broken one has nobody to wake.
-            let _ = bell.send_with_flags(&[0], libc::MSG_NOSIGNAL);
-        }
-    }
+#[cold]
+fn wake(socket: &Socket) {
+    // A full socket already holds a wake-up, and a broken one has nobody to wake.
+    let _ = socket.send_with_flags(&[0], libc::MSG_NOSIGNAL);
 }
 
 impl ShmLink {
     /// `sides` says which ring of the pair is written, and which is read.
-    pub fn new(rings: Segment, sides: [bool; 2], pool: PoolView, bell: Option<Socket>, window: usize) -> Self {
+    pub fn new(rings: Segment, sides: [bool; 2], pool: PoolView, socket: Option<Socket>, own: &Resources) -> Self {
         let rings = Arc::new(rings);
-        let credentials = bell.as_ref().and_then(|bell| getsockopt(bell, sockopt::PeerCredentials).ok());
-        let pid = credentials.map(|peer| peer.pid()).filter(|&pid| pid > 0);
+        let credentials = socket.as_ref().and_then(|socket| getsockopt(socket, sockopt::PeerCredentials).ok());
+        let pid = credentials.map(|peer| peer.pid()).filter(|&pid| pid > 0 && own.options.single_copy);
         Self {
-            writing: Writing::new(ring::Writer::new(rings.clone(), sides[0]), window, pid.is_some()),
-            trays: Trays::new(rings.clone(), sides[0]),
+            writing: Writing::new(ring::Writer::new(rings.clone(), sides[0]), own.options.oversubscribed, pid.is_some()),
+            pair_buffers: PairBuffers::new(rings.clone(), sides[0]),
             reading: Reading::new(ring::Reader::new(rings, sides[1])),
-            peer: Neighbour { pool, bell, pid },
+            peer: Peer { pool, socket, pid },
+            unannounced: false,
             ended: None,
-            listed: false,
         }
     }
 
-    pub fn to_self(pool: &Pool, window: usize) -> io::Result<Self> {
-        Ok(Self::new(Segment::private(PAIR_SIZE)?, [false; 2], pool.view().clone(), None, window))
+    pub fn to_self(own: &Resources) -> io::Result<Self> {
+        Ok(Self::new(Segment::private(PAIR_SIZE)?, [false; 2], own.pool.view().clone(), None, own))
     }
 
     /// Whether a payload of `len` bytes fits beside its header.
     #[inline]
-    pub fn is_inline(len: usize) -> bool {
+    pub fn fits_cell(len: usize) -> bool {
         len <= ring::BODY
     }
 
@@ -116,17 +123,88 @@ impl ShmLink {
         self.peer.pool.core().load(sync::Ordering::Relaxed)
     }
 
-    /// Wakes the peer if it sleeps. This waits until the frames written so far are visible to it.
-    #[inline]
-    pub fn announce(&self) {
-        self.peer.notify(sleep_flag::FRAMES);
+    /// Whether long messages may take a single copy, as far as this side knows.
+    pub fn can_single_copy(&self) -> bool {
+        self.peer.pid.is_some()
     }
 
-    /// Empties the bell's socket, and notices if the peer has gone.
-    pub fn answer_bell(&mut self) {
-        let Some(mut bell) = self.peer.bell.as_ref() else { return };
+    /// Tells the peer of the frames written so far, if it sleeps or has stopped polling this link.
+    #[inline(always)]
+    pub fn announce(&mut self) {
+        self.unannounced = false;
+        self.peer.notify(sleep_flag::FRAMES);
+        if self.writing.ring.is_idle() {
+            self.ring_doorbell();
+        }
+    }
+
+    #[cold]
+    fn ring_doorbell(&self) {
+        if let Some(bit) = self.writing.ring.end_idleness() {
+            self.peer.pool.doorbell().ring(bit);
+            // The peer may have begun to sleep after the first look at its flag, and before the bit was set.
+            self.peer.notify(sleep_flag::FRAMES);
+        }
+    }
+}
+
+impl Link for ShmLink {
+    fn write(&mut self, header: &Header, source: &dyn Source, more: bool, resources: &mut Resources) -> bool {
+        let len = header.payload_len();
+        if Self::fits_cell(len) {
+            self.unannounced |= more;
+            return self.write_cell(header, source, more);
+        }
+        if len > MAX_INLINE && self.offer_single_copy(header, source, resources) {
+            return false;
+        }
+        let taken = self.write_pieces(header, source, resources);
+        if taken && more && len <= MAX_INLINE {
+            self.unannounced = true;
+        } else if taken {
+            self.announce();
+        }
+        taken
+    }
+
+    fn flush(&mut self, _: &mut Resources) -> bool {
+        self.announce();
+        true
+    }
+
+    fn needs_flush(&self) -> bool {
+        self.unannounced
+    }
+
+    fn recall(&mut self, even_if_begun: bool) -> bool {
+        self.writing.withdraw_offer(even_if_begun)
+    }
+
+    #[inline(always)]
+    fn peek(&mut self, _: &mut Resources) -> Option<Header> {
+        self.peek_whole()
+    }
+
+    #[inline(always)]
+    fn peek_whole(&mut self) -> Option<Header> {
+        self.reading.ring.front().map(|(header, _)| header)
+    }
+
+    fn read(&mut self, len: usize, sink: &mut dyn Sink, resources: &mut Resources) -> bool {
+        if Self::fits_cell(len) {
+            return self.read_cell(len, sink);
+        }
+        self.read_pieces(len, sink, resources).unwrap_or_else(|why| {
+            self.ended = Some(why.into());
+            false
+        })
+    }
+
+    /// Empties the socket, and notices if the peer has gone.
+    fn signal(&mut self, _: bool) {
+        let Some(mut socket) = self.peer.socket.as_ref() else { return };
         loop {
-            match bell.read(&mut [0; 64]) {
+            match socket.read(&mut [0; 64]) {
                 Ok(1..) => {}
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
                 Err(error) if error.kind() == ErrorKind::WouldBlock => return,
@@ -137,5 +215,15 @@ impl ShmLink {
                 }
             }
         }
+    }
+
+    fn go_idle(&mut self, doorbell: u32) -> bool {
+        self.ended.is_none() && self.reading.ring.go_idle(doorbell)
+    }
+
+    #[inline]
+    fn take_end(&mut self) -> Option<String> {
+        // Spares the store while a rank polls.
+        self.ended.take_if(|_| true)
     }
 }

@@ -1,4 +1,4 @@
-//! A sender's chunks of payload, which all its local peers can read. Only the sender keeps their books.
+//! A sender's chunks of payload, which all its local peers can read. Only the sender tracks which are in use.
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -8,16 +8,19 @@ use std::sync::atomic::AtomicU32;
 use rustc_hash::FxHashMap;
 
 use super::Segment;
+use super::doorbell::Doorbell;
 use super::sleep_flag::SleepFlag;
 
 /// Large enough to hide the cost of a cell, small enough for a first-level cache.
 pub const CHUNK: usize = 32 << 10;
-/// The first page holds the owner's sleep flag, and the number of its core.
+/// The first page holds the owner's sleep flag, the number of its core, and its doorbell.
 const FIRST_CHUNK: usize = 4096;
 /// With this many chunks in use, each link is held to its minimum. It bounds the memory that a rank touches.
 const PLENTY: usize = 128;
 /// What a link at its minimum can tie up, with partly filled chunks.
 const CHUNKS_PER_LINK: usize = 6;
+/// A small job may be joined by others on its host.
+const FEWEST_LINKS: usize = 16;
 
 /// Names the content of a chunk that several peers are to read.
 pub type Content = (u64, usize);
@@ -42,6 +45,12 @@ impl PoolView {
     pub fn core(&self) -> &AtomicU32 {
         // SAFETY: as above, for the second word.
         unsafe { &*self.0.as_ptr().cast::<AtomicU32>().add(1) }
+    }
+
+    #[inline]
+    pub fn doorbell(&self) -> &Doorbell {
+        // SAFETY: it lies aligned in the first page, behind the two words above, and is made of atomics.
+        unsafe { &*self.0.as_ptr().add(align_of::<Doorbell>()).cast() }
     }
 
     /// The bytes that a cell points at, or `None` if they lie outside the pool.
@@ -73,10 +82,15 @@ pub struct Pool {
 impl Pool {
     /// A pool for `links` links. Where no shareable memory can be had, it serves only the link to oneself.
     pub fn new(links: usize, share: bool) -> io::Result<Self> {
-        let size = FIRST_CHUNK + (PLENTY + CHUNKS_PER_LINK * links) * CHUNK;
+        let size = FIRST_CHUNK + (PLENTY + CHUNKS_PER_LINK * links.max(FEWEST_LINKS)) * CHUNK;
         let (segment, file) = match share.then(|| Segment::create(size)) {
             Some(Ok((segment, file))) => (segment, Some(file)),
-            _ => (Segment::private(size)?, None),
+            refused => {
+                if let Some(Err(error)) = refused {
+                    tracing::debug!("cannot make a shared segment, so all links will be TCP: {error}");
+                }
+                (Segment::private(size)?, None)
+            }
         };
         let view = PoolView(Arc::new(segment));
         Ok(Self { view, file, links, chunks: Vec::new(), free: Vec::new(), by_content: FxHashMap::default() })

@@ -3,23 +3,23 @@
 use std::io;
 use std::mem::MaybeUninit;
 
-use super::loan::{self, Stage};
 use super::pool::CHUNK;
 use super::ring::{CELLS, Reader};
-use super::split::{self, Split};
-use super::{IN_TRAY, LENT, LINE, ShmLink, sleep_flag};
-use crate::frame::{AT_ONCE, Bounce, Header, Sink};
-use crate::huge_pages::HugePages;
+use super::shared_copy::{self, SharedCopy};
+use super::single_copy::{self, Stage};
+use super::{IN_PAIR_BUFFER, IN_SENDER, LINE, ShmLink, sleep_flag};
+use crate::frame::{MAX_INLINE, Sink, as_room};
+use crate::link::Resources;
 
 pub(super) struct Reading {
-    ring: Reader,
+    pub ring: Reader,
     /// How much of the current frame's payload has come through the ring or the pool.
     position: usize,
-    /// How much of it the sink already has from a loan that was then called off.
+    /// How much of it the sink already has from an offer that was then withdrawn.
     fetched: usize,
     /// Bytes of the peer's pool that were read since the last release.
     unreleased: usize,
-    /// Whether the writer may be asked to help with its loans; `None` until it first offers to.
+    /// Whether the writer may be asked to help with a single copy; `None` until it first offers to.
     may_help: Option<bool>,
 }
 
@@ -30,14 +30,9 @@ impl Reading {
 }
 
 impl ShmLink {
-    #[inline(always)]
-    pub fn peek(&self) -> Option<Header> {
-        self.reading.ring.front().map(|(header, _)| header)
-    }
-
     /// Hands on the payload of a frame that fits its cell.
     #[inline(always)]
-    pub fn read_inline(&mut self, len: usize, sink: &mut impl Sink) -> bool {
+    pub fn read_cell(&mut self, len: usize, sink: &mut (impl Sink + ?Sized)) -> bool {
         let Some((_, body)) = self.reading.ring.front() else { return false };
         sink.put(&body[..len]);
         self.pop();
@@ -45,32 +40,25 @@ impl ShmLink {
     }
 
     /// Hands on what has arrived of a longer payload of `len` bytes; true at its end.
-    pub fn read(
-        &mut self,
-        len: usize,
-        sink: &mut impl Sink,
-        bounce: &mut Bounce,
-        huge_pages: &mut HugePages,
-        moved: &mut u64,
-    ) -> Result<bool, &'static str> {
+    pub fn read_pieces(&mut self, len: usize, sink: &mut dyn Sink, resources: &mut Resources) -> Result<bool, &'static str> {
         while let Some((_, body)) = self.reading.ring.front() {
             let [place, size, form, offer] = bytemuck::cast::<_, [u64; 4]>(*body);
             let (place, size) = (place as usize, size as usize);
-            *moved += 1;
-            if form == LENT {
-                if self.reading.position + self.reading.fetched > 0 || len <= AT_ONCE {
-                    return Err("it lent a frame that it may not lend");
+            resources.moved += 1;
+            if form == IN_SENDER {
+                if self.reading.position + self.reading.fetched > 0 || len <= MAX_INLINE {
+                    return Err("it offered a single copy out of turn");
                 }
                 // In another namespace the ids of its threads would mean nothing here.
                 let helpful = self.peer.pid.is_some_and(|pid| offer == pid as u64);
-                let whole = self.fetch(place, len, helpful, sink, bounce, huge_pages);
+                let whole = self.fetch(place, len, helpful, sink, resources);
                 self.reading.position = if whole { len } else { 0 };
                 // The writer waits for the outcome.
                 self.reading.unreleased = CHUNK;
             } else {
-                let fits = size == len - self.reading.position || (size < len - self.reading.position && len > AT_ONCE);
-                let piece = if form == IN_TRAY {
-                    self.trays.take(place, size)
+                let fits = size == len - self.reading.position || (size < len - self.reading.position && len > MAX_INLINE);
+                let piece = if form == IN_PAIR_BUFFER {
+                    self.pair_buffers.take(place, size)
                 } else {
                     self.reading.unreleased += size.min(CHUNK) + LINE;
                     self.peer.pool.piece(place, size)
@@ -88,30 +76,25 @@ impl ShmLink {
         Ok(false)
     }
 
-    /// Takes up the loan in the front cell. False if it was called off, perhaps half way.
-    fn fetch(
-        &mut self,
-        address: usize,
-        len: usize,
-        helpful: bool,
-        sink: &mut impl Sink,
-        bounce: &mut Bounce,
-        huge_pages: &mut HugePages,
-    ) -> bool {
+    /// Takes up the offer in the front cell. False if it was withdrawn, perhaps half way.
+    fn fetch(&mut self, address: usize, len: usize, helpful: bool, sink: &mut dyn Sink, resources: &mut Resources) -> bool {
         let Reading { ring, fetched, may_help, .. } = &mut self.reading;
-        let advance = |from, to| ring.loan().advance(ring.position(), from, to);
+        let advance = |from, to| ring.offer().advance(ring.position(), from, to);
         let Some(pid) = self.peer.pid else {
             advance(Stage::Offered, Stage::Forbidden);
             return false;
         };
-        if !sink.takes_loan(address) {
-            advance(Stage::Offered, Stage::CalledOff);
+        if !sink.takes_single_copy(address) {
+            advance(Stage::Offered, Stage::Withdrawn);
             return false;
         }
         let mut stands = advance(Stage::Offered, Stage::Fetching);
         while stands && *fetched < len {
             let (from, missing) = (address.wrapping_add(*fetched), len - *fetched);
             let mut confirm = |size, outcome: io::Result<()>| {
+                if let Err(error) = &outcome {
+                    tracing::debug!("cannot read the memory of process {pid}, so its long messages are copied twice: {error}");
+                }
                 let next = if size == missing { Stage::Fetched } else { Stage::Fetching };
                 stands =
                     advance(Stage::Fetching, if outcome.is_ok() { next } else { Stage::Forbidden }) && outcome.is_ok();
@@ -120,18 +103,18 @@ impl ShmLink {
             };
             if let Some(room) = sink.room(missing) {
                 let size = room.len();
-                huge_pages.note(room.as_ptr().addr(), size);
-                let outcome = if helpful && size == len && *may_help.get_or_insert_with(|| split::may_help(pid)) {
-                    fetch_with_help(ring.split(), pid, from, room)
+                resources.huge_pages.note(room.as_ptr().addr(), size);
+                let outcome = if helpful && size == len && *may_help.get_or_insert_with(|| shared_copy::may_help(pid)) {
+                    fetch_with_help(ring.shared_copy(), pid, from, room)
                 } else {
-                    loan::fetch(pid, from, room)
+                    single_copy::fetch(pid, from, room)
                 };
                 if confirm(size, outcome) {
                     sink.filled(size);
                 }
             } else {
-                let bounce = bounce.up_to(missing);
-                if confirm(bounce.len(), loan::fetch(pid, from, loan::as_room(bounce))) {
+                let bounce = resources.bounce.up_to(missing);
+                if confirm(bounce.len(), single_copy::fetch(pid, from, as_room(bounce))) {
                     sink.put(bounce);
                 }
             }
@@ -160,18 +143,18 @@ impl ShmLink {
     }
 }
 
-/// Like [`loan::fetch`], while the writer delivers what it can.
-fn fetch_with_help(split: &Split, pid: i32, from: usize, room: &mut [MaybeUninit<u8>]) -> io::Result<()> {
-    split.open(room.as_mut_ptr().expose_provenance(), room.len());
+/// Like [`single_copy::fetch`], while the writer delivers what it can.
+fn fetch_with_help(copy: &SharedCopy, pid: i32, from: usize, room: &mut [MaybeUninit<u8>]) -> io::Result<()> {
+    copy.open(room.as_mut_ptr().expose_provenance(), room.len());
     let (mut done, mut outcome) = (0, Ok(()));
     while outcome.is_ok()
-        && let size @ 1.. = split.claim_front().min(room.len() - done)
+        && let size @ 1.. = copy.claim_front().min(room.len() - done)
     {
-        outcome = loan::fetch(pid, from.wrapping_add(done), &mut room[done..][..size]);
+        outcome = single_copy::fetch(pid, from.wrapping_add(done), &mut room[done..][..size]);
         done += size;
     }
-    if !split.close(pid) {
-        return outcome.and_then(|()| loan::fetch(pid, from.wrapping_add(done), &mut room[done..]));
+    if !copy.close(pid) {
+        return outcome.and_then(|()| single_copy::fetch(pid, from.wrapping_add(done), &mut room[done..]));
     }
     outcome
 }

@@ -2,10 +2,10 @@
 
 use std::cell::UnsafeCell;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering, fence};
 
-use super::loan::LoanWord;
-use super::split::Split;
+use super::shared_copy::SharedCopy;
+use super::single_copy::OfferWord;
 use super::{Segment, prefetch};
 use crate::frame::Header;
 
@@ -31,9 +31,15 @@ struct Ring {
     cells: [Cell; CELLS as usize],
     /// How many cells the reader has given back.
     released: AtomicU64,
-    loan: LoanWord,
-    split: Split,
+    offer: OfferWord,
+    shared_copy: SharedCopy,
+    idle: Idle,
 }
+
+/// While the reader does not poll the ring, its bit of the doorbell plus 1. It has lines of its own, since the writer
+/// reads it with every frame.
+#[repr(align(128))]
+struct Idle(AtomicU32);
 
 /// How many cells ahead a burst is prefetched.
 const AHEAD: u64 = 3;
@@ -94,12 +100,23 @@ impl Writer {
         self.end.position
     }
 
-    pub fn loan(&self) -> &LoanWord {
-        &self.end.ring().loan
+    pub fn offer(&self) -> &OfferWord {
+        &self.end.ring().offer
     }
 
-    pub fn split(&self) -> &Split {
-        &self.end.ring().split
+    pub fn shared_copy(&self) -> &SharedCopy {
+        &self.end.ring().shared_copy
+    }
+
+    /// Whether the reader has stopped polling. A fence must lie between this and the last [`Self::push`].
+    #[inline(always)]
+    pub fn is_idle(&self) -> bool {
+        self.end.ring().idle.0.load(Ordering::Relaxed) != 0
+    }
+
+    /// The bit of the reader's doorbell that must now be rung.
+    pub fn end_idleness(&self) -> Option<u32> {
+        self.end.ring().idle.0.swap(0, Ordering::Relaxed).checked_sub(1)
     }
 
     /// How many cells the reader is done with. This fetches a line from the other core.
@@ -147,11 +164,24 @@ impl Writer {
 pub struct Reader {
     end: End,
     released: u64,
+    /// The position at the last try to go idle.
+    last_checked: u64,
 }
 
 impl Reader {
     pub fn new(segment: Arc<Segment>, index: bool) -> Self {
-        Self { end: End::new(segment, index), released: 0 }
+        Self { end: End::new(segment, index), released: 0, last_checked: 0 }
+    }
+
+    /// Asks the writer to ring `doorbell` with its next cell. False if the ring is in use.
+    pub fn go_idle(&mut self, doorbell: u32) -> bool {
+        if std::mem::replace(&mut self.last_checked, self.end.position) != self.end.position {
+            return false;
+        }
+        self.end.ring().idle.0.store(doorbell + 1, Ordering::Relaxed);
+        // Pairs with the fence before `Writer::is_idle`: either the writer sees the request, or this sees its cell.
+        fence(Ordering::SeqCst);
+        self.front().is_none()
     }
 
     /// How many cells have been popped.
@@ -159,12 +189,12 @@ impl Reader {
         self.end.position
     }
 
-    pub fn loan(&self) -> &LoanWord {
-        &self.end.ring().loan
+    pub fn offer(&self) -> &OfferWord {
+        &self.end.ring().offer
     }
 
-    pub fn split(&self) -> &Split {
-        &self.end.ring().split
+    pub fn shared_copy(&self) -> &SharedCopy {
+        &self.end.ring().shared_copy
     }
 
     /// The oldest cell that has not been popped.

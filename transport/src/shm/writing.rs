@@ -2,15 +2,23 @@
 
 use std::collections::VecDeque;
 
-use super::loan::Stage;
 use super::pool::{CHUNK, Content, Pool};
 use super::ring::{CELLS, Writer};
-use super::{IN_POOL, IN_TRAY, LENT, LINE, ShmLink, prefetch};
-use crate::frame::{AT_ONCE, Header, Source};
+use super::shared_copy::SMALLEST_CLAIM;
+use super::single_copy::Stage;
+use super::{IN_PAIR_BUFFER, IN_POOL, IN_SENDER, LINE, ShmLink, prefetch};
+use crate::frame::{Header, MAX_INLINE, SingleCopy, Source};
+use crate::link::Resources;
 
+/// The payload in flight on one link. A short window stays in the caches, but a rank that shares its core would have
+/// to be scheduled once for each.
+const WINDOW: usize = 256 << 10;
+const OVERSUBSCRIBED_WINDOW: usize = 512 << 10;
+/// Above this, two cores that copy through the pool beat one that must pin small pages first.
+const LONGEST_IN_SMALL_PAGES: usize = 128 << 10;
 /// A payload is cut into about this many pieces, so that the receiver copies one while the sender copies the next.
 const PIECES: usize = 8;
-const SMALLEST_PIECE: usize = AT_ONCE;
+const SMALLEST_PIECE: usize = MAX_INLINE;
 
 /// A piece of the pool that the peer may still be reading.
 struct Piece {
@@ -21,14 +29,13 @@ struct Piece {
 }
 
 pub(super) struct Writing {
-    ring: Writer,
+    pub ring: Writer,
     /// How much of the current frame's payload is in the pool; `None` before the frame has begun.
     written: Option<usize>,
-    /// The cell of the loan that the current frame is out on.
-    loan: Option<u64>,
-    /// Where that frame's payload lies.
-    lent: usize,
-    may_lend: bool,
+    /// The cell in which the current frame is offered for a single copy, and where its payload lies.
+    offer: Option<(u64, usize)>,
+    may_offer: bool,
+    has_offered: bool,
     pieces: VecDeque<Piece>,
     bytes_out: usize,
     /// The most that `bytes_out` may reach while the pool has plenty.
@@ -38,9 +45,10 @@ pub(super) struct Writing {
 }
 
 impl Writing {
-    pub fn new(ring: Writer, window: usize, may_lend: bool) -> Self {
+    pub fn new(ring: Writer, oversubscribed: bool, may_offer: bool) -> Self {
+        let window = if oversubscribed { OVERSUBSCRIBED_WINDOW } else { WINDOW };
         let pieces = VecDeque::with_capacity(CELLS as usize);
-        Self { ring, written: None, loan: None, lent: 0, may_lend, pieces, bytes_out: 0, window, open: None }
+        Self { ring, written: None, offer: None, may_offer, has_offered: false, pieces, bytes_out: 0, window, open: None }
     }
 
     /// Finds `size` bytes of the pool for the next cell. The flag says that they already hold `content`.
@@ -85,82 +93,84 @@ impl Writing {
         }
     }
 
-    fn call_off(&self, stage: Stage) -> bool {
-        self.loan.is_some_and(|position| self.ring.loan().advance(position, stage, Stage::CalledOff))
+    /// Ends an offer that the peer has not begun to fetch or, with `even_if_begun`, any. True if there was one to end.
+    pub fn withdraw_offer(&self, even_if_begun: bool) -> bool {
+        let withdraw = |stage| self.offer.is_some_and(|(cell, _)| self.ring.offer().advance(cell, stage, Stage::Withdrawn));
+        withdraw(Stage::Offered) || (even_if_begun && withdraw(Stage::Fetching))
     }
 }
 
 impl Drop for Writing {
     fn drop(&mut self) {
-        _ = self.call_off(Stage::Offered) || self.call_off(Stage::Fetching);
+        self.withdraw_offer(true);
     }
 }
 
 impl ShmLink {
-    /// Writes a frame that fits one cell; false if the ring is full.
+    /// Writes a frame that fits one cell; false if the ring is full. With `more`, [`Self::announce`] must follow.
     #[inline(always)]
-    pub fn write_inline(&mut self, header: &Header, source: &(impl Source + ?Sized), more: bool) -> bool {
-        if !self.writing.ring.has_room() {
+    pub fn write_cell(&mut self, header: &Header, source: &(impl Source + ?Sized), more: bool) -> bool {
+        let has_room = self.writing.ring.has_room();
+        if has_room {
+            self.writing.ring.push(
+                header,
+                #[inline(always)]
+                |body| source.copy_to(0, &mut body[..header.payload_len()]),
+            );
+        }
+        if more { self.writing.ring.prefetch() } else { self.announce() }
+        has_room
+    }
+
+    /// Starts a frame by offering its source for a single copy, if that pays. [`Self::write_pieces`] then tells when
+    /// it is done, and may do some of the copying.
+    pub fn offer_single_copy(&mut self, header: &Header, source: &dyn Source, resources: &mut Resources) -> bool {
+        let (writing, len, oversubscribed) = (&mut self.writing, header.payload_len(), resources.options.oversubscribed);
+        if writing.written.is_some() || !writing.may_offer || !writing.ring.has_room() {
             return false;
         }
-        self.writing.ring.push(
-            header,
-            #[inline(always)]
-            |body| source.copy_to(0, &mut body[..header.payload_len()]),
-        );
-        if more {
-            self.writing.ring.prefetch();
+        // Where ranks share cores, one copy into the pool for all that read it is the least work.
+        let candidate = source.single_copy().filter(|_| !(oversubscribed && source.shared_as().is_some()));
+        let Some(SingleCopy { address, sender_is_busy, needs_help }) = candidate else { return false };
+        let helpful = !sender_is_busy && !oversubscribed && len >= 2 * SMALLEST_CLAIM;
+        if needs_help && !helpful {
+            return false;
         }
+        if !(resources.huge_pages.note(address, len) || helpful || sender_is_busy || len <= LONGEST_IN_SMALL_PAGES) {
+            return false;
+        }
+        if !std::mem::replace(&mut writing.has_offered, true) {
+            let pid = self.peer.pid.unwrap_or(0);
+            tracing::debug!("a frame of {len} bytes is the first that process {pid} may fetch in a single copy");
+        }
+        (writing.written, writing.offer) = (Some(0), Some((writing.ring.position(), address)));
+        writing.ring.offer().offer(writing.ring.position());
+        let helper = if helpful { std::process::id().into() } else { 0 };
+        writing.ring.push_words(header, [address as u64, len as u64, IN_SENDER, helper]);
+        self.announce();
         true
     }
 
-    /// Whether the next write starts a frame, and could lend it.
-    #[inline]
-    pub fn could_lend(&mut self) -> bool {
-        self.writing.written.is_none() && self.writing.may_lend && self.writing.ring.has_room()
-    }
-
-    /// Starts a frame by lending the memory at `address`. [`Self::write`] tells when it is done and, if `helpful`,
-    /// does some of the copying.
-    pub fn lend(&mut self, header: &Header, address: usize, helpful: bool) {
-        let writing = &mut self.writing;
-        writing.lent = address;
-        (writing.written, writing.loan) = (Some(0), Some(writing.ring.position()));
-        writing.ring.loan().offer(writing.ring.position());
-        writing.ring.push_words(
-            header,
-            [address as u64, header.payload_len() as u64, LENT, if helpful { std::process::id().into() } else { 0 }],
-        );
-        self.announce();
-    }
-
-    /// Ends a loan that the peer has not begun to fetch or, with `even_if_begun`, any. True if there was one to end.
-    pub fn call_off_loan(&self, even_if_begun: bool) -> bool {
-        self.writing.call_off(Stage::Offered) || (even_if_begun && self.writing.call_off(Stage::Fetching))
-    }
-
     /// Takes as much of a longer frame as it can; true once it has all, and must then be announced.
-    pub fn write(
-        &mut self,
-        header: &Header,
-        source: &(impl Source + ?Sized),
-        pool: &mut Pool,
-        moved: &mut u64,
-    ) -> bool {
-        let (writing, len) = (&mut self.writing, header.payload_len());
-        if writing.loan.is_some() {
-            match writing.ring.loan().stage() {
+    pub fn write_pieces(&mut self, header: &Header, source: &dyn Source, resources: &mut Resources) -> bool {
+        let (writing, len, pool) = (&mut self.writing, header.payload_len(), &mut resources.pool);
+        if let Some((_, address)) = writing.offer {
+            match writing.ring.offer().stage() {
                 Stage::Offered => return false,
                 Stage::Fetching => {
-                    let payload = writing.lent..writing.lent + len;
-                    *moved += u64::from(writing.ring.split().deliver(|| self.peer.pid_if_alive(), payload));
+                    let helped = writing.ring.shared_copy().deliver(|| self.peer.pid_if_alive(), address..address + len);
+                    resources.moved += u64::from(helped);
                     return false;
                 }
                 Stage::Fetched => writing.written = Some(len),
-                Stage::CalledOff => {}
-                Stage::Forbidden => writing.may_lend = false,
+                Stage::Withdrawn => {}
+                Stage::Forbidden => {
+                    let pid = self.peer.pid.unwrap_or(0);
+                    tracing::debug!("process {pid} cannot or may not fetch from this one, so long messages to it are copied twice");
+                    writing.may_offer = false;
+                }
             }
-            writing.loan = None;
+            writing.offer = None;
         }
         let shared = source.shared_as().filter(|_| len >= CHUNK / 2);
         let piece =
@@ -170,13 +180,13 @@ impl ShmLink {
         while shared.is_none()
             && written < len
             && writing.ring.has_room()
-            && let Some((tray, room)) = self.trays.give(piece.min(len - written))
+            && let Some((buffer, room)) = self.pair_buffers.give(piece.min(len - written))
         {
             source.copy_to(written, room);
-            writing.ring.push_words(header, [tray as u64, room.len() as u64, IN_TRAY, 0]);
+            writing.ring.push_words(header, [buffer as u64, room.len() as u64, IN_PAIR_BUFFER, 0]);
             written += room.len();
         }
-        let all_in_trays = written == len;
+        let all_in_pair_buffers = written == len;
         while written < len && writing.ring.has_room() {
             let size = piece.min(len - written);
             let content = shared.map(|(name, start)| (name, start + written));
@@ -188,13 +198,13 @@ impl ShmLink {
             written += size;
         }
         writing.written = (written < len).then_some(written);
-        if let Some((chunk, used)) = writing.open.filter(|_| len <= SMALLEST_PIECE && !all_in_trays) {
+        if let Some((chunk, used)) = writing.open.filter(|_| len <= SMALLEST_PIECE && !all_in_pair_buffers) {
             // The next message is probably as long, and these lines are still in the peer's cache.
             let next = pool.room(Pool::offset(chunk) + used, len.min(CHUNK - used));
             next.chunks(LINE).for_each(|line| prefetch::for_writing(line.as_ptr()));
         }
         if written > before {
-            *moved += 1;
+            resources.moved += 1;
             if written < len {
                 self.announce();
             }

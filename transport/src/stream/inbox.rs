@@ -5,7 +5,7 @@ use crate::frame::{Header, Sink};
 /// Enough for a burst of small frames in one read; the rest of a large payload bypasses it.
 const CAPACITY: usize = 16 << 10;
 
-/// Bytes that were read from a socket and not yet handed on.
+/// Bytes that were read from the stream and not yet handed on.
 pub struct Inbox {
     bytes: Box<[u8]>,
     start: usize,
@@ -55,7 +55,7 @@ impl Inbox {
 
     /// Hands on what is here of the current frame's payload, and returns how much is missing. At 0 the frame ends.
     #[inline]
-    pub fn drain(&mut self, sink: &mut impl Sink) -> usize {
+    pub fn drain(&mut self, sink: &mut (impl Sink + ?Sized)) -> usize {
         let len = self.current.map_or(0, |(_, missing)| missing).min(self.end - self.start);
         if len > 0 {
             sink.put(&self.bytes[self.start..][..len]);
@@ -64,7 +64,7 @@ impl Inbox {
         self.bypassed(len)
     }
 
-    /// Like [`Inbox::drain`], for `len` bytes that went from the socket to the sink directly.
+    /// Like [`Inbox::drain`], for `len` bytes that went from the stream to the sink directly.
     #[inline]
     pub fn bypassed(&mut self, len: usize) -> usize {
         let Some((_, missing)) = &mut self.current else { return 0 };

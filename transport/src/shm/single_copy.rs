@@ -1,7 +1,7 @@
-//! One copy in place of two: the writer lends its buffer, and the reader fetches it with `process_vm_readv`.
+//! Single copy (CMA): the writer offers its buffer, and the reader fetches it with `process_vm_readv`.
 //!
-//! Either side can call a loan off, and then the frame travels through the pool after all. The reader trusts what it
-//! has fetched only if the loan still stands afterwards, so a writer may take its buffer back without waiting.
+//! Either side can withdraw an offer, and the frame is then copied through the pool. The reader trusts what it has
+//! fetched only if the offer still stands afterwards, so a writer may take its buffer back without waiting.
 
 use std::io;
 use std::mem::MaybeUninit;
@@ -10,28 +10,28 @@ use std::sync::atomic::{AtomicU64, Ordering, fence};
 
 use nix::sys::socket::{getsockopt, sockopt};
 
-/// How far a loan has come.
+/// How far an offer has come.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Stage {
     Offered,
     Fetching,
     Fetched,
-    CalledOff,
-    /// Called off because this reader is not allowed to fetch at all.
+    Withdrawn,
+    /// Withdrawn because this reader is not allowed to fetch at all.
     Forbidden,
 }
 
-const STAGES: [Stage; 5] = [Stage::Offered, Stage::Fetching, Stage::Fetched, Stage::CalledOff, Stage::Forbidden];
+const STAGES: [Stage; 5] = [Stage::Offered, Stage::Fetching, Stage::Fetched, Stage::Withdrawn, Stage::Forbidden];
 
-/// The latest loan of one ring: the position of its cell, and its stage.
+/// The latest offer of one ring: the position of its cell, and its stage.
 #[repr(transparent)]
-pub struct LoanWord(AtomicU64);
+pub struct OfferWord(AtomicU64);
 
 fn word(position: u64, stage: Stage) -> u64 {
     position << 3 | stage as u64
 }
 
-impl LoanWord {
+impl OfferWord {
     /// The cell, which is published next, carries this to the reader.
     pub fn offer(&self, position: u64) {
         self.0.store(word(position, Stage::Offered), Ordering::Relaxed);
@@ -42,7 +42,7 @@ impl LoanWord {
         STAGES.get(self.0.load(Ordering::Acquire) as usize & 7).copied().unwrap_or(Stage::Forbidden)
     }
 
-    /// Moves the loan on, unless the other side has moved it first.
+    /// Moves the offer on, unless the other side has moved it first.
     pub fn advance(&self, position: u64, from: Stage, to: Stage) -> bool {
         // Keeps the reader's fetch before this, and a writer's reuse of its buffer after it.
         fence(Ordering::SeqCst);
@@ -52,7 +52,7 @@ impl LoanWord {
 
 /// Lets the descendants of the process at the other end of `socket`, the ranks' agent, fetch from this process.
 /// Where the Yama security module is on, only ancestors could. If this fails, frames are copied twice.
-pub fn admit_fetches_under(socket: BorrowedFd) {
+pub fn allow_single_copy_under(socket: BorrowedFd) {
     if let Ok(agent) = getsockopt(&socket, sockopt::PeerCredentials) {
         // SAFETY: this option takes a number and touches no memory.
         unsafe { libc::prctl(libc::PR_SET_PTRACER, agent.pid() as libc::c_ulong, 0, 0, 0) };
@@ -69,10 +69,4 @@ pub fn fetch(pid: i32, address: usize, room: &mut [MaybeUninit<u8>]) -> io::Resu
         len if len as usize == room.len() => Ok(()),
         _ => Err(io::ErrorKind::UnexpectedEof.into()),
     }
-}
-
-/// Views bytes as room for [`fetch`].
-pub fn as_room(bytes: &mut [u8]) -> &mut [MaybeUninit<u8>] {
-    // SAFETY: the layout is the same, and `fetch` stores only initialised bytes.
-    unsafe { std::slice::from_raw_parts_mut(bytes.as_mut_ptr().cast(), bytes.len()) }
 }

@@ -1,6 +1,6 @@
-//! Two cores on one loan: the reader fetches from the front, while an idle writer delivers from the back.
+//! Two cores on one single copy: the reader fetches from the front, while an idle writer delivers from the back.
 //!
-//! This is the only time that a peer writes into a message buffer, and it is over when [`Split::close`] returns. A
+//! This is the only time that a peer writes into a message buffer, and it is over when [`SharedCopy::close`] returns. A
 //! writer that was stopped just before a delivery cannot be waited for. So the delivery's `iovec` lies in shared memory,
 //! where the reader can empty it before the kernel has read it.
 
@@ -16,7 +16,7 @@ use nix::unistd::gettid;
 /// A side claims half of what is left, so that the two end together, but enough to be worth a system call.
 pub const SMALLEST_CLAIM: usize = 128 << 10;
 /// A delivery that takes longer than this may never end.
-const PATIENCE: Duration = Duration::from_millis(2);
+const DELIVERY_TIME: Duration = Duration::from_millis(2);
 
 /// Where the threads of a frozen cgroup wait in the kernel.
 const FREEZERS: [&str; 3] = ["do_freezer_trap", "get_signal", "__refrigerator"];
@@ -52,7 +52,7 @@ impl Claims {
 
 /// One for each ring. All zero, nothing is on offer.
 #[repr(C, align(64))]
-pub struct Split {
+pub struct SharedCopy {
     claims: AtomicU64,
     /// Where the payload goes, in the reader's memory.
     room: AtomicUsize,
@@ -62,7 +62,7 @@ pub struct Split {
     deliverer: AtomicI32,
 }
 
-impl Split {
+impl SharedCopy {
     /// The reader asks for help with `len` bytes. It must [`Self::close`] before the room is used for anything else.
     pub fn open(&self, room: usize, len: usize) {
         self.room.store(room, Relaxed);
@@ -76,12 +76,12 @@ impl Split {
     }
 
     /// Ends the help of process `pid`. True if it has delivered all that it claimed. A revoked writer is back from its
-    /// delivery before it can lend again.
+    /// delivery before it can make another offer.
     pub fn close(&self, pid: i32) -> bool {
         while self.claim_front() > 0 {}
         let (began, claims) = (Instant::now(), || Claims::decode(self.claims.load(SeqCst)));
         while claims().delivering {
-            if began.elapsed() > PATIENCE {
+            if began.elapsed() > DELIVERY_TIME {
                 self.delivery[1].store(0, SeqCst);
                 if is_held_outside_delivery(pid, self.deliverer.load(Relaxed)) {
                     return false;
@@ -159,10 +159,10 @@ mod tests {
 
     const LEN: usize = 5 * SMALLEST_CLAIM + 7;
 
-    fn opened(room: usize) -> Split {
-        let split = Split { claims: 0.into(), room: 0.into(), delivery: [0.into(), 0.into()], deliverer: 0.into() };
-        split.open(room, LEN);
-        split
+    fn opened(room: usize) -> SharedCopy {
+        let copy = SharedCopy { claims: 0.into(), room: 0.into(), delivery: [0.into(), 0.into()], deliverer: 0.into() };
+        copy.open(room, LEN);
+        copy
     }
 
     fn own_pid() -> i32 {
@@ -172,34 +172,34 @@ mod tests {
     #[test]
     fn the_writer_delivers_exactly_what_the_reader_has_not_claimed() {
         let (payload, mut room) = (vec![7u8; LEN], vec![0u8; LEN + 1]);
-        let (from, split) = (payload.as_ptr().expose_provenance(), opened(room.as_mut_ptr().expose_provenance()));
-        assert!(!split.deliver(|| Some(own_pid()), from..from + LEN - 1), "the reader asked for more than was lent");
-        let claimed = split.claim_front();
-        while split.deliver(|| Some(own_pid()), from..from + LEN) {}
-        assert_eq!(split.claim_front(), 0);
+        let (from, copy) = (payload.as_ptr().expose_provenance(), opened(room.as_mut_ptr().expose_provenance()));
+        assert!(!copy.deliver(|| Some(own_pid()), from..from + LEN - 1), "the reader asked for more than was offered");
+        let claimed = copy.claim_front();
+        while copy.deliver(|| Some(own_pid()), from..from + LEN) {}
+        assert_eq!(copy.claim_front(), 0);
         // A sandbox may forbid the system call. The reader must then hear of it.
-        let delivered = if split.close(own_pid()) { LEN - claimed } else { 0 };
+        let delivered = if copy.close(own_pid()) { LEN - claimed } else { 0 };
         assert_eq!(room, [vec![0; LEN - delivered], vec![7; delivered], vec![0]].concat());
     }
 
     #[test]
     fn a_failed_delivery_is_reported_and_none_follows_the_close() {
         let payload = vec![7u8; LEN];
-        let (from, split) = (payload.as_ptr().expose_provenance(), opened(0));
-        assert!(split.deliver(|| Some(own_pid()), from..from + LEN));
-        assert!(!split.close(own_pid()));
-        let split = opened(0);
-        assert!(split.close(own_pid()));
-        assert!(!split.deliver(|| Some(own_pid()), from..from + LEN));
+        let (from, copy) = (payload.as_ptr().expose_provenance(), opened(0));
+        assert!(copy.deliver(|| Some(own_pid()), from..from + LEN));
+        assert!(!copy.close(own_pid()));
+        let copy = opened(0);
+        assert!(copy.close(own_pid()));
+        assert!(!copy.deliver(|| Some(own_pid()), from..from + LEN));
     }
 
-    /// Closes a split on which `thread` has made a claim and no delivery.
+    /// Closes a copy on which `thread` has made a claim and no delivery.
     fn assert_revoked(pid: i32, thread: i32) {
-        let split = opened(4096);
-        split.delivery[1].store(SMALLEST_CLAIM, Relaxed);
-        split.deliverer.store(thread, Relaxed);
-        split.claims.fetch_or(Claims::DELIVERING, SeqCst);
-        assert_eq!((split.close(pid), split.delivery[1].load(Relaxed)), (false, 0));
+        let copy = opened(4096);
+        copy.delivery[1].store(SMALLEST_CLAIM, Relaxed);
+        copy.deliverer.store(thread, Relaxed);
+        copy.claims.fetch_or(Claims::DELIVERING, SeqCst);
+        assert_eq!((copy.close(pid), copy.delivery[1].load(Relaxed)), (false, 0));
     }
 
     #[test]

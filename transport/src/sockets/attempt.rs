@@ -1,7 +1,7 @@
 //! One connection, from its first byte until it becomes a link or is dropped.
 //!
-//! After the handshake the dialer sends one byte, which on a local socket carries the rings and its pool.
-//! The acceptor answers with its verdict, which carries its own pool.
+//! The dialer proves the acceptor's secret. It then sends the id of its own job, which on a local socket carries the
+//! rings and its pool. The acceptor answers with a byte of verdict, which carries its own pool.
 
 use std::io::{self, ErrorKind, IoSlice, IoSliceMut, Read};
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
@@ -13,22 +13,27 @@ use socket2::Socket;
 
 use crate::shm::Segment;
 
+/// The id of the dialer's job, and the descriptors that came with it.
+pub(super) type Introduction = (u64, Vec<OwnedFd>);
+
 pub(super) struct Attempt {
     pub socket: Socket,
     pub local: bool,
-    /// The rank that was dialed and the address, or `None` for a connection that came in.
+    /// The peer that was dialed and the address, or `None` for a connection that came in.
     pub dialed: Option<(u32, String)>,
     /// Orders attempts by age.
     pub serial: u64,
     /// The rings that this dialer has offered.
     pub rings: Option<Segment>,
     pub offered: bool,
+    /// What a dialer has sent. It waits here while the address book lacks that peer.
+    pub introduction: Option<Introduction>,
     pub handshake: Handshake,
     pub output: Vec<u8>,
 }
 
 impl Attempt {
-    /// Takes the handshake as far as it goes, and returns the peer once it is proven. Never reads past its end.
+    /// Takes the handshake as far as it goes, and returns the peer's number once it is proven. Never reads past its end.
     pub fn prove(&mut self) -> io::Result<u32> {
         loop {
             self.output.extend(self.handshake.take_output());
@@ -51,20 +56,21 @@ impl Attempt {
         }
     }
 
-    pub fn send_byte(&self, byte: u8, files: &[BorrowedFd]) -> io::Result<()> {
+    pub fn send_with_files(&self, bytes: &[u8], files: &[BorrowedFd]) -> io::Result<()> {
         let files: Vec<RawFd> = files.iter().map(AsRawFd::as_raw_fd).collect();
         let rights = [ControlMessage::ScmRights(&files)];
         let control = if files.is_empty() { &[][..] } else { &rights };
-        sendmsg::<()>(self.socket.as_raw_fd(), &[IoSlice::new(&[byte])], control, MsgFlags::MSG_NOSIGNAL, None)?;
+        sendmsg::<()>(self.socket.as_raw_fd(), &[IoSlice::new(bytes)], control, MsgFlags::MSG_NOSIGNAL, None)?;
         Ok(())
     }
 
-    pub fn receive_byte(&self) -> io::Result<(u8, Vec<OwnedFd>)> {
-        let (mut byte, mut control) = ([0], nix::cmsg_space!([RawFd; 2]));
-        let mut slices = [IoSliceMut::new(&mut byte)];
+    /// A message this short is never cut in two.
+    pub fn receive_with_files<const N: usize>(&self) -> io::Result<([u8; N], Vec<OwnedFd>)> {
+        let (mut bytes, mut control) = ([0; N], nix::cmsg_space!([RawFd; 2]));
+        let mut slices = [IoSliceMut::new(&mut bytes)];
         let message =
             recvmsg::<()>(self.socket.as_raw_fd(), &mut slices, Some(&mut control), MsgFlags::MSG_CMSG_CLOEXEC)?;
-        if message.bytes == 0 {
+        if message.bytes < N {
             return Err(ErrorKind::UnexpectedEof.into());
         }
         let mut files = Vec::new();
@@ -75,6 +81,6 @@ impl Attempt {
                 files.extend(received.into_iter().map(|file| unsafe { OwnedFd::from_raw_fd(file) }));
             }
         }
-        Ok((byte[0], files))
+        Ok((bytes, files))
     }
 }

@@ -1,0 +1,60 @@
+//! The sockets on which a rank can be dialed.
+
+use std::hash::{BuildHasher, RandomState};
+use std::io;
+use std::net::SocketAddr;
+
+use ringmesh_bootstrap::{Card, Result, Settings, net};
+use socket2::{Domain, SockAddr, Socket, Type};
+
+/// A rank's listening sockets, opened before it joins so that its card can name them.
+#[derive(Default)]
+pub struct Listeners {
+    pub(super) sockets: Vec<Listener>,
+    /// Whether another host could reach one of them.
+    pub(super) outward: bool,
+}
+
+pub(super) struct Listener {
+    pub socket: Socket,
+    pub local: bool,
+}
+
+impl Listeners {
+    /// Listens, and writes the addresses on `card`. Without a local socket, peers on this host use TCP too.
+    pub fn open(settings: &Settings, loopback_only: bool, card: &mut Card) -> Result<Self> {
+        let mut listeners = Self::default();
+        card.addresses = listeners.add_tcp(settings, loopback_only)?;
+        if !settings.tcp_only {
+            let name = format!("ringmesh-rank-{}-{:016x}", card.pid, RandomState::new().hash_one(()));
+            match listen_locally(&name) {
+                Ok(socket) => {
+                    listeners.sockets.push(Listener { socket, local: true });
+                    card.local_socket = Some(name);
+                }
+                Err(error) => tracing::debug!("cannot open a Unix socket, so all links will be TCP: {error}"),
+            }
+        }
+        Ok(listeners)
+    }
+
+    pub(super) fn add_tcp(&mut self, settings: &Settings, loopback_only: bool) -> Result<Vec<SocketAddr>> {
+        let (socket, addresses) = net::listen(settings, loopback_only)?;
+        let why = if loopback_only { "all ranks are on this host" } else { "peers try them all at once" };
+        tracing::debug!("process {} listens at {addresses:?}: {why}", std::process::id());
+        self.sockets.push(Listener { socket: socket.into(), local: false });
+        self.outward |= !loopback_only;
+        Ok(addresses)
+    }
+}
+
+pub(super) fn abstract_address(name: &str) -> io::Result<SockAddr> {
+    SockAddr::unix(format!("\0{name}"))
+}
+
+fn listen_locally(name: &str) -> io::Result<Socket> {
+    let socket = Socket::new(Domain::UNIX, Type::STREAM.nonblocking(), None)?;
+    socket.bind(&abstract_address(name)?)?;
+    socket.listen(i32::MAX)?;
+    Ok(socket)
+}
