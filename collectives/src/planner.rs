@@ -2,8 +2,8 @@
 
 use crate::algorithms::{direct::AtOnce, pairwise::InTurn, sharded::Phases};
 use crate::build::{Builder, Goal, Task, Team};
-use crate::choice::Choice;
 use crate::choice::cost::{self, Job};
+use crate::choice::{Choice, Row};
 use crate::{Algorithm, InPlace, Kind, Place, Plan, Shape, Span, Topology, choice};
 
 /// The steps of `rank` in one collective.
@@ -15,15 +15,43 @@ use crate::{Algorithm, InPlace, Kind, Place, Plan, Shape, Span, Topology, choice
 ///
 /// If `rank` or the root is not a rank of the topology.
 pub fn plan(shape: &Shape, topology: &Topology, rank: u32, forced: Option<Algorithm>) -> Plan {
+    let Choice { row, job: cut, .. } = choice::choose(shape.kind, &Job::new(shape, topology), forced);
+    build(shape, topology, rank, row, cut)
+}
+
+/// The count that stands for `count` and its neighbours in a [`template`]. There are four such to each doubling.
+#[inline]
+pub fn size_class(count: usize) -> usize {
+    let spare_bits = (1 << (count | 4).ilog2() >> 2) - 1;
+    (count + spare_bits) & !spare_bits
+}
+
+/// A plan for one element, whose spans and working memory can be multiplied by any count up to `shape.count`. So calls
+/// whose counts change need not be planned anew. `None`, alike on all ranks, if the best algorithm cuts the data.
+///
+/// # Panics
+///
+/// As [`plan`].
+pub fn template(shape: &Shape, topology: &Topology, rank: u32, forced: Option<Algorithm>) -> Option<Plan> {
+    use Algorithm::*;
+    let Choice { row, job: cut, .. } = choice::choose(shape.kind, &Job::new(shape, topology), forced);
+    let shards = match shape.kind {
+        Kind::Allreduce => !matches!(row.algorithm, Direct | Star | Doubling | Tree),
+        Kind::Broadcast | Kind::Reduce => !matches!(row.algorithm, Direct | Tree | Ring),
+        _ => row.algorithm == Hierarchical,
+    };
+    let one = Shape { count: 1, ..*shape };
+    (cut.slabs == 1 && cut.count > 0 && !shards).then(|| build(&one, topology, rank, row, Job { count: 1, ..cut }))
+}
+
+fn build(shape: &Shape, topology: &Topology, rank: u32, row: &Row, cut: Job) -> Plan {
     assert!(rank < topology.size() && shape.root < topology.size(), "no such rank");
     if moves_to_front(shape, rank as usize * shape.count) {
-        return plan(&Shape { in_place: InPlace::No, ..*shape }, topology, rank, forced).into_front(shape.count);
+        return build(&Shape { in_place: InPlace::No, ..*shape }, topology, rank, row, cut).into_front(shape.count);
     }
-    let job = Job::new(shape, topology);
-    let Choice { row, job: cut, .. } = choice::choose(shape.kind, &job, forced);
     let team = Team::all(topology.ranks, rank);
     let mut builder = Builder::new(shape, cut);
-    for slab in cut.ranges(job.count) {
+    for slab in cut.ranges(Job::new(shape, topology).count) {
         builder.start_slab();
         (row.build)(&mut builder, team, task(shape, team.me, slab.start, slab.len()));
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use ringmesh_bootstrap::{Cause, Verdict};
 
-use super::Call;
+use crate::Call;
 
 /// The result of a call that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -37,6 +37,12 @@ pub enum ErrorKind {
     Stuck,
     /// The operating system refused something.
     System,
+    /// A call's own deadline passed. The job goes on.
+    TimedOut,
+    /// A rank revoked the communicator, so that its members can recover from a failure together.
+    Revoked,
+    /// A rank that could have matched this receive from any source is lost. The receive is still pending.
+    PeerLostPending,
 }
 
 /// A failure. Its text names the call, the rank and the cause.

@@ -1,50 +1,52 @@
-//! The one engine behind the Rust, `eccl.h` and MPI faces. It is internal: it may change in any release.
+//! The one engine behind every face of ringmesh. Its public items are the faces' whole contract. It is an inner part of
+//! `ringmesh`, and may change in any release.
 //!
-//! An [`Engine`] is one rank. All its state lies behind one lock, and whoever waits drives it.
+//! An [`Engine`] is one rank. All its state lies behind one lock, and whoever waits makes progress.
 //!
-//! | Folder | Job |
-//! |---|---|
-//! | `data` | Buffers, and moving or reducing their bytes |
-//! | `message` | The protocol between two ranks: eager and rendezvous sends, credit, matching |
-//! | `collective` | Runs the plans of `ringmesh-collectives` as messages |
-//! | `window` | One-sided access to the memory of other ranks |
-//! | `drive` | The lock, progress, waiting, and the helper thread |
-//! | `fault` | Failure, and reports to the job's coordinator |
+//! Each layer below uses only those before it, and owns its state. One that has something to tell a higher layer returns
+//! an event. `tests/layers.rs` holds the code to this order.
 
+// Layer: requests and buffers.
 mod call;
-mod collective;
-mod comm;
-mod context;
 mod data;
-mod drive;
 mod error;
-mod fault;
-mod handle;
-mod joining;
+mod request;
+
+// Layer: communicators and peers.
+mod membership;
+
+// Layer: messages.
 mod message;
-mod operation;
-mod operations;
-mod order;
-mod state;
-pub mod stream;
+
+// Layer: collectives and remote memory access, which do not use each other.
+mod collective;
+mod rma;
+
+// Layer: progress.
+pub mod platform;
+mod progress;
+
+// Layer: handles.
+mod handle;
 pub mod window;
 
-// What several faces need, written on the public methods of `Engine` and `Comm` alone.
+// Layer: what several faces need, made of calls on the handles.
 pub mod caller;
 pub mod exchange;
 pub mod inter;
+mod joining;
 pub mod lists;
 pub mod region;
+pub mod stream;
 pub mod topology;
 
 pub use call::Call;
 pub use collective::Collective;
-pub use comm::{Comm, Message, SendMode};
 pub use data::{Buffer, CustomOp, Reducer};
-pub(crate) use drive::spawn_unsignalled;
 pub use error::{Error, ErrorKind, Result};
-pub use handle::Engine;
+pub(crate) use handle::Turn;
+pub use handle::{Comm, Counters, Engine, Message, SendMode};
 pub use joining::PendingJoin;
-pub use operation::{Request, Status};
-pub(crate) use order::Turn;
+pub(crate) use platform::spawn_unsignalled;
+pub use request::{Request, Status};
 pub use ringmesh_bootstrap::{Settings, UniqueId};

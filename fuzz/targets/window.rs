@@ -2,5 +2,5 @@
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|script: &[u8]| {
-    ringmesh_engine::window::rehearse_target(script);
+    ringmesh_engine::window::replay_frames(script);
 });

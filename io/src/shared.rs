@@ -6,7 +6,7 @@ use std::sync::{Mutex, PoisonError};
 
 use ringmesh_collectives::Op;
 use ringmesh_datatypes::Basic;
-use ringmesh_engine::window::{Backing, Blueprint, Completion, Effect, LockMode, Target, Window};
+use ringmesh_engine::window::{Backing, WindowOptions, Completion, Effect, LockMode, Target, Window};
 use ringmesh_engine::{Call, Comm};
 
 use crate::memory::with_buffer;
@@ -24,9 +24,9 @@ impl SharedState {
     /// A collective. The pointer starts at 0.
     pub fn new(comm: &Comm, call: Call) -> Result<Self> {
         let len = if comm.rank() == 0 { WORD } else { 0 };
-        let blueprint = Blueprint { backing: Backing::Allocated, len, unit: 1, alignment: WORD, reservations: false };
+        let options = WindowOptions { backing: Backing::Allocated, len, unit: 1, alignment: WORD, reservations: false };
         // SAFETY: no memory is lent.
-        Ok(Self { window: unsafe { Window::new(comm, call, blueprint) }?, threads: Mutex::new(()) })
+        Ok(Self { window: unsafe { Window::new(comm, call, options) }?, threads: Mutex::new(()) })
     }
 
     /// Moves the pointer on, and returns where it was.

@@ -5,7 +5,7 @@ use crate::control::{Card, Down, ToRank};
 use crate::directory::Layout;
 
 /// Up to this many ranks, sending all cards at the start costs less than the round trips that it saves.
-const MOST_SENT_AT_START: usize = u32::MAX as usize;
+const MOST_SENT_AT_START: usize = 64;
 
 /// The cards of a job whose ranks look them up. Empty if all were sent at the start.
 #[derive(Debug, Default)]

@@ -107,12 +107,6 @@ impl Ticket {
         Ticket { rank, size, secret, loopback_only, wire: Some(wire), ..Ticket::alone() }
     }
 
-    /// As [`Ticket::enter`], with everyone's card.
-    pub fn join(self, card: Card, settings: &Settings) -> Result<(Vec<Card>, Option<Channel>)> {
-        let (directory, channel) = self.enter(card, settings)?;
-        Ok(((0..directory.size()).filter_map(|rank| directory.card(rank).cloned()).collect(), channel))
-    }
-
     /// Publishes `card`, and waits until all have joined. A lone rank with no launcher has no channel.
     pub fn enter(self, card: Card, settings: &Settings) -> Result<(Directory, Option<Channel>)> {
         let Some(mut wire) = self.wire else { return Ok((Directory::from_cards(vec![card]), None)) };

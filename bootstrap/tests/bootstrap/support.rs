@@ -33,7 +33,8 @@ pub fn wait(call: &str, needs: &[u32]) -> Wait {
 
 pub fn enter(ticket: Ticket, settings: &Settings) -> Result<(Vec<Card>, Option<Channel>)> {
     let card = Card { local_socket: Some(format!("card of {}", ticket.rank)), ..Card::here(&ticket) };
-    ticket.join(card, settings)
+    let (directory, channel) = ticket.enter(card, settings)?;
+    Ok(((0..directory.size()).filter_map(|rank| directory.card(rank).cloned()).collect(), channel))
 }
 
 /// Joins with each (rank, size) on a thread of its own.

@@ -1,82 +1,53 @@
 //! Collectives: checks a call, finds its plan, and runs that as messages.
+//!
+//! Blocking, nonblocking, persistent and grouped calls of every face take the same way: `prepare` loads a `Run`
+//! with a `Program`, and `run` is the one interpreter of programs.
 
+mod arguments;
 mod executor;
+mod history;
 mod operands;
+mod planned;
+mod plans;
 mod prepare;
 mod program;
+mod run;
 mod signature;
-mod sprint;
+mod user_op;
 
-pub(crate) use executor::Executor;
-pub(crate) use program::Plans;
-pub(crate) use signature::{History, Signature};
+use std::collections::VecDeque;
 
-use super::{Buffer, Reducer};
+pub use arguments::Collective;
+pub(crate) use planned::OpTraits;
+use ringmesh_collectives::Algorithm;
+pub(crate) use run::Urgency;
 
-/// One collective call. An `input` of `None` means in place. A buffer of one block per rank is one [`Buffer`].
-/// A buffer that has no meaning on this rank is [`Buffer::EMPTY`].
-#[derive(Clone)]
-#[allow(missing_docs, reason = "the fields are those of the MPI call of the same name")]
-pub enum Collective {
-    Barrier,
-    /// A barrier that pairs only with its like, so that finalizing never stands in for a user's barrier.
-    FinalBarrier,
-    /// The barrier that frees a window, which no fence can pair with.
-    WindowBarrier,
-    Broadcast {
-        buffer: Buffer,
-        root: u32,
-    },
-    Reduce {
-        input: Option<Buffer>,
-        output: Buffer,
-        reducer: Reducer,
-        root: u32,
-    },
-    Allreduce {
-        input: Option<Buffer>,
-        output: Buffer,
-        reducer: Reducer,
-    },
-    Scan {
-        input: Option<Buffer>,
-        output: Buffer,
-        reducer: Reducer,
-        exclusive: bool,
-    },
-    /// In place, `output` is the whole vector, and the result goes to this rank's block or, with `at_front`, to the
-    /// start. Uneven `counts` are in packed bytes.
-    ReduceScatter {
-        input: Option<Buffer>,
-        output: Buffer,
-        reducer: Reducer,
-        counts: Option<Vec<usize>>,
-        at_front: bool,
-    },
-    Gather {
-        input: Option<Buffer>,
-        output: Buffer,
-        root: u32,
-    },
-    /// An `output` of `None` means in place.
-    Scatter {
-        input: Buffer,
-        output: Option<Buffer>,
-        root: u32,
-    },
-    Allgather {
-        input: Option<Buffer>,
-        output: Buffer,
-    },
-    AllToAll {
-        input: Option<Buffer>,
-        output: Buffer,
-    },
-    /// Any pattern of messages: the `v`, `w`, neighbourhood and intercommunicator forms. They pair in list order per
-    /// peer. With a reducer all receives name one buffer: the first is stored, and the others are reduced on its right.
-    Exchange {
-        sends: Vec<(u32, Buffer)>,
-        receives: Vec<(u32, Buffer)>,
-        reducer: Option<Reducer>,
-    },
+use crate::{Error, Reducer};
+
+/// The collective layer of one rank.
+#[derive(Default)]
+pub(crate) struct Collectives {
+    /// Communicators whose ranks disagree. They must be revoked.
+    pub mismatches: Vec<(u64, Error)>,
+    /// Dropping a user's operation may run the user's code, so that is left to whoever releases the engine's lock.
+    pub to_drop: Vec<Reducer>,
+
+    plans: plans::Plans,
+    histories: history::Histories,
+    /// Ended runs are reused, so that a warm call allocates nothing.
+    runs: Vec<run::Run>,
+    idle: Vec<u32>,
+    /// The runs of which a step has ended.
+    ready: Vec<u32>,
+    /// The runs that have a step for a user's operation to do.
+    awaiting_user: VecDeque<u32>,
+    /// How many steps have been given a name for the bytes that they send.
+    named_steps: u64,
+}
+
+impl Collectives {
+    /// `forced` is the family of plans to use wherever it has one.
+    pub fn new(forced: Option<Algorithm>) -> Self {
+        Self { plans: plans::Plans::new(forced), named_steps: 1, ..Self::default() }
+    }
 }

@@ -1,49 +1,63 @@
 //! The buffers of one collective call, and the steps that need nothing else.
 
-use std::borrow::Borrow;
-
-use super::program::{Act, Part};
+use super::program::{Act, Folding, Part};
 use crate::data::{self, Fold, View, WIDE};
 use crate::{Buffer, Reducer};
 
-pub(super) struct Operands<'a, B = &'a Buffer> {
-    pub buffers: &'a [B],
-    pub reducer: Option<&'a Reducer>,
-    pub ranks: usize,
+#[derive(Default)]
+pub(super) struct Operands {
+    pub buffers: Vec<Buffer>,
+    pub reducer: Option<Reducer>,
+    /// What the offsets of a part are multiplied by.
+    pub scale: usize,
 }
 
-impl<'a, B: Borrow<Buffer>> Operands<'a, B> {
+impl Operands {
     #[inline(always)]
-    pub fn view(&self, part: Part) -> View<'a> {
-        self.buffers[part.buffer as usize].borrow().view().slice(part.start, part.len)
+    pub fn view(&self, part: Part) -> View<'_> {
+        self.buffers[part.buffer as usize].view().slice(part.start * self.scale, part.len * self.scale)
     }
 
-    /// How a receive reduces, if it does.
-    #[inline(always)]
-    pub fn fold(&self, act: &Act) -> Option<Fold<'a>> {
-        let Act::Receive { into, folding: Some(folding), .. } = act else { return None };
-        let wide = [into.wide, folding.with.wide, folding.incoming_wide];
-        Some(Fold { reducer: self.reducer?, with: self.view(folding.with), wide, incoming_left: folding.incoming_left })
+    pub fn buffer(&self, part: Part) -> Buffer {
+        self.buffers[part.buffer as usize].slice(part.start * self.scale, part.len * self.scale)
     }
 
-    /// Does a step that needs no peer.
-    pub fn compute(&self, act: &Act) {
-        match (*act, self.reducer) {
+    /// The length of the whole buffer in which a part lies.
+    pub fn footprint(&self, part: Part) -> usize {
+        self.buffers[part.buffer as usize].len()
+    }
+
+    #[inline(always)]
+    pub fn is_custom(&self) -> bool {
+        matches!(self.reducer, Some(Reducer::Custom(_)))
+    }
+
+    /// How a receive reduces on arrival. A user's operation cannot.
+    #[inline(always)]
+    pub fn fold(&self, into: Part, Folding { with, incoming_wide, incoming_left }: Folding) -> Option<Fold> {
+        let Some(Reducer::Builtin(kernel)) = self.reducer else { return None };
+        Some(Fold { kernel, wide: [into.wide, with.wide, incoming_wide], incoming_left })
+    }
+
+    /// Does a step that needs neither a peer nor a user's operation.
+    pub fn compute(&self, act: &Act, ranks: usize) {
+        match (*act, &self.reducer) {
             (Act::Copy { from, into }, Some(Reducer::Builtin(kernel))) if from.wide != into.wide => {
                 let (narrow, wide) = if into.wide { (from, into) } else { (into, from) };
                 data::convert(kernel, self.view(narrow), self.view(wide), into.wide);
             }
             (Act::Copy { from, into }, _) => self.view(into).copy_from(self.view(from)),
-            (Act::Reduce { left, right, into }, Some(reducer)) => {
-                let count = data::divide(into.len, if into.wide { WIDE } else { reducer.element_size() });
-                reducer.combine(
+            (Act::Reduce { left, right, into }, &Some(Reducer::Builtin(kernel))) => {
+                let count = data::divide(into.len * self.scale, if into.wide { WIDE } else { kernel.element_size() });
+                data::combine(
+                    kernel,
                     [self.view(into), self.view(left), self.view(right)],
                     count,
                     [into.wide, left.wide, right.wide],
                 );
             }
             (Act::Average { data }, Some(Reducer::Builtin(kernel))) => {
-                data::average(kernel, self.view(data), data.wide, self.ranks)
+                data::average(kernel, self.view(data), data.wide, ranks)
             }
             _ => unreachable!("a plan reduces only when its shape does"),
         }

@@ -6,7 +6,7 @@ use std::num::NonZeroU64;
 use std::{ptr, slice};
 
 use ringmesh_datatypes::{Basic, Datatype, Signature, copy_bytes};
-use ringmesh_transport::{Lendable, Runs, Source, Terms};
+use ringmesh_transport::Runs;
 
 /// From this mean length on, the kernel walks a list of runs faster than we can pack them.
 const VECTORED_RUN: usize = 2048;
@@ -26,8 +26,8 @@ pub struct Buffer {
     form: Form,
 }
 
-/// The type of all entries, if they have one, and whether they are scattered. One whole word, since a buffer is often
-/// moved just after it was made, and a load that spans narrower stores has to wait for them.
+/// The type of all entries if they have one, whether they are scattered, and the type tag. It is one word because a
+/// buffer is often moved just after it was made, and a load that spans narrower stores has to wait for them.
 #[derive(Clone, Copy)]
 struct Form(NonZeroU64);
 
@@ -47,7 +47,7 @@ impl Form {
 
     #[inline(always)]
     fn is_scattered(self) -> bool {
-        self.0.get() > 1 << 8
+        self.0.get() as u32 > 1 << 8
     }
 }
 
@@ -92,6 +92,19 @@ impl Buffer {
         }
     }
 
+    /// Names the type of its elements in the face's language. A receive finds the name in its [`Status`](crate::Status).
+    #[inline(always)]
+    pub fn with_type_tag(mut self, tag: u32) -> Self {
+        self.form.0 |= u64::from(tag) << 32;
+        self
+    }
+
+    /// What [`Buffer::with_type_tag`] was given, or 0.
+    #[inline(always)]
+    pub fn type_tag(&self) -> u32 {
+        (self.form.0.get() >> 32) as u32
+    }
+
     /// The length in packed bytes.
     #[inline]
     pub fn len(&self) -> usize {
@@ -119,6 +132,12 @@ impl Buffer {
     pub fn slice(&self, start: usize, len: usize) -> Self {
         let View { base, start, len, .. } = self.view().slice(start, len);
         Self { base, start, len, datatype: self.datatype.clone(), ..*self }
+    }
+
+    /// Whether both are known to be the same bytes in the same order.
+    #[inline]
+    pub(crate) fn is(&self, other: &Buffer) -> bool {
+        self.len == other.len && self.contiguous().is_some_and(|base| other.contiguous() == Some(base))
     }
 
     /// The length in words, for an error.
@@ -257,6 +276,20 @@ impl<'a> View<'a> {
         self.contiguous().map(|base| unsafe { slice::from_raw_parts_mut(base.cast(), self.len) })
     }
 
+    /// Appends the memory that holds the first bytes, or nothing if its runs are so short that packing is faster.
+    pub fn runs(self, runs: &mut Runs<'a>) {
+        let mut push = |offset: isize, len: usize| {
+            // SAFETY: this is a run of the buffer, which its maker promised to be readable.
+            runs.push(IoSlice::new(unsafe { slice::from_raw_parts(self.base.wrapping_offset(offset), len) }));
+            runs.len() < 256
+        };
+        match self.layout {
+            None => _ = push(0, self.len),
+            Some(layout) if layout.mean_run() >= VECTORED_RUN => layout.for_each_run(self.start, self.len, push),
+            Some(_) => {}
+        }
+    }
+
     /// Copies as many bytes as both have. If the two overlap, `self` must not start later.
     pub fn copy_from(self, from: View) {
         let len = self.len.min(from.len);
@@ -307,43 +340,5 @@ unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
             0 => {}
             _ => copy_bytes(from, to, len),
         }
-    }
-}
-
-/// The payload of one frame.
-pub(crate) struct Payload<'a> {
-    pub bytes: View<'a>,
-    /// Set where several peers get these bytes: a name for the message, and this frame's offset in it.
-    pub shared_as: Option<(u64, usize)>,
-    /// Set if the receiver may fetch the bytes itself.
-    pub lendable: Option<Terms>,
-}
-
-impl Source for Payload<'_> {
-    #[inline(always)]
-    fn copy_to(&self, offset: usize, out: &mut [u8]) {
-        self.bytes.read(offset, out);
-    }
-
-    fn runs<'a>(&'a self, offset: usize, len: usize, runs: &mut Runs<'a>) {
-        let part = self.bytes.slice(offset, len);
-        let mut push = |offset: isize, len: usize| {
-            // SAFETY: this is a run of the buffer, which its maker promised to be readable.
-            runs.push(IoSlice::new(unsafe { slice::from_raw_parts(part.base.wrapping_offset(offset), len) }));
-            runs.len() < 256
-        };
-        match part.layout {
-            None => _ = push(0, len),
-            Some(layout) if layout.mean_run() >= VECTORED_RUN => layout.for_each_run(part.start, len, push),
-            Some(_) => {}
-        }
-    }
-
-    fn shared_as(&self) -> Option<(u64, usize)> {
-        self.shared_as
-    }
-
-    fn lendable(&self) -> Option<Lendable> {
-        Some(Lendable { address: self.bytes.contiguous()? as usize, terms: self.lendable? })
     }
 }

@@ -2,14 +2,12 @@
 
 use std::sync::LazyLock;
 
-use ringmesh_transport::Terms;
-
 /// From here on, data does not stay in the cache that a core has to itself.
 const BEYOND_OWN_CACHE: usize = 2 << 20;
-/// Below this, the system call that fetches a loan costs more than the copy that it saves.
-const LEND_FROM: usize = 12 << 10;
+/// Below this, the system call of a single copy costs more than the copy that it saves.
+const SINGLE_COPY_FROM: usize = 12 << 10;
 /// The same where the two copies through the shared cache are cheap.
-const LEND_FROM_WITH_FAST_CACHE: usize = 256 << 10;
+const SINGLE_COPY_FROM_WITH_FAST_CACHE: usize = 256 << 10;
 
 /// Whether this much data would only push everything else out of the caches that are worth having.
 #[inline]
@@ -18,17 +16,13 @@ pub fn is_beyond_caches(footprint: usize) -> bool {
     footprint >= BEYOND_OWN_CACHE && footprint >= *FROM
 }
 
-/// The terms on which the receiver had better fetch `len` bytes, out of `footprint`, from their sender's memory. For a
-/// reduction the kernel's copy is an extra pass, which only a slow cache repays.
-#[inline]
-pub fn loan_terms(len: usize, footprint: usize, reduced: bool, sender_is_busy: bool) -> Option<Terms> {
-    if len < LEND_FROM {
-        return None;
+/// Whether the receiver had better fetch `len` bytes from their sender's memory. For a reduction the kernel's copy is
+/// an extra pass, which only a slow cache repays.
+pub fn single_copy_pays(len: usize, is_reduced: bool, is_beyond_caches: bool) -> bool {
+    match has_slow_shared_cache() {
+        true => len >= SINGLE_COPY_FROM && !(is_reduced && is_beyond_caches),
+        false => len >= SINGLE_COPY_FROM_WITH_FAST_CACHE && !is_reduced,
     }
-    let needs_help = is_beyond_caches(footprint);
-    let pays =
-        if has_slow_shared_cache() { !(reduced && needs_help) } else { !reduced && len >= LEND_FROM_WITH_FAST_CACHE };
-    pays.then_some(Terms { sender_is_busy, needs_help })
 }
 
 /// On Intel's servers one core gets little more from the shared cache, or from another core, than from memory.

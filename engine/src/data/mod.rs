@@ -2,14 +2,16 @@
 
 mod buffer;
 mod caches;
-mod landing;
 mod reducer;
 mod scratch;
+mod sinks;
+mod source;
 
 pub use buffer::Buffer;
-pub(crate) use buffer::{Payload, View};
-pub(crate) use caches::{is_beyond_caches, loan_terms};
-pub(crate) use landing::{Copying, Discard, Fold, Folded, Landing, divide};
+pub(crate) use buffer::View;
+pub(crate) use caches::is_beyond_caches;
+pub(crate) use reducer::{Aligned, WIDE, average, combine, convert};
 pub use reducer::{CustomOp, Reducer};
-pub(crate) use reducer::{WIDE, average, convert};
 pub(crate) use scratch::Scratch;
+pub(crate) use sinks::{CopySink, Discard, Fold, FoldSink, PendingFold, ReceiveSink, divide};
+pub(crate) use source::{CopyHints, Payload};

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use ringmesh_collectives::Kernel;
+use ringmesh_datatypes::Basic;
 
 use super::{Buffer, View};
 
@@ -11,7 +12,7 @@ pub(crate) const WIDE: usize = 4;
 /// The step in which scattered operands are packed, reduced and unpacked.
 const STEP: usize = 8 << 10;
 
-/// A reduction that the user wrote. It runs only on threads that have called into the engine, with the engine locked.
+/// A reduction that the user wrote. It runs only on threads that have called into the engine, outside its lock.
 pub trait CustomOp: Send + Sync {
     /// The packed size of one element.
     fn element_size(&self) -> usize;
@@ -42,52 +43,71 @@ impl Reducer {
 
     /// Computes `into = left (op) into` on this rank alone.
     pub fn accumulate(&self, left: &Buffer, into: &Buffer) {
-        let count = left.len().min(into.len()) / self.element_size();
-        self.combine([into.view(), left.view(), into.view()], count, [false; 3]);
-    }
-
-    /// Computes `into = left (op) right` on the first `count` elements. `wide` says which of them hold accumulators.
-    #[inline(always)]
-    pub(crate) fn combine(&self, operands: [View; 3], count: usize, wide: [bool; 3]) {
-        let narrow = self.element_size();
-        let size = |index: usize| if wide[index] { WIDE } else { narrow };
-        let sizes = [size(0), size(1), size(2)];
-        let cut = |index: usize| operands[index].slice(0, count * sizes[index]);
-        let [into, left, right] = [cut(0), cut(1), cut(2)];
-        match (self, into.contiguous(), left.contiguous(), right.contiguous()) {
-            // SAFETY: each view was just cut to `count` elements of the size that the kernel will assume.
-            (Self::Builtin(kernel), Some(into), Some(left), Some(right)) => unsafe {
-                kernel.combine(into, left, right, count, wide)
-            },
-            _ => self.combine_packed([into, left, right], sizes, count, wide),
+        let size = self.element_size();
+        let (count, left, into) = (left.len().min(into.len()) / size, left.view(), into.view());
+        match self {
+            Self::Builtin(kernel) => combine(*kernel, [into, left, into], count, [false; 3]),
+            Self::Custom(op) => in_steps([into, left, into], [size; 3], count, |[into, left, right], _| {
+                op.apply(left, right);
+                into.copy_from_slice(right);
+            }),
         }
     }
+}
 
-    #[inline(never)]
-    fn combine_packed(&self, operands: [View; 3], sizes: [usize; 3], count: usize, wide: [bool; 3]) {
-        let step = (STEP / self.element_size()).clamp(1, count.max(1));
-        // Of `u128`, so that a user's function finds its elements aligned.
-        let mut packed = sizes.map(|size| vec![0u128; (step * size).div_ceil(16)]);
-        for first in (0..count).step_by(step) {
-            let count = step.min(count - first);
-            let mut sized =
-                packed.iter_mut().zip(sizes).map(|(words, size)| &mut bytemuck::cast_slice_mut(words)[..count * size]);
-            let [into, left, right]: [&mut [u8]; 3] = std::array::from_fn(|_| sized.next().unwrap_or_default());
-            operands[1].read(first * sizes[1], left);
-            operands[2].read(first * sizes[2], right);
-            let result = match self {
-                Self::Builtin(kernel) => {
-                    // SAFETY: each slice holds `count` elements of the size that the kernel will assume.
-                    unsafe { kernel.combine(into.as_mut_ptr(), left.as_ptr(), right.as_ptr(), count, wide) };
-                    into
-                }
-                Self::Custom(op) => {
-                    op.apply(left, right);
-                    right
-                }
-            };
-            operands[0].write(first * sizes[0], result);
-        }
+/// Bytes that are aligned for any element, as a user's function expects.
+#[derive(Default)]
+pub(crate) struct Aligned {
+    words: Vec<u128>,
+    len: usize,
+}
+
+impl Aligned {
+    /// Makes it `len` bytes long, with any contents.
+    pub fn resize(&mut self, len: usize) -> &mut [u8] {
+        self.words.resize(self.words.len().max(len.div_ceil(size_of::<u128>())), 0);
+        self.len = len;
+        self.bytes()
+    }
+
+    pub fn bytes(&mut self) -> &mut [u8] {
+        &mut bytemuck::cast_slice_mut(&mut self.words)[..self.len]
+    }
+
+    /// Its bytes as the buffer of an operation, which must end before this is next used or dropped.
+    pub fn as_buffer(&mut self) -> Buffer {
+        // SAFETY: the vector's memory stays in place when it is moved, and its owner keeps the rule above.
+        unsafe { Buffer::of(self.words.as_mut_ptr().cast(), self.len, Basic::Byte) }
+    }
+}
+
+/// Computes `into = left (op) right` on the first `count` elements. `wide` says which of them hold accumulators.
+#[inline(always)]
+pub(crate) fn combine(kernel: Kernel, operands: [View; 3], count: usize, wide: [bool; 3]) {
+    let size = |index: usize| if wide[index] { WIDE } else { kernel.element_size() };
+    let cut = |index: usize| operands[index].slice(0, count * size(index));
+    let [into, left, right] = [cut(0), cut(1), cut(2)];
+    if let (Some(into), Some(left), Some(right)) = (into.contiguous(), left.contiguous(), right.contiguous()) {
+        // SAFETY: each view was just cut to `count` elements of the size that the kernel will assume.
+        return unsafe { kernel.combine(into, left, right, count, wide) };
+    }
+    in_steps([into, left, right], [size(0), size(1), size(2)], count, |[into, left, right], count| {
+        // SAFETY: each slice holds `count` elements of the size that the kernel will assume.
+        unsafe { kernel.combine(into.as_mut_ptr(), left.as_ptr(), right.as_ptr(), count, wide) }
+    });
+}
+
+/// Packs the operands a step at a time, has `reduce` fill the first slice, and unpacks that.
+#[inline(never)]
+fn in_steps(operands: [View; 3], sizes: [usize; 3], count: usize, reduce: impl Fn([&mut [u8]; 3], usize)) {
+    let step = (STEP / sizes[0]).max(1);
+    let [mut into, mut left, mut right] = <[Aligned; 3]>::default();
+    for first in (0..count).step_by(step) {
+        let count = step.min(count - first);
+        operands[1].read(first * sizes[1], left.resize(count * sizes[1]));
+        operands[2].read(first * sizes[2], right.resize(count * sizes[2]));
+        reduce([into.resize(count * sizes[0]), left.bytes(), right.bytes()], count);
+        operands[0].write(first * sizes[0], into.bytes());
     }
 }
 

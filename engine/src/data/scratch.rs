@@ -17,7 +17,7 @@ pub(crate) struct Scratch(Vec<Line>);
 
 impl Scratch {
     /// Two buffers of these lengths. They must be dropped before the next call on `self`.
-    pub fn lend(&mut self, lens: [usize; 2]) -> Result<[Buffer; 2]> {
+    pub fn buffers(&mut self, lens: [usize; 2]) -> Result<[Buffer; 2]> {
         let lines = lens.map(|len| len.div_ceil(size_of::<Line>()));
         if let Some(missing) = (lines[0] + lines[1]).checked_sub(self.0.len()) {
             let out_of_memory =

@@ -2,32 +2,36 @@
 
 use ringmesh_transport::{Header, Sink};
 
-use super::arrivals::Bytes;
-use super::{ENVELOPE_COST, Key, kind};
-use crate::collective::Signature;
+use super::operation::SendStage;
+use super::unexpected::{Bytes, Protocol};
+use super::{Event, Key, LONGEST_FOREIGN, Messages, Transfer, credit, kind};
+use crate::Request;
 use crate::data::Discard;
-use crate::operation::Body;
-use crate::state::State;
-use crate::window::LONGEST_FRAME;
-use crate::{Request, Status};
 
 /// The most frames read from one peer before the others have their turn.
 const TURN: usize = 128;
-/// The longest payload of a frame that carries no message.
-pub(crate) const LONGEST_NOTE: usize = 16 << 10;
+/// With operations pending on more peers than this, it is cheaper to look at the links that have frames.
+const MOST_EXPECTED: usize = 8;
+
+/// A whole frame of a higher layer. Its payload should go back through [`Messages::recycle`].
+pub(crate) struct Frame {
+    pub header: Header,
+    pub payload: Vec<u8>,
+}
 
 /// A frame whose payload is being read.
-pub(crate) struct Incoming {
+#[derive(Clone, Copy)]
+pub(super) struct Incoming {
     header: Header,
     pub destination: Destination,
 }
 
-pub(crate) enum Destination {
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Destination {
     Receive(Request),
-    Arrival(usize),
+    Unexpected(usize),
     /// The frame is acted on once it is whole.
-    Note(Vec<u8>),
-    Window(Vec<u8>),
+    Collected,
     Nowhere,
 }
 
@@ -39,159 +43,240 @@ impl Sink for Append<'_> {
     }
 }
 
-impl State {
-    /// Reads what `from` has sent. With `patient`, frames stay in the link while no operation needs any: their receive
-    /// will probably come soon, and can then take them without a copy.
-    #[inline]
-    pub fn pull(&mut self, from: u32, patient: bool) {
-        let finished = self.finished;
+impl Messages {
+    /// Makes the frames of the peers that operations wait for visible, and returns how many such peers there are.
+    /// `None` if a frame from any peer may be urgent.
+    #[inline(always)]
+    pub fn refresh_expected(&mut self) -> Option<usize> {
+        if self.wildcards > 0 {
+            return None;
+        }
+        let connections = &mut self.connections;
+        self.expected.retain(|&from| {
+            let connection = connections.to(from);
+            connection.listed_as_expected = connection.expecting > 0;
+            connection.listed_as_expected
+        });
+        (self.expected.len() <= MOST_EXPECTED).then(|| {
+            self.mesh.refresh(&self.expected);
+            self.expected.len()
+        })
+    }
+
+    #[inline(always)]
+    pub fn expected(&self) -> &[u32] {
+        &self.expected
+    }
+
+    /// Reads what `from` has sent, up to the end of the first foreign frame. With `lazy`, frames stay in the link while
+    /// no operation needs any: their receive will probably come soon, and can then take them without a copy.
+    #[inline(always)]
+    pub fn pull(&mut self, from: u32, lazy: bool) -> Option<Frame> {
+        self.read_frames(from, lazy, true)
+    }
+
+    /// Reads what `from` has sent, in case it has returned credit.
+    #[cold]
+    pub(super) fn read_credit(&mut self, from: u32) {
+        self.mesh.refresh(&[from]);
+        self.read_frames(from, false, false);
+    }
+
+    fn read_frames(&mut self, from: u32, lazy: bool, takes_foreign: bool) -> Option<Frame> {
+        let finished = self.requests.finished;
         for _ in 0..TURN {
-            if self.peers[from as usize].incoming.is_none() {
-                self.pull_in_order(from);
-            }
-            let peer = &mut self.peers[from as usize];
-            let mut incoming = match peer.incoming.take() {
-                Some(incoming) => incoming,
-                None if peer.expecting == 0 && (patient || (self.finished != finished && self.wildcards == 0)) => {
-                    return;
+            let connection = self.connections.to(from);
+            let is_held_back = |header: &Header| !takes_foreign && header.kind() >= kind::FIRST_FOREIGN;
+            let Incoming { header, destination } = match connection.incoming {
+                Some(incoming) if is_held_back(&incoming.header) => return None,
+                Some(incoming) => {
+                    connection.incoming = None;
+                    incoming
+                }
+                None if connection.expecting == 0
+                    && self.wildcards == 0
+                    && (lazy || self.requests.finished != finished) =>
+                {
+                    return None;
                 }
                 None => {
-                    let Some(header) = self.mesh.peek(from) else { return };
-                    match self.route(from, &header) {
-                        Ok(destination) => Incoming { header, destination },
-                        Err(what) => return self.distrust(from, what),
+                    let is_burst = connection.expecting > 1;
+                    let header = self.mesh.peek(from).filter(|header| !is_held_back(header))?;
+                    if is_burst {
+                        self.mesh.expect_burst(from);
                     }
+                    let destination = self.route(from, &header).map_err(|what| self.note_violation(from, what)).ok()?;
+                    Incoming { header, destination }
                 }
             };
-            let (len, expecting) = (incoming.header.payload_len(), self.peers[from as usize].expecting);
-            let whole = match &mut incoming.destination {
-                Destination::Receive(request) => {
-                    match self.operations[request.slot()].landing(&self.executor, expecting) {
-                        Some(mut landing) => self.mesh.read(from, len, &mut landing),
-                        None => unreachable!("a receive ended in the middle of a frame"),
-                    }
-                }
-                Destination::Arrival(slot) => {
-                    self.mesh.read(from, len, &mut Append(&mut self.arrivals.all[*slot].bytes))
-                }
-                Destination::Note(bytes) | Destination::Window(bytes) => self.mesh.read(from, len, bytes),
-                Destination::Nowhere => self.mesh.read(from, len, &mut Discard),
-            };
-            let peer = &mut self.peers[from as usize];
+            let whole = self.read_payload(from, header.payload_len(), destination);
+            let connection = self.connections.to(from);
             if !whole {
-                peer.incoming = Some(incoming);
-                return;
+                connection.incoming = Some(Incoming { header, destination });
+                return None;
             }
-            peer.received += u64::from(kind::is_counted(incoming.header.kind()));
+            if kind::is_counted(header.kind()) {
+                connection.received.add(header.payload_len());
+            }
             self.changes += 1;
-            match incoming.destination {
+            match destination {
                 Destination::Receive(request) => self.finish_if_whole(request),
-                Destination::Note(bytes) => {
-                    if let Err(what) = self.act_on(from, &incoming.header, &bytes) {
-                        return self.distrust(from, what);
+                Destination::Collected => {
+                    let payload = std::mem::take(&mut connection.partial);
+                    if header.kind() >= kind::FIRST_FOREIGN {
+                        return Some(Frame { header, payload });
                     }
+                    self.act_on(from, &header, &payload).map_err(|what| self.note_violation(from, what)).ok()?;
+                    self.recycle(payload);
                 }
-                Destination::Window(bytes) => {
-                    if let Err(what) = self.window_frame(from, &incoming.header, bytes) {
-                        return self.distrust(from, what);
-                    }
-                }
-                Destination::Arrival(_) | Destination::Nowhere => {}
+                Destination::Unexpected(_) | Destination::Nowhere => {}
             }
+        }
+        None
+    }
+
+    #[inline(always)]
+    fn read_payload(&mut self, from: u32, len: usize, destination: Destination) -> bool {
+        match destination {
+            Destination::Receive(request) => match &mut self.requests[request].body.transfer {
+                Transfer::Receive(inbound) => self.mesh.read(from, len, &mut inbound.sink),
+                _ => unreachable!("a receive ended in the middle of a frame"),
+            },
+            Destination::Unexpected(slot) => {
+                self.mesh.read(from, len, &mut Append(&mut self.unexpected.all[slot].bytes))
+            }
+            Destination::Collected => self.mesh.read(from, len, &mut self.connections.to(from).partial),
+            Destination::Nowhere => self.mesh.read(from, len, &mut Discard),
         }
     }
 
-    #[inline]
+    pub fn recycle(&mut self, mut payload: Vec<u8>) {
+        if payload.capacity() > self.spare_payload.capacity() {
+            payload.clear();
+            self.spare_payload = payload;
+        }
+    }
+
+    /// Stops listening to a peer that has broken the protocol.
+    #[cold]
+    pub fn note_violation(&mut self, peer: u32, what: &'static str) {
+        self.mesh.close(peer);
+        self.connections.to(peer).incoming = None;
+        self.events.push(Event::Violation { peer, what });
+    }
+
+    #[inline(always)]
     fn route(&mut self, from: u32, header: &Header) -> Result<Destination, &'static str> {
         let len = header.payload_len();
         match header.kind() {
             kind::EAGER => {
-                let cost = len + ENVELOPE_COST;
-                let peer = &mut self.peers[from as usize];
-                peer.spent += cost;
-                if peer.spent > self.limits.credit {
+                let credit = &mut self.connections.to(from).credit;
+                credit.spent += credit::cost(len);
+                if credit.spent > credit.window {
                     return Err("more than its credit allows");
                 }
-                let destination = self.match_message(from, header, len, None)?;
-                if !matches!(destination, Destination::Arrival(_)) {
-                    self.repay(from, cost);
+                let destination = self.match_message(from, header, len, Protocol::Eager)?;
+                if !matches!(destination, Destination::Unexpected(_)) {
+                    self.release_credit(from, len);
                 }
                 Ok(destination)
             }
-            kind::DATA => match self.operation(Request(header.arguments[0])).map(|operation| &operation.body) {
-                Some(Body::Receive(inbound))
-                    if inbound.sender == Some(from) && len <= inbound.status.sent - inbound.received =>
-                {
-                    Ok(Destination::Receive(Request(header.arguments[0])))
-                }
-                Some(Body::Receive(_)) => Err("data that nobody asked for"),
-                // Its receive has failed meanwhile.
-                _ => Ok(Destination::Nowhere),
-            },
-            kind::WINDOW if len <= LONGEST_FRAME => Ok(Destination::Window(std::mem::take(&mut self.windows.spare))),
-            _ if len > LONGEST_NOTE => Err("an overlong frame"),
-            _ => Ok(Destination::Note(Vec::new())),
+            kind::DATA => self.route_data(from, header),
+            _ if len > LONGEST_FOREIGN => Err("an overlong frame"),
+            _ => {
+                self.connections.to(from).partial = std::mem::take(&mut self.spare_payload);
+                Ok(Destination::Collected)
+            }
         }
     }
 
-    /// Finds the receive for a message of `len` bytes, or files the message.
-    #[inline]
+    fn route_data(&mut self, from: u32, header: &Header) -> Result<Destination, &'static str> {
+        let (len, [theirs, ours]) = (header.payload_len(), header.arguments);
+        let destination = match ours {
+            0 => self.unexpected.by_rts.get(&(from, theirs)).copied().unwrap_or(Destination::Nowhere),
+            _ => Destination::Receive(Request(ours)),
+        };
+        let fits = match destination {
+            Destination::Receive(request) => match self.requests.get(request) {
+                Some(entry) => matches!(&entry.body.transfer, Transfer::Receive(inbound)
+                    if inbound.posted_as == 0 && entry.body.key.peer == from && len <= entry.status.sent - inbound.sink.received),
+                None => true,
+            },
+            Destination::Unexpected(slot) => {
+                self.unexpected.all[slot].len == len && !self.unexpected.all[slot].awaits_cts()
+            }
+            Destination::Collected | Destination::Nowhere => true,
+        };
+        if fits && ours == 0 {
+            self.unexpected.by_rts.remove(&(from, theirs));
+        }
+        match destination {
+            _ if !fits => Err("data that nobody asked for"),
+            // Its receive has failed meanwhile.
+            Destination::Receive(request) if self.requests.get(request).is_none() => Ok(Destination::Nowhere),
+            _ => Ok(destination),
+        }
+    }
+
+    /// Finds the receive for a message of `len` bytes, or queues the message.
+    #[inline(always)]
     fn match_message(
         &mut self,
         from: u32,
         header: &Header,
         len: usize,
-        offer: Option<u64>,
+        protocol: Protocol,
     ) -> Result<Destination, &'static str> {
         if header.tag > i32::MAX as u32 {
             return Err("a negative tag");
         }
-        let (key, signature) =
-            (Key { context: header.context, peer: from, tag: header.tag }, Signature(header.arguments));
-        Ok(match self.posted.find(key, true) {
-            Some(request) if self.bind(request, key, signature, len) => Destination::Receive(request),
-            None if self.check_early(key, signature) => Destination::Arrival(self.hold(key, signature, len, offer)),
-            _ => Destination::Nowhere,
-        })
+        let key = Key { context: header.context, peer: from, tag: header.tag };
+        let Some(request) = self.posted.find(key, true) else {
+            return Ok(self.hold(key, header.arguments, len, protocol));
+        };
+        self.bind(request, key, header.arguments, len);
+        Ok(Destination::Receive(request))
     }
 
-    fn act_on(&mut self, from: u32, header: &Header, bytes: &[u8]) -> Result<(), &'static str> {
+    fn act_on(&mut self, from: u32, header: &Header, payload: &[u8]) -> Result<(), &'static str> {
         let [first, second] = header.arguments;
         match header.kind() {
-            kind::OFFER => {
-                let [len, offer] =
-                    bytemuck::try_pod_read_unaligned::<[u64; 2]>(bytes).map_err(|_| "a malformed offer")?;
-                if let Destination::Receive(request) = self.match_message(from, header, len as usize, Some(offer))? {
-                    self.signal(from, kind::ACCEPT, [offer, request.0]);
+            kind::RTS => {
+                let [len, request, throttled] =
+                    bytemuck::try_pod_read_unaligned::<[u64; 3]>(payload).map_err(|_| "a malformed RTS")?;
+                if self.unexpected.by_rts.contains_key(&(from, request)) || len > isize::MAX as u64 {
+                    return Err("a malformed RTS");
                 }
+                let protocol = Protocol::Rendezvous { request, throttled: throttled != 0 };
+                if let Destination::Receive(ours) = self.match_message(from, header, len as usize, protocol)? {
+                    self.signal(from, kind::CTS, [request, ours.0]);
+                }
+                self.widen_for(from, len as usize);
             }
-            kind::ACCEPT => {
-                if let Some(outbound) = self.offered(from, Request(first)) {
-                    outbound.accepted = true;
+            kind::CTS => {
+                if let Some(outbound) = self.awaiting_cts(from, Request(first)) {
+                    outbound.stage = SendStage::SendingData;
                     let total = outbound.from.len();
-                    self.send_data(from, Request(first), second, 0, total);
+                    self.send_data(from, header.arguments, 0, total);
                 }
             }
             kind::CREDIT => {
-                let credit = &mut self.peers[from as usize].credit;
-                *credit = credit.saturating_add(first as usize).min(self.limits.credit);
+                let credit = &mut self.connections.to(from).credit;
+                (credit.available, credit.granted) = (credit.available.saturating_add(first as usize), second as usize);
             }
-            kind::WITHDRAW => {
-                let all = &self.arrivals.all;
-                for slot in
-                    self.arrivals.unmatched.remove_where(|key, slot| key.peer == from && all[slot].offer == Some(first))
+            kind::CANCEL => {
+                if let Some(&Destination::Unexpected(slot)) = self.unexpected.by_rts.get(&(from, first))
+                    && self.unexpected.all[slot].awaits_cts()
+                    && self.drop_if_queued(slot)
                 {
-                    self.release(slot, Destination::Nowhere);
-                    self.signal(from, kind::WITHDRAWN, [first, 0]);
+                    self.signal(from, kind::CANCELLED, [first, 0]);
                 }
             }
-            kind::WITHDRAWN => {
-                if self.offered(from, Request(first)).is_some() {
-                    self.finish(Request(first), Ok(Status::CANCELLED));
+            kind::CANCELLED => {
+                if self.awaiting_cts(from, Request(first)).is_some() {
+                    self.finish_cancelled(Request(first));
                 }
             }
-            kind::REVOKE => self.heard_revoke(header, bytes),
-            kind::GOODBYE => self.peer_finalized(from, true),
             _ => return Err("an unknown kind of frame"),
         }
         Ok(())

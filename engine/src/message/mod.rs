@@ -1,53 +1,57 @@
-//! The protocol between two ranks.
+//! Messages between two ranks: matching, the eager and rendezvous protocols, and credit.
 //!
-//! A message that is short enough, and for which the sender has credit, travels at once as one `EAGER` frame.
-//! Any other is an `OFFER`, which the receiver answers with `ACCEPT` once a receive matches; then `DATA` follows.
+//! A message that is short enough, and for which the sender has credit, travels as one `EAGER` frame. Any other starts
+//! with a request to send (`RTS`), which the receiver answers with `CTS` once a receive matches; then `DATA` follows.
 //! So the payload that a rank holds for receives not yet posted is bounded, and an envelope is never held back.
+//!
+//! Frames of other kinds are handed to the caller of [`Messages::pull`], and so is all else that a higher layer must act on.
 
-mod arrivals;
-mod at_once;
+mod connection;
+mod credit;
 mod dispatch;
-#[cfg(test)]
-mod hostile_tests;
+mod failure;
+mod inline;
+mod operation;
 mod queue;
 mod receive;
 mod send;
+mod unexpected;
 
-use std::collections::VecDeque;
-
-pub(crate) use arrivals::Arrivals;
-pub(crate) use at_once::Linger;
-pub(crate) use dispatch::{Destination, Incoming, LONGEST_NOTE};
+use connection::Connections;
+pub(crate) use dispatch::Frame;
+pub(crate) use operation::{ChildEnded, Operation, Transfer};
+use queue::Queue;
 pub(crate) use queue::{ANY, Key};
-pub(crate) use send::{Envelope, Hints, Manner, Outgoing};
+pub(crate) use receive::ReceiveOptions;
+use ringmesh_transport::Mesh;
+pub(crate) use send::{Envelope, SendOptions};
+use unexpected::Unexpected;
 
-use super::Request;
-
-/// Receives that no message has matched yet.
-pub(crate) type Posted = queue::Queue<Request, true>;
+use crate::Request;
+use crate::data::PendingFold;
+use crate::membership::{Communicators, Peers};
+use crate::request::Requests;
 
 /// The kinds of frame. Where not said otherwise, `context` and `tag` are the message's.
 pub(crate) mod kind {
-    /// A whole message. The arguments are its signature.
+    /// A whole message. The arguments are the signature of a collective, or else the type tag and the sender's rank.
     pub const EAGER: u8 = 1;
-    /// The arguments are the signature; the payload is the length and the sender's request.
-    pub const OFFER: u8 = 2;
-    /// The arguments are the sender's request and the receiver's.
-    pub const ACCEPT: u8 = 3;
-    /// The next part of an accepted message. The first argument is the receiver's request.
+    /// The same arguments. The payload is the length, the sender's request, and 1 if it only lacked credit.
+    pub const RTS: u8 = 2;
+    /// The arguments are the sender's request and the receiver's, which is 0 if no receive has matched yet.
+    pub const CTS: u8 = 3;
+    /// The next part of a message. The arguments are those of its `CTS`.
     pub const DATA: u8 = 4;
-    /// The first argument is credit that the receiver of this frame may spend again.
+    /// The arguments are credit that may be spent again, and the size of the window.
     pub const CREDIT: u8 = 5;
-    /// Takes back the offer whose request is the first argument, unless it has matched.
-    pub const WITHDRAW: u8 = 6;
+    /// Takes back the `RTS` whose request is the first argument, unless it has matched.
+    pub const CANCEL: u8 = 6;
     /// Confirms that.
-    pub const WITHDRAWN: u8 = 7;
-    /// The communicator has failed. The payload says why; the tag is the kind of error.
-    pub const REVOKE: u8 = 8;
+    pub const CANCELLED: u8 = 7;
+    /// This kind and all above belong to higher layers.
+    pub const FIRST_FOREIGN: u8 = 16;
     /// The sender has finalized, and this is its last frame.
-    pub const GOODBYE: u8 = 9;
-    /// Concerns a window, whose own protocol gives the rest its meaning.
-    pub const WINDOW: u8 = 32;
+    pub const GOODBYE: u8 = 127;
 
     /// Whether such a frame could end a wait, and so counts as traffic in reports.
     pub fn is_counted(kind: u8) -> bool {
@@ -55,57 +59,96 @@ pub(crate) mod kind {
     }
 }
 
-/// What holding a message costs a receiver beyond its payload.
-const ENVELOPE_COST: usize = 256;
+/// The longest payload of a frame of a higher layer.
+pub(crate) const LONGEST_FOREIGN: usize = 64 << 10;
 
-/// The same on every rank of a job.
-#[derive(Clone, Copy)]
-pub(crate) struct Limits {
-    /// What one peer may make this rank hold.
-    pub credit: usize,
-    /// The longest eager message. By this length, the round trip of an offer is small beside the transfer.
-    pub eager: usize,
-    /// The same within a collective, whose receives are sure to come soon.
-    pub eager_in_collective: usize,
+/// Something that a higher layer must deal with.
+pub(crate) enum Event {
+    /// A message of a collective came before its receive.
+    Unexpected { key: Key, arguments: [u64; 2] },
+    /// A peer broke the protocol by sending this. Its link has been closed.
+    Violation { peer: u32, what: &'static str },
 }
 
-impl Limits {
-    pub fn for_job_of(ranks: usize) -> Self {
-        let credit = ((32 << 20) / ranks).clamp(64 << 10, 4 << 20);
-        Self { credit, eager: (credit / 4).min(512 << 10), eager_in_collective: credit / 2 }
+/// The message layer of one rank, with the layers below it.
+pub(crate) struct Messages {
+    pub requests: Requests<Operation>,
+    pub communicators: Communicators,
+    pub peers: Peers,
+    pub mesh: Mesh,
+    pub events: Vec<Event>,
+    pub children_ended: Vec<ChildEnded>,
+    /// Grows whenever a call begins or a frame is dealt with.
+    pub changes: u64,
+    /// Whose message completed the latest receive, for traces.
+    pub last_sender: Option<u32>,
+
+    connections: Connections,
+    budget: credit::Budget,
+    /// Receives that no message has matched yet.
+    posted: Queue<Request, true>,
+    probes: Vec<Request>,
+    unexpected: Unexpected,
+    /// The peers from which some operation needs frames, and perhaps some from which none does any more.
+    expected: Vec<u32>,
+    /// How many operations need frames from any peer.
+    wildcards: usize,
+    /// The peers for which frames are queued.
+    backlog: Vec<u32>,
+    /// Grows with each flush.
+    flushes: u64,
+    /// The payload of the latest foreign frame, for the next.
+    spare_payload: Vec<u8>,
+    #[expect(clippy::vec_box, reason = "the boxes are what is reused")]
+    spare_folds: Vec<Box<PendingFold>>,
+}
+
+impl Messages {
+    pub fn new(peers: Peers, mesh: Mesh) -> Self {
+        Self {
+            requests: Requests::default(),
+            communicators: Communicators::default(),
+            connections: Connections::new(&peers.book),
+            peers,
+            mesh,
+            events: Vec::new(),
+            children_ended: Vec::with_capacity(32),
+            changes: 0,
+            last_sender: None,
+            budget: credit::Budget::default(),
+            posted: Queue::default(),
+            probes: Vec::with_capacity(4),
+            unexpected: Unexpected::default(),
+            expected: Vec::with_capacity(32),
+            wildcards: 0,
+            backlog: Vec::with_capacity(32),
+            flushes: 0,
+            spare_payload: Vec::new(),
+            spare_folds: Vec::with_capacity(8),
+        }
     }
-}
 
-/// The state of the conversation with one rank.
-#[derive(Default)]
-pub(crate) struct Peer {
-    pub outgoing: VecDeque<Outgoing>,
-    /// The frame that is partly read.
-    pub incoming: Option<Incoming>,
-    /// What this rank may still make the peer hold.
-    pub credit: usize,
-    /// Credit that the peer has spent and not got back, and how much of that is free to go back.
-    pub spent: usize,
-    pub owed: usize,
-    /// How many operations need frames from it.
-    pub expecting: u32,
-    /// How many of its messages wait for a receive.
-    pub unexpected: u32,
-    /// Nonblocking sends since the pass `burst_pass`.
-    pub burst: u32,
-    pub burst_pass: u64,
-    pub listed_as_expected: bool,
-    pub listed_in_backlog: bool,
-    /// Nothing more will come from it, and nothing reaches it.
-    pub gone: bool,
-    /// Frames that could end a wait, by which the coordinator knows that none is in flight.
-    pub sent: u64,
-    pub received: u64,
-    pub received_when_attended: u64,
-}
+    /// A number that changes whenever anything happens that could end a wait.
+    #[inline(always)]
+    pub fn epoch(&self) -> u64 {
+        self.changes + self.requests.finished
+    }
 
-impl Peer {
-    pub fn new(credit: usize) -> Self {
-        Self { credit, ..Self::default() }
+    /// A number that also changes when a part of a frame moves.
+    #[inline(always)]
+    pub fn activity(&self) -> u64 {
+        self.epoch() + self.mesh.moved()
+    }
+
+    /// Sends what nonblocking calls have held back for coalescing.
+    #[inline(always)]
+    pub fn flush(&mut self) {
+        self.flushes += 1;
+        self.mesh.flush();
+    }
+
+    /// How many receives are posted, and how many messages wait for one.
+    pub fn queue_lengths(&self) -> [usize; 2] {
+        [self.posted.len(), self.unexpected.all.len()]
     }
 }

@@ -11,10 +11,10 @@ use rustc_hash::FxHashMap;
 /// Stands for any peer or any tag.
 pub(crate) const ANY: u32 = u32::MAX;
 /// The longest walk that is cheaper than hashing.
-const WALK: usize = 16;
+const WALK: usize = 32;
 
 /// What a receive and a message are matched by.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Key {
     pub context: u64,
     pub peer: u32,
@@ -30,6 +30,17 @@ impl Key {
             && (self.tag == message.tag || self.tag == ANY)
     }
 
+    /// Whether it belongs to a collective.
+    #[inline(always)]
+    pub fn is_collective(self) -> bool {
+        self.context & 1 == 1
+    }
+
+    /// The id of its communicator.
+    pub fn communicator(self) -> u64 {
+        self.context & !1
+    }
+
     /// This key alone or, with `widen`, every pattern that admits it.
     fn forms(self, widen: bool) -> impl Iterator<Item = Key> {
         let forms = [self, Key { peer: ANY, ..self }, Key { tag: ANY, ..self }, Key { peer: ANY, tag: ANY, ..self }];
@@ -38,98 +49,106 @@ impl Key {
 }
 
 /// With `PATTERNS` it holds patterns and is searched by message; without, the other way round.
+///
+/// Each entry has an age: a number above 0 that grows from one entry to the next.
 pub(crate) struct Queue<T, const PATTERNS: bool> {
-    /// Younger than all in `filed`.
-    recent: VecDeque<(Key, T)>,
-    filed: FxHashMap<u64, (Key, T)>,
-    /// Lists of `filed` by age. The front of each is live; further back, some may be gone.
+    /// Younger than all in `indexed`.
+    recent: VecDeque<(Key, T, u64)>,
+    indexed: FxHashMap<u64, (Key, T)>,
+    /// Lists of `indexed` by age. The front of each is live; further back, some may be gone.
     index: FxHashMap<Key, VecDeque<u64>>,
-    next_age: u64,
+    youngest: u64,
     removed_since_sweep: usize,
 }
 
 impl<T, const PATTERNS: bool> Default for Queue<T, PATTERNS> {
     fn default() -> Self {
-        let (filed, index) = Default::default();
-        Self { recent: VecDeque::with_capacity(2 * WALK), filed, index, next_age: 0, removed_since_sweep: 0 }
+        let (indexed, index) = Default::default();
+        Self { recent: VecDeque::with_capacity(2 * WALK), indexed, index, youngest: 0, removed_since_sweep: 0 }
     }
 }
 
 impl<T: Copy, const PATTERNS: bool> Queue<T, PATTERNS> {
+    /// The age that the next entry will have.
+    #[inline(always)]
+    pub fn next_age(&self) -> u64 {
+        self.youngest + 1
+    }
+
     #[inline(always)]
     pub fn push(&mut self, key: Key, value: T) {
-        self.recent.push_back((key, value));
+        self.youngest += 1;
+        self.recent.push_back((key, value, self.youngest));
     }
 
-    /// The oldest entry of all, if it is quick to find.
-    #[inline(always)]
-    pub fn oldest(&self) -> Option<(Key, T)> {
-        self.recent.front().copied().filter(|_| self.filed.is_empty())
-    }
-
-    /// Removes what [`Self::oldest`] has just given.
-    #[inline(always)]
-    pub fn remove_oldest(&mut self) {
-        self.recent.pop_front();
+    pub fn len(&self) -> usize {
+        self.recent.len() + self.indexed.len()
     }
 
     #[inline(always)]
-    pub fn is_empty(&self) -> bool {
-        self.recent.is_empty() && self.filed.is_empty()
+    fn matches(stored: Key, sought: Key) -> bool {
+        if PATTERNS { stored.admits(sought) } else { sought.admits(stored) }
     }
 
     /// The oldest match; with `take`, it is removed.
-    #[inline]
+    #[inline(always)]
     pub fn find(&mut self, key: Key, take: bool) -> Option<T> {
-        if !self.filed.is_empty()
-            && let Some(value) = self.find_filed(key, take)
+        match self.recent.front() {
+            _ if !self.indexed.is_empty() => self.search(key, take),
+            None => None,
+            Some(&(stored, value, _)) if Self::matches(stored, key) => {
+                if take {
+                    self.recent.pop_front();
+                }
+                Some(value)
+            }
+            Some(_) => self.search(key, take),
+        }
+    }
+
+    fn search(&mut self, key: Key, take: bool) -> Option<T> {
+        if !self.indexed.is_empty()
+            && let Some(value) = self.find_indexed(key, take)
         {
             return Some(value);
         }
-        let matches = |stored: Key| if PATTERNS { stored.admits(key) } else { key.admits(stored) };
-        match self.recent.iter().take(WALK).position(|&(stored, _)| matches(stored)) {
-            Some(0) if take => self.recent.pop_front().map(|entry| entry.1),
+        match self.recent.iter().take(WALK).position(|entry| Self::matches(entry.0, key)) {
             Some(place) if take => self.recent.remove(place).map(|entry| entry.1),
             Some(place) => Some(self.recent[place].1),
             None if self.recent.len() <= WALK => None,
             None => {
-                self.file_recent();
-                self.find_filed(key, take)
+                self.index_recent();
+                self.find_indexed(key, take)
             }
         }
     }
 
-    /// Removes the entries that `unwanted` picks. This walks the whole queue.
-    pub fn remove_where(&mut self, mut unwanted: impl FnMut(Key, T) -> bool) -> Vec<T> {
-        let ages: Vec<u64> =
-            self.filed.iter().filter(|(_, entry)| unwanted(entry.0, entry.1)).map(|(&age, _)| age).collect();
-        let mut removed: Vec<T> = ages.into_iter().filter_map(|age| self.unfile(age)).collect();
-        self.recent.retain(|&(key, value)| {
-            let remove = unwanted(key, value);
-            removed.extend(remove.then_some(value));
-            !remove
-        });
-        removed
+    /// Removes the entry of this age, if it is there.
+    pub fn remove(&mut self, age: u64) {
+        if self.recent.len() > WALK {
+            self.index_recent();
+        }
+        self.recent.retain(|entry| entry.2 != age);
+        self.remove_indexed(age);
     }
 
-    fn file_recent(&mut self) {
-        for (key, value) in self.recent.drain(..) {
-            self.next_age += 1;
-            self.filed.insert(self.next_age, (key, value));
-            key.forms(!PATTERNS).for_each(|form| self.index.entry(form).or_default().push_back(self.next_age));
+    fn index_recent(&mut self) {
+        for (key, value, age) in self.recent.drain(..) {
+            self.indexed.insert(age, (key, value));
+            key.forms(!PATTERNS).for_each(|form| self.index.entry(form).or_default().push_back(age));
         }
     }
 
-    fn find_filed(&mut self, key: Key, take: bool) -> Option<T> {
+    fn find_indexed(&mut self, key: Key, take: bool) -> Option<T> {
         let age = *key.forms(PATTERNS).filter_map(|form| self.index.get(&form)?.front()).min()?;
-        if take { self.unfile(age) } else { self.filed.get(&age).map(|entry| entry.1) }
+        if take { self.remove_indexed(age) } else { self.indexed.get(&age).map(|entry| entry.1) }
     }
 
-    fn unfile(&mut self, age: u64) -> Option<T> {
-        let (key, value) = self.filed.remove(&age)?;
+    fn remove_indexed(&mut self, age: u64) -> Option<T> {
+        let (key, value) = self.indexed.remove(&age)?;
         for form in key.forms(!PATTERNS) {
             if let Entry::Occupied(mut list) = self.index.entry(form) {
-                while list.get().front().is_some_and(|age| !self.filed.contains_key(age)) {
+                while list.get().front().is_some_and(|age| !self.indexed.contains_key(age)) {
                     list.get_mut().pop_front();
                 }
                 if list.get().is_empty() {
@@ -139,9 +158,9 @@ impl<T: Copy, const PATTERNS: bool> Queue<T, PATTERNS> {
         }
         // Behind one old entry that nobody takes, dead ones would pile up.
         self.removed_since_sweep += 1;
-        if self.removed_since_sweep > 1024 + 4 * self.filed.len() {
+        if self.removed_since_sweep > 1024 + 4 * self.indexed.len() {
             self.removed_since_sweep = 0;
-            self.index.values_mut().for_each(|list| list.retain(|age| self.filed.contains_key(age)));
+            self.index.values_mut().for_each(|list| list.retain(|age| self.indexed.contains_key(age)));
         }
         Some(value)
     }
@@ -162,15 +181,15 @@ mod tests {
             let pattern = message.forms(true).nth(wild.into()).unwrap_or(message);
             let (stored, sought) = if PATTERNS { (pattern, message) } else { (message, pattern) };
             if verb < 11 {
+                list.push((stored, turn, queue.next_age()));
                 queue.push(stored, turn);
-                list.push((stored, turn));
             } else if verb == 11 {
-                queue.remove_where(|key, _| key == stored);
+                list.iter().filter(|entry| entry.0 == stored).for_each(|entry| queue.remove(entry.2));
                 list.retain(|entry| entry.0 != stored);
             } else {
                 let take = verb > 12;
                 let place =
-                    list.iter().position(|&(key, _)| if PATTERNS { key.admits(sought) } else { sought.admits(key) });
+                    list.iter().position(|&(key, ..)| if PATTERNS { key.admits(sought) } else { sought.admits(key) });
                 assert_eq!(
                     queue.find(sought, take),
                     place.map(|place| if take { list.remove(place).1 } else { list[place].1 })

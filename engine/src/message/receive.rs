@@ -2,119 +2,114 @@
 
 use ringmesh_transport::Sink;
 
-use super::{Destination, Key, kind};
-use crate::collective::{Executor, Signature};
-use crate::data::{Landing, is_beyond_caches};
-use crate::operation::{Body, Inbound, Operation, Owner};
-use crate::state::State;
-use crate::{Request, Status};
+use super::dispatch::Destination;
+use super::operation::Inbound;
+use super::unexpected::{Arrival, Protocol};
+use super::{ANY, Key, Messages, Transfer, kind};
+use crate::data::{Fold, PendingFold, ReceiveSink, is_beyond_caches};
+use crate::request::Owner;
+use crate::{Buffer, Request, Status};
 
-impl Operation {
-    /// Where the payload of this receive goes. `siblings` is how many like it are pending.
-    #[inline]
-    pub(super) fn landing<'a>(&'a mut self, executor: &'a Executor, siblings: u32) -> Option<Landing<'a>> {
-        let Body::Receive(inbound) = &mut self.body else { return None };
-        let (fold, footprint) = match self.owner {
-            Owner::Step { run, step } => (executor.fold(run, step), executor.footprint(run, step)),
-            _ => (None, inbound.status.bytes.saturating_mul(siblings as usize)),
-        };
-        let past_caches = is_beyond_caches(footprint);
-        Some(Landing {
-            into: inbound.into.view(),
-            fold,
-            past_caches,
-            received: &mut inbound.received,
-            held: &mut inbound.held,
-        })
-    }
+/// Below this length a message is not worth the question whether it will stay in the caches.
+const ALWAYS_CACHED: usize = 16 << 10;
+
+/// How a message is to be received.
+pub(crate) struct ReceiveOptions {
+    pub owner: Owner,
+    /// The sender's rank in the communicator, unless the receive admits any.
+    pub source: u32,
+    /// How the message is reduced on arrival, and with what.
+    pub fold: Option<(Fold, Buffer)>,
+    /// The length of all that the caller receives with it, or 0 to have that guessed.
+    pub footprint: usize,
+    /// See [`ErrorKind::PeerLostPending`](crate::ErrorKind::PeerLostPending).
+    pub outlives_loss: bool,
 }
 
-impl State {
+impl ReceiveOptions {
+    pub const PLAIN: Self = Self { owner: Owner::Caller, source: 0, fold: None, footprint: 0, outlives_loss: false };
+}
+
+impl Messages {
     /// Posts a receive for the messages that `key` admits.
     #[inline(always)]
-    pub fn receive(&mut self, key: Key, inbound: impl FnOnce() -> Inbound, owner: Owner) -> Request {
-        let request = self.begin_with(key, owner, || Body::Receive(inbound()));
-        if self.arrivals.unmatched.is_empty() || !self.receive_early(request) {
-            self.posted.push(key, request);
+    pub fn receive(&mut self, key: Key, into: &Buffer, options: ReceiveOptions) -> Request {
+        let request = self.begin_receive(key, into, options);
+        match self.unexpected.queue.find(key, true) {
+            Some(slot) => self.receive_unexpected(request, slot),
+            None => self.posted.push(key, request),
+        }
+        self.fail_if_sender_lost(request);
+        request
+    }
+
+    /// Starts to receive the message that [`Self::find_unexpected`] has taken out of the queue.
+    pub fn receive_matched(&mut self, slot: usize, into: &Buffer) -> Request {
+        let Arrival { key, arguments, .. } = self.unexpected.all[slot];
+        let options = ReceiveOptions { source: self.source_of(key, arguments), ..ReceiveOptions::PLAIN };
+        let request = self.begin_receive(key, into, options);
+        if let Some(error) = self.communicators.revocation(key.context).cloned() {
+            self.release(slot, Destination::Nowhere);
+            self.finish(request, Some(error));
+        } else {
+            self.receive_unexpected(request, slot);
+            self.fail_if_sender_lost(request);
         }
         request
     }
 
-    /// Gives a new receive the oldest waiting message that it admits, if there is one.
+    #[inline(always)]
+    fn begin_receive(&mut self, key: Key, into: &Buffer, options: ReceiveOptions) -> Request {
+        let ReceiveOptions { owner, source, fold, footprint, outlives_loss } = options;
+        let (past_caches, posted_as) = (footprint > 0 && is_beyond_caches(footprint), self.posted.next_age());
+        let fold = fold.map(|(fold, with)| PendingFold::new(fold, with, self.spare_folds.pop()));
+        let request = self.begin(key, owner, || {
+            let sink = ReceiveSink { into: into.clone(), fold, received: 0, past_caches };
+            Transfer::Receive(Inbound { sink, posted_as, arguments: [0; 2], outlives_loss })
+        });
+        self.requests[request].status.source = source;
+        request
+    }
+
     #[inline(never)]
-    fn receive_early(&mut self, request: Request) -> bool {
-        let early = self.arrivals.unmatched.find(self.operations[request.slot()].key, true);
-        early.map(|slot| self.receive_arrival(request, slot)).is_some()
+    fn receive_unexpected(&mut self, request: Request, slot: usize) {
+        let arrival = self.release(slot, Destination::Receive(request));
+        self.bind(request, arrival.key, arrival.arguments, arrival.len);
+        if let Protocol::Rendezvous { request: theirs, .. } = arrival.protocol {
+            return self.signal(arrival.key.peer, kind::CTS, [theirs, request.0]);
+        }
+        if let Transfer::Receive(inbound) = &mut self.requests[request].body.transfer {
+            inbound.sink.put(&arrival.bytes);
+        }
+        self.finish_if_whole(request);
+        self.unexpected.recycle(arrival.bytes);
     }
 
-    /// Gives a message that came early to its receive.
-    pub fn receive_arrival(&mut self, request: Request, slot: usize) {
-        let arrival = &self.arrivals.all[slot];
-        let agrees = self.bind(request, arrival.key, arrival.signature, arrival.len);
-        let arrival = self.release(slot, if agrees { Destination::Receive(request) } else { Destination::Nowhere });
-        match arrival.offer {
-            _ if !agrees => {}
-            Some(offer) => self.signal(arrival.key.peer, kind::ACCEPT, [offer, request.0]),
-            None => {
-                if let Some(mut landing) = self.operations[request.slot()].landing(&self.executor, 1) {
-                    landing.put(&arrival.bytes);
-                }
-                self.finish_if_whole(request);
-                self.arrivals.recycle(arrival.bytes);
-            }
+    /// Notes which message a receive has matched.
+    #[inline(always)]
+    pub(super) fn bind(&mut self, request: Request, message: Key, arguments: [u64; 2], len: usize) {
+        if self.requests[request].body.key.peer == ANY {
+            self.wildcards -= 1;
+            self.expect(message.peer);
+            self.requests.resume(request);
+            self.requests[request].status.source = self.source_of(message, arguments);
+        }
+        let entry = &mut self.requests[request];
+        let Transfer::Receive(inbound) = &mut entry.body.transfer else { return };
+        (entry.body.key, inbound.posted_as, inbound.arguments) = (message, 0, arguments);
+        entry.status = Status::of_message(entry.status.source, message.tag, arguments, len, inbound.sink.into.len());
+        if len >= ALWAYS_CACHED && entry.owner == Owner::Caller {
+            let siblings = self.connections.to(message.peer).expecting as usize;
+            inbound.sink.past_caches = is_beyond_caches(entry.status.bytes.saturating_mul(siblings));
         }
     }
 
-    /// Notes which message a receive has matched. False if it is a step of a collective that disagrees with the sender.
-    #[inline]
-    pub(super) fn bind(&mut self, request: Request, message: Key, signature: Signature, len: usize) -> bool {
-        if let Owner::Step { run, step } = self.operations[request.slot()].owner
-            && !self.check_step(run, step, message.peer, signature, len)
-        {
-            return false;
-        }
-        if let Body::Receive(inbound) = &mut self.operations[request.slot()].body {
-            let source = inbound.group.as_ref().and_then(|group| group.rank_of(message.peer));
-            inbound.status =
-                Status::of_message(source.unwrap_or(inbound.status.source), message.tag, len, inbound.into.len());
-            inbound.sender = Some(message.peer);
-        }
-        true
-    }
-
-    #[inline]
+    #[inline(always)]
     pub(super) fn finish_if_whole(&mut self, request: Request) {
-        if let Body::Receive(inbound) = &self.operations[request.slot()].body
-            && inbound.received == inbound.status.sent
-        {
-            self.last_sender = inbound.sender;
-            self.finish(request, Ok(inbound.status));
+        let entry = &self.requests[request];
+        if matches!(&entry.body.transfer, Transfer::Receive(inbound) if inbound.sink.received == entry.status.sent) {
+            self.last_sender = Some(entry.body.key.peer);
+            self.finish(request, None);
         }
-    }
-
-    /// Cancels a receive that has not matched, or asks to take back an offer. Anything else goes on.
-    pub fn cancel(&mut self, request: Request) {
-        let Some(Operation { key, body, .. }) = self.operation(request) else { return };
-        let peer = key.peer;
-        if matches!(body, Body::Receive(_)) {
-            if !self.posted.remove_where(|_, posted| posted == request).is_empty() {
-                self.finish(request, Ok(Status::CANCELLED));
-            }
-        } else if matches!(body, Body::Send(_)) && self.offered(peer, request).is_some() {
-            if self.peers[peer as usize].gone {
-                self.finish(request, Ok(Status::CANCELLED));
-            }
-            self.signal(peer, kind::WITHDRAW, [request.0, 0]);
-        }
-    }
-}
-
-impl Status {
-    pub(crate) const CANCELLED: Self = Self { source: 0, tag: 0, bytes: 0, sent: 0, cancelled: true, truncated: false };
-
-    /// For a message of `sent` bytes and a buffer of `room`.
-    #[inline]
-    pub(crate) fn of_message(source: u32, tag: u32, sent: usize, room: usize) -> Self {
-        Self { source, tag: tag as i32, bytes: sent.min(room), sent, cancelled: false, truncated: sent > room }
     }
 }

@@ -4,9 +4,9 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use ringmesh_datatypes::Basic;
 
-use super::access::{VERSION, Verb};
 use super::handle::POLL;
 use super::{Completion, Effect, Element, LINE, Target, Window};
+use crate::rma::access::{Operation, VERSION};
 use crate::{Buffer, Call, Error, ErrorKind, Request, Result};
 
 /// The right to store into a value unless its line is written first. It holds nothing, so it may just be forgotten.
@@ -58,8 +58,9 @@ impl Window {
         if self.update_word(element, effect, operand, old, target).is_some() {
             return Ok(Request::COMPLETE);
         }
-        let verb = if old.is_some() { Verb::Fetch(element, effect) } else { Verb::Accumulate(element, effect) };
-        self.access(call, verb, target, (operand, old.unwrap_or(&Buffer::EMPTY)), completion)
+        let operation =
+            if old.is_some() { Operation::Fetch(element, effect) } else { Operation::Accumulate(element, effect) };
+        self.access(call, operation, target, (operand, old.unwrap_or(&Buffer::EMPTY)), completion)
     }
 
     /// The short way, for one element that one instruction can update. Any doubt is left to the long way.
@@ -70,26 +71,26 @@ impl Window {
         effect: Effect,
         operand: &Buffer,
         old: Option<&Buffer>,
-        Target { rank, spot }: Target,
+        Target { rank, region }: Target,
     ) -> Option<()> {
-        let size = spot.len;
-        let simple = spot.layout.is_none() && element.is_word() && size == element.basic.size();
+        let size = region.len;
+        let simple = region.layout.is_none() && element.is_word() && size == element.basic.size();
         let fitting = (effect == Effect::Read || operand.len() >= size) && old.is_none_or(|old| old.len() >= size);
         let part = self.members.get(rank as usize)?.part.as_ref()?;
-        let word = part.word(spot.offset, size).filter(|_| simple && fitting && !self.closed.load(Relaxed))?;
+        let word = part.word(region.offset, size).filter(|_| simple && fitting && !self.closed.load(Relaxed))?;
         let given = if effect == Effect::Read { 0 } else { operand.view().read_word(size) };
         let before = word.update(element.basic, effect, given)?;
         old.inspect(|old| old.view().write_word(size, before));
-        self.bustle(if effect == Effect::Read { POLL } else { 1 });
+        self.count_direct_access(if effect == Effect::Read { POLL } else { 1 });
         Some(())
     }
 
     /// Fails unless a lone value of type `basic` may lie at the target. Accumulates of many elements need not ask.
     #[inline(always)]
-    pub fn ensure_aligned(&self, call: Call, basic: Basic, Target { rank, spot }: Target) -> Result<()> {
+    pub fn ensure_aligned(&self, call: Call, basic: Basic, Target { rank, region }: Target) -> Result<()> {
         let address =
-            self.members.get(rank as usize).map_or(0, |member| member.address.wrapping_add_signed(spot.offset));
-        if address & (basic.align() - 1) == 0 { Ok(()) } else { Err(self.misaligned(call, basic, rank, spot.offset)) }
+            self.members.get(rank as usize).map_or(0, |member| member.address.wrapping_add_signed(region.offset));
+        if address & (basic.align() - 1) == 0 { Ok(()) } else { Err(self.misaligned(call, basic, rank, region.offset)) }
     }
 
     #[cold]
@@ -116,7 +117,7 @@ impl Window {
         expected.view().read(0, &mut both[len..2 * len]);
         // SAFETY: an operand as short as this is copied before the call returns.
         let operand = unsafe { Buffer::of(both.as_ptr(), 2 * len, Basic::Byte) };
-        self.access(call, Verb::CompareSwap(basic), target, (&operand, old), completion)
+        self.access(call, Operation::CompareSwap(basic), target, (&operand, old), completion)
     }
 
     /// Reads `value.len()` bytes of one line, and reserves them.
@@ -125,7 +126,7 @@ impl Window {
         // SAFETY: the call blocks until it has let go of the buffer.
         let result = unsafe { Buffer::of(answer.as_mut_ptr(), answer.len(), Basic::Byte) };
         let target = Target::bytes(rank, offset, len);
-        self.access(call, Verb::LoadLinked, target, (&Buffer::EMPTY, &result), Completion::Blocking)?;
+        self.access(call, Operation::LoadLinked, target, (&Buffer::EMPTY, &result), Completion::Blocking)?;
         value.copy_from_slice(&answer[..len]);
         let version = bytemuck::pod_read_unaligned(&answer[len..len + VERSION]);
         Ok(Reservation { window: self.comm.id(), rank, unused: 0, offset, len, version })
@@ -146,7 +147,7 @@ impl Window {
             (Buffer::of(offer.as_ptr(), offer.len(), Basic::Byte), Buffer::of(&raw mut stored, 1, Basic::Byte))
         };
         let target = Target::bytes(rank, offset, len);
-        self.access(call, Verb::StoreConditional, target, (&operand, &result), Completion::Blocking)?;
+        self.access(call, Operation::StoreConditional, target, (&operand, &result), Completion::Blocking)?;
         Ok(stored != 0)
     }
 }

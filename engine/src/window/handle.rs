@@ -7,21 +7,22 @@ use std::sync::atomic::{AtomicBool, AtomicU32, fence};
 use std::thread;
 
 use super::Target;
-use super::access::{Spot, Verb};
-use super::memory::Part;
-use super::remote::Lane;
-use crate::comm::check_rank;
 use crate::data::View;
-use crate::drive::Entered;
-use crate::state::State;
+use crate::membership::check_rank;
+use crate::message::Messages;
+use crate::platform::Pacing;
+use crate::progress::{Entered, State};
+use crate::rma::Origin;
+use crate::rma::access::{Operation, Region};
+use crate::rma::memory::Part;
 use crate::{Buffer, Call, Comm, Error, ErrorKind, Request, Result};
 
 /// How often a caller yields its core for a latch or a lock before it leaves the waiting to the part's owner.
 pub(super) const YIELDS: u32 = 400;
-/// A program may poll a mapped part, which never enters the engine. So after this much of [`Window::bustle`] it serves
+/// A program may poll a mapped part, which never enters the engine. So after this weight of direct accesses it serves
 /// its peers and lets others have the core. A write weighs 1, and whatever may be a poll [`POLL`].
-const BREATH: u32 = 4096;
-pub(super) const POLL: u32 = BREATH / 32;
+const PROGRESS_EVERY: u32 = 4096;
+pub(super) const POLL: u32 = PROGRESS_EVERY / 32;
 
 thread_local! {
     /// Whether this thread may have stored into a mapped part since its last fence. An atomic instruction needs none.
@@ -33,7 +34,7 @@ thread_local! {
 pub struct Extent {
     /// Its size in bytes.
     pub len: usize,
-    /// What its owner gave as [`Blueprint::unit`](super::Blueprint::unit).
+    /// What its owner gave as [`WindowOptions::unit`](super::WindowOptions::unit).
     pub unit: usize,
     /// Its address in this process, if it has one.
     pub mapped_at: Option<usize>,
@@ -72,28 +73,28 @@ pub struct Window {
     /// Some part is not mapped here, and so this rank's is not mapped everywhere.
     pub(super) served: bool,
     /// Whether a caller that polls keeps others from running.
-    breathes: bool,
-    bustle: AtomicU32,
+    must_yield: bool,
+    direct_accesses: AtomicU32,
 }
 
 impl Window {
     pub(super) fn unfinished(comm: Comm, closed: Arc<AtomicBool>, dynamic: bool, reservations: bool) -> Self {
-        let (members, bustle) = Default::default();
-        Self { comm, members, closed, dynamic, reservations, served: false, breathes: false, bustle }
+        let (members, direct_accesses) = Default::default();
+        Self { comm, members, closed, dynamic, reservations, served: false, must_yield: false, direct_accesses }
     }
 
     pub(super) fn finish(&mut self, members: Box<[Member]>) {
         self.served = members.iter().any(|member| member.part.is_none());
-        self.breathes = self.served || self.comm.engine().shared.crowded;
+        self.must_yield = self.served || self.comm.engine().shared.pacing != Pacing::Spin;
         self.members = members;
         if self.served {
-            self.comm.engine().shared.enter_quietly().watch_window(self.comm.id());
+            self.comm.engine().shared.enter_quietly().windows.mark_served(self.comm.id());
         }
     }
 
     /// Stops serving it. Only for a rank that knows that the others have done with it, or that it has failed.
     pub fn close(&self) {
-        self.comm.engine().shared.enter_quietly().close_window(self.comm.id());
+        self.comm.engine().shared.enter_quietly().windows.close(self.comm.id());
         self.closed.store(true, Relaxed);
     }
 
@@ -140,78 +141,81 @@ impl Window {
 
     /// Notes work that went past the engine.
     #[inline(always)]
-    pub(super) fn bustle(&self, weight: u32) {
-        if self.breathes {
-            let bustle = self.bustle.load(Relaxed) + weight;
-            self.bustle.store(if bustle < BREATH { bustle } else { 0 }, Relaxed);
-            if bustle >= BREATH {
-                self.breathe();
+    pub(super) fn count_direct_access(&self, weight: u32) {
+        if self.must_yield {
+            let direct_accesses = self.direct_accesses.load(Relaxed) + weight;
+            self.direct_accesses.store(if direct_accesses < PROGRESS_EVERY { direct_accesses } else { 0 }, Relaxed);
+            if direct_accesses >= PROGRESS_EVERY {
+                self.give_way();
             }
         }
     }
 
     #[cold]
-    fn breathe(&self) {
+    fn give_way(&self) {
         if self.served { self.comm.engine().progress() } else { thread::yield_now() }
     }
 
-    /// Works on the lane to `rank`.
+    /// Works on the queue of operations for the part of `rank`.
     #[inline]
-    pub(super) fn with_lane<T>(
+    pub(super) fn with_origin<T>(
         &self,
         call: Call,
         state: &mut Entered,
         rank: u32,
-        work: impl FnOnce(&mut State, &mut Lane) -> Result<T>,
+        work: impl FnOnce(&mut Messages, &mut Origin) -> Result<T>,
     ) -> Result<T> {
-        let freed = || Err(Error::new(ErrorKind::InvalidUsage, "the window has been freed"));
-        let outcome = state.with_lane(self.comm.id(), self.comm.world_ranks()[rank as usize], work);
-        outcome.unwrap_or_else(freed).map_err(|error| error.in_call(call, state.rank))
+        let State { windows, messages, .. } = &mut **state;
+        let outcome = match windows.origin(self.comm.id(), self.comm.world_ranks()[rank as usize]) {
+            Some(origin) => work(messages, origin),
+            None => Err(Error::new(ErrorKind::InvalidUsage, "the window has been freed")),
+        };
+        outcome.map_err(|error| error.in_call(call, self.comm.engine().rank()))
     }
 
     /// Checks an operation, and does or starts it.
     pub(super) fn access(
         &self,
         call: Call,
-        verb: Verb,
-        Target { rank, spot }: Target,
+        operation: Operation,
+        Target { rank, region }: Target,
         (operand, result): (&Buffer, &Buffer),
         mut completion: Completion,
     ) -> Result<Request> {
         let member = self.member(call, rank)?;
-        if spot.len == 0 && !matches!(verb, Verb::LoadLinked | Verb::StoreConditional) {
+        if region.len == 0 && !matches!(operation, Operation::LoadLinked | Operation::StoreConditional) {
             return Ok(Request::COMPLETE);
         }
-        if !spot.reach().is_some_and(|reach| self.dynamic || reach.end <= member.extent.len) {
-            return Err(self.outside(call, rank, spot));
+        if !region.reach().is_some_and(|reach| self.dynamic || reach.end <= member.extent.len) {
+            return Err(self.outside(call, rank, region));
         }
-        if let Some(objection) = verb.objection(spot, self.reservations) {
-            return Err(self.error(call, ErrorKind::InvalidArgument, objection));
+        if let Some(check) = operation.check(region, self.reservations) {
+            return Err(self.error(call, ErrorKind::InvalidArgument, check));
         }
-        let (operand_len, result_len) = verb.lengths(spot.len);
+        let (operand_len, result_len) = operation.lengths(region.len);
         if operand.len() < operand_len || result.len() < result_len {
             let len = if operand.len() < operand_len { operand.len() } else { result.len() };
-            let text = format!("the target has {} bytes, but the buffer here only {len}", spot.len);
+            let text = format!("the target has {} bytes, but the buffer here only {len}", region.len);
             return Err(self.error(call, ErrorKind::Truncated, text));
         }
         let mut done = 0;
         if let Some(part) = &member.part {
             UNFENCED.set(true);
-            done = Self::apply_directly(part, verb, spot, operand, result);
-            if done == spot.len {
-                self.bustle(if result_len == 0 { 1 } else { POLL });
+            done = Self::apply_directly(part, operation, region, operand, result);
+            if done == region.len {
+                self.count_direct_access(if result_len == 0 { 1 } else { POLL });
                 return Ok(Request::COMPLETE);
             }
             // Later operations will go directly again, and must not pass this one.
             completion = Completion::Blocking;
         }
         let mut state = self.comm.enter(call)?;
-        let (request, wait) = self.with_lane(call, &mut state, rank, |state, lane| {
-            lane.access(state, verb, spot, done, operand, result)?;
+        let (request, wait) = self.with_origin(call, &mut state, rank, |messages, origin| {
+            origin.access(messages, operation, region, done, operand, result)?;
             Ok(match completion {
-                _ if member.part.is_some() || lane.is_congested() => (lane.flush(state)?, true),
+                _ if member.part.is_some() || origin.is_congested() => (origin.flush(messages)?, true),
                 Completion::Deferred => (Request::COMPLETE, false),
-                _ => (lane.flush_locally(state)?, completion == Completion::Blocking),
+                _ => (origin.flush_locally(messages)?, completion == Completion::Blocking),
             })
         })?;
         if wait && request != Request::COMPLETE {
@@ -222,18 +226,18 @@ impl Window {
 
     /// For a checked operation. Returns how far it got before a latch stayed taken.
     #[inline]
-    fn apply_directly(part: &Part, verb: Verb, spot: Spot, operand: &Buffer, result: &Buffer) -> usize {
+    fn apply_directly(part: &Part, operation: Operation, region: Region, operand: &Buffer, result: &Buffer) -> usize {
         let mut done = 0;
-        while done < spot.len {
-            let (from, into, len) = if part.is_plain_copy(verb) {
-                (0..verb.lengths(spot.len).0, 0..verb.lengths(spot.len).1, spot.len)
+        while done < region.len {
+            let (from, into, len) = if part.is_plain_copy(operation) {
+                (0..operation.lengths(region.len).0, 0..operation.lengths(region.len).1, region.len)
             } else {
-                verb.step(done, spot.len)
+                operation.step(done, region.len)
             };
             let operand = operand.view().slice(from.start, from.len());
             let result = result.view().slice(into.start, into.len());
-            // SAFETY: the caller has checked the spot against this part's length, and the verb against the spot.
-            if unsafe { part.apply(verb, spot.slice(done, len), operand, result, YIELDS) }.is_err() {
+            // SAFETY: the caller has checked the region against this part's length, and the operation against the region.
+            if unsafe { part.apply(operation, region.slice(done, len), operand, result, YIELDS) }.is_err() {
                 break;
             }
             done += len;
@@ -242,9 +246,9 @@ impl Window {
     }
 
     #[cold]
-    fn outside(&self, call: Call, rank: u32, spot: Spot) -> Error {
-        let place = spot.reach().map_or_else(
-            || format!("{} bytes at offset {}", spot.len, spot.offset),
+    fn outside(&self, call: Call, rank: u32, region: Region) -> Error {
+        let place = region.reach().map_or_else(
+            || format!("{} bytes at offset {}", region.len, region.offset),
             |reach| format!("bytes {} to {}", reach.start, reach.end - 1),
         );
         let len = self.members[rank as usize].extent.len;
@@ -257,20 +261,20 @@ impl Window {
 
     /// The short way for a put or a get: the target's bytes, if a plain copy will do. Any doubt is left to the long way.
     #[inline(always)]
-    fn row(&self, Target { rank, spot }: Target, buffer: &Buffer) -> Option<View<'_>> {
-        let simple = spot.layout.is_none() && buffer.len() >= spot.len && !self.closed.load(Relaxed);
-        self.members.get(rank as usize)?.part.as_ref()?.row(spot.offset, spot.len).filter(|_| simple)
+    fn row(&self, Target { rank, region }: Target, buffer: &Buffer) -> Option<View<'_>> {
+        let simple = region.layout.is_none() && buffer.len() >= region.len && !self.closed.load(Relaxed);
+        self.members.get(rank as usize)?.part.as_ref()?.row(region.offset, region.len).filter(|_| simple)
     }
 
     /// Copies the start of `from` to the target.
     #[inline]
     pub fn put(&self, call: Call, from: &Buffer, target: Target, completion: Completion) -> Result<Request> {
         let Some(row) = self.row(target, from) else {
-            return self.access(call, Verb::Put, target, (from, &Buffer::EMPTY), completion);
+            return self.access(call, Operation::Put, target, (from, &Buffer::EMPTY), completion);
         };
         row.copy_from(from.view());
         UNFENCED.set(true);
-        self.bustle(1);
+        self.count_direct_access(1);
         Ok(Request::COMPLETE)
     }
 
@@ -278,12 +282,12 @@ impl Window {
     #[inline]
     pub fn get(&self, call: Call, into: &Buffer, target: Target, completion: Completion) -> Result<Request> {
         let Some(row) = self.row(target, into) else {
-            return self.access(call, Verb::Get, target, (&Buffer::EMPTY, into), completion);
+            return self.access(call, Operation::Get, target, (&Buffer::EMPTY, into), completion);
         };
         // Keeps the compiler from reusing what an earlier get read, and the processor from reading ahead of it.
         fence(Acquire);
         into.view().copy_from(row);
-        self.bustle(POLL);
+        self.count_direct_access(POLL);
         Ok(Request::COMPLETE)
     }
 
@@ -293,7 +297,7 @@ impl Window {
     /// They must stay valid, for any bytes, until they are detached or the window is freed or dropped.
     pub unsafe fn attach(&self, call: Call, address: usize, len: usize) -> Result<()> {
         let mut state = self.comm.enter(call)?;
-        let attached = state.server(self.comm.id()).and_then(|server| server.attached());
+        let attached = state.windows.server(self.comm.id()).and_then(|server| server.attached());
         if attached.zip(address.checked_add(len)).is_some_and(|(attached, end)| attached.attach(address..end)) {
             return Ok(());
         }
@@ -304,7 +308,7 @@ impl Window {
     /// Takes back the memory that was attached at `address`.
     pub fn detach(&self, call: Call, address: usize) -> Result<()> {
         let mut state = self.comm.enter(call)?;
-        let attached = state.server(self.comm.id()).and_then(|server| server.attached());
+        let attached = state.windows.server(self.comm.id()).and_then(|server| server.attached());
         if attached.is_some_and(|attached| attached.detach(address)) {
             return Ok(());
         }
@@ -320,6 +324,6 @@ impl Drop for Window {
             let error = Error::new(ErrorKind::Aborted, format!("rank {rank} gave up a window without freeing it"));
             state.revoke(self.comm.id(), error, true);
         }
-        state.close_window(self.comm.id());
+        state.windows.close(self.comm.id());
     }
 }

@@ -36,20 +36,20 @@ fn address(name: u64) -> io::Result<UnixAddr> {
 }
 
 /// Where a rank awaits a descriptor.
-pub struct Letterbox {
+pub struct DescriptorSocket {
     socket: OwnedFd,
     /// Never 0.
     pub name: u64,
 }
 
-impl Letterbox {
+impl DescriptorSocket {
     pub fn open() -> io::Result<Self> {
         let (socket, name) = (datagram_socket()?, RandomState::new().hash_one(std::process::id()) | 1);
         bind(socket.as_raw_fd(), &address(name)?)?;
         Ok(Self { socket, name })
     }
 
-    /// Leaves a descriptor in the letterbox of that name.
+    /// Leaves a descriptor in the socket of that name.
     pub fn post(name: u64, file: BorrowedFd) -> io::Result<()> {
         // A socket of its own each time: what is not yet collected counts against the sender's buffer.
         let (socket, rights) = (datagram_socket()?, [file.as_raw_fd()]);

@@ -3,11 +3,11 @@
 use std::sync::atomic::{Ordering, fence};
 
 use super::handle::{POLL, UNFENCED, YIELDS};
-use super::memory::{Part, patiently};
-use super::remote::Lane;
 use super::{LockMode, Window};
-use crate::drive::Entered;
-use crate::state::State;
+use crate::message::Messages;
+use crate::progress::{Entered, State};
+use crate::rma::Origin;
+use crate::rma::memory::{Part, retry};
 use crate::{Buffer, Call, Collective, Request, Result, SendMode};
 
 /// The tags of the empty messages that open and close an epoch between chosen ranks.
@@ -26,7 +26,7 @@ impl Window {
     /// Orders this thread's plain loads and stores of window memory against those that come after.
     #[inline]
     pub fn sync(&self, call: Call) -> Result<()> {
-        self.bustle(POLL);
+        self.count_direct_access(POLL);
         fence(Ordering::SeqCst);
         self.ensure_open(call)
     }
@@ -35,7 +35,7 @@ impl Window {
     #[inline(always)]
     pub fn flush(&self, call: Call, rank: u32, locally: bool) -> Result<()> {
         if self.member(call, rank)?.part.is_none() {
-            return self.wait_on_lane(call, rank, if locally { Lane::flush_locally } else { Lane::flush });
+            return self.wait_for_target(call, rank, if locally { Origin::flush_locally } else { Origin::flush });
         }
         if !locally && UNFENCED.replace(false) {
             fence(Ordering::SeqCst);
@@ -44,14 +44,14 @@ impl Window {
     }
 
     #[inline(never)]
-    fn wait_on_lane(
+    fn wait_for_target(
         &self,
         call: Call,
         rank: u32,
-        start: impl FnOnce(&mut Lane, &mut State) -> Result<Request>,
+        start: impl FnOnce(&mut Origin, &mut Messages) -> Result<Request>,
     ) -> Result<()> {
         let mut state = self.comm.enter(call)?;
-        let request = self.with_lane(call, &mut state, rank, |state, lane| start(lane, state))?;
+        let request = self.with_origin(call, &mut state, rank, |messages, origin| start(origin, messages))?;
         state.wait(call, request).map(drop)
     }
 
@@ -63,13 +63,14 @@ impl Window {
             return Ok(());
         }
         let (mut state, mut started) = (self.comm.enter(call)?, Vec::new());
-        state.for_each_lane(self.comm.id(), |state, lane| {
-            match if locally { lane.flush_locally(state) } else { lane.flush(state) } {
+        let State { windows, messages, .. } = &mut *state;
+        for origin in windows.origins(self.comm.id()) {
+            match if locally { origin.flush_locally(messages) } else { origin.flush(messages) } {
                 Ok(Request::COMPLETE) => {}
-                request => started.push(request.map_err(|error| error.in_call(call, state.rank))),
+                request => started.push(request.map_err(|error| error.in_call(call, self.comm.engine().rank()))),
             }
-        });
-        state.flush();
+        }
+        state.messages.flush();
         wait_for_all(&mut state, call, started)
     }
 
@@ -97,10 +98,10 @@ impl Window {
     fn try_lock(&self, part: &Part, mode: LockMode) -> bool {
         let attempt = || {
             // The holder may be a rank whose release this one has to serve.
-            self.bustle(POLL);
+            self.count_direct_access(POLL);
             part.lock().try_take(mode, false).then_some(())
         };
-        patiently(YIELDS, attempt).is_ok()
+        retry(YIELDS, attempt).is_ok()
     }
 
     /// Returns once this rank holds the lock on the part of `rank`.
@@ -108,17 +109,17 @@ impl Window {
         if self.member(call, rank)?.part.as_ref().is_some_and(|part| self.try_lock(part, mode)) {
             return Ok(());
         }
-        self.wait_on_lane(call, rank, |lane, state| Ok(lane.lock(state, mode)))
+        self.wait_for_target(call, rank, |origin, messages| Ok(origin.lock(messages, mode)))
     }
 
     /// Flushes the operations on the part of `rank`, and releases its lock, which this rank holds in that mode.
     pub fn unlock(&self, call: Call, rank: u32, mode: LockMode) -> Result<()> {
         match &self.member(call, rank)?.part {
-            None => self.wait_on_lane(call, rank, |lane, state| lane.unlock(state, mode)),
+            None => self.wait_for_target(call, rank, |origin, messages| origin.unlock(messages, mode)),
             Some(part) if !part.lock().release(mode) => Ok(()),
-            Some(_) if rank == self.comm.rank() => self.comm.enter(call).map(|mut state| state.retry_windows()),
-            Some(_) => self.wait_on_lane(call, rank, |lane, state| {
-                lane.tell_released(state);
+            Some(_) if rank == self.comm.rank() => self.comm.enter(call).map(|mut state| state.retry_windows(false)),
+            Some(_) => self.wait_for_target(call, rank, |origin, messages| {
+                origin.tell_released(messages);
                 Ok(Request::COMPLETE)
             }),
         }
@@ -129,7 +130,7 @@ impl Window {
         self.for_all_parts(
             call,
             |rank| self.lock(call, rank, LockMode::Shared),
-            |lane, state| Ok(lane.lock(state, LockMode::Shared)),
+            |origin, messages| Ok(origin.lock(messages, LockMode::Shared)),
         )
     }
 
@@ -138,7 +139,7 @@ impl Window {
         self.for_all_parts(
             call,
             |rank| self.unlock(call, rank, LockMode::Shared),
-            |lane, state| lane.unlock(state, LockMode::Shared),
+            |origin, messages| origin.unlock(messages, LockMode::Shared),
         )
     }
 
@@ -147,7 +148,7 @@ impl Window {
         &self,
         call: Call,
         mapped: impl Fn(u32) -> Result<()>,
-        start: impl Fn(&mut Lane, &mut State) -> Result<Request>,
+        start: impl Fn(&mut Origin, &mut Messages) -> Result<Request>,
     ) -> Result<()> {
         let ranks =
             |near: bool| (0..self.comm.size()).filter(move |&rank| self.members[rank as usize].part.is_some() == near);
@@ -156,7 +157,8 @@ impl Window {
             return Ok(());
         }
         let mut state = self.comm.enter(call)?;
-        let started = ranks(false).map(|rank| self.with_lane(call, &mut state, rank, |state, lane| start(lane, state)));
+        let started = ranks(false)
+            .map(|rank| self.with_origin(call, &mut state, rank, |messages, origin| start(origin, messages)));
         let started = started.collect();
         wait_for_all(&mut state, call, started)
     }

@@ -1,9 +1,9 @@
 //! Checks the real latch and lock word of windows under the interleavings and reorderings that loom knows.
 
-#[path = "../../src/window/memory/latch.rs"]
+#[path = "../../src/rma/memory/latch.rs"]
 mod latch;
 #[allow(dead_code)]
-#[path = "../../src/window/memory/lock_word.rs"]
+#[path = "../../src/rma/memory/lock_word.rs"]
 mod lock_word;
 mod sync {
     pub use loom::sync::atomic::{AtomicU32, AtomicU64, Ordering};

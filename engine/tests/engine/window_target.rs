@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use proptest::strategy::ValueTree;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use ringmesh_datatypes::{Basic, Datatype};
-use ringmesh_engine::window::rehearse_target;
+use ringmesh_engine::window::replay_frames;
 
 const PUT: u8 = 0;
 const LAYOUT: u8 = 7;
@@ -25,7 +25,7 @@ fn layout(count: u64, datatype: &Datatype) -> Vec<u8> {
 
 /// How many of the frames changed the window, which has 1000 bytes.
 fn changes(kind: u8, frames: &[Vec<u8>]) -> usize {
-    rehearse_target(&[vec![kind], frames.concat()].concat())
+    replay_frames(&[vec![kind], frames.concat()].concat())
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Making windows and freeing them, and the memory behind them.
 
-use ringmesh_engine::window::{Backing, Blueprint, Window};
+use ringmesh_engine::window::{Backing, WindowOptions, Window};
 use ringmesh_engine::{self as engine, Call, ErrorKind};
 
 use super::epoch::Epochs;
@@ -34,9 +34,9 @@ fn create(
     comm.ensure_intra()?;
     ensure(unit > 0, ERR_DISP, || format!("disp_unit is {unit}, but must be positive"))?;
     let reservations = info.text(RESERVATIONS) == Some("true");
-    let blueprint = Blueprint { backing, len, unit: unit as usize, alignment: wanted_alignment(info), reservations };
+    let options = WindowOptions { backing, len, unit: unit as usize, alignment: wanted_alignment(info), reservations };
     // SAFETY: the standard keeps the program's memory valid until the window is freed.
-    let engine = unsafe { Window::new(&comm.engine, call, blueprint) }.map_err(|error| match error.kind() {
+    let engine = unsafe { Window::new(&comm.engine, call, options) }.map_err(|error| match error.kind() {
         ErrorKind::InvalidUsage => classed(ErrorKind::InvalidUsage, ERR_RMA_SHARED)(error),
         _ => classed(ErrorKind::System, ERR_NO_MEM)(error),
     })?;
@@ -44,7 +44,7 @@ fn create(
     let win = Win {
         errors: HandlerSlot::new(),
         epochs: Epochs::new(comm.engine.size()),
-        predefined: Predefined::new(&blueprint, base),
+        predefined: Predefined::new(&options, base),
         attributes: Default::default(),
         name: Default::default(),
         hints: initial_hints(info, engine.has_reservations()).into(),
@@ -68,7 +68,7 @@ pub fn win_create(
     call: Call,
 ) -> Result<()> {
     ensure_memory(base, size)?;
-    create(Backing::Lent(base.value()), size, unit, &Info::hints(info)?, comm, new, call).map(drop)
+    create(Backing::Borrowed(base.value()), size, unit, &Info::hints(info)?, comm, new, call).map(drop)
 }
 
 pub fn win_allocate(

@@ -1,6 +1,6 @@
 //! Asking about windows; their attributes, names, hints and error handlers.
 
-use ringmesh_engine::window::{Backing, Blueprint};
+use ringmesh_engine::window::{Backing, WindowOptions};
 
 use super::get;
 use crate::abi::callback::{CopyAttribute, DeleteAttribute, HandleError};
@@ -44,17 +44,17 @@ pub(super) struct Predefined {
 }
 
 impl Predefined {
-    pub fn new(blueprint: &Blueprint, base: usize) -> Self {
-        let flavor = match blueprint.backing {
+    pub fn new(options: &WindowOptions, base: usize) -> Self {
+        let flavor = match options.backing {
             Backing::Allocated => WIN_FLAVOR_ALLOCATE,
             Backing::Shared { .. } => WIN_FLAVOR_SHARED,
-            Backing::Lent(_) => WIN_FLAVOR_CREATE,
+            Backing::Borrowed(_) => WIN_FLAVOR_CREATE,
             Backing::Attached => WIN_FLAVOR_DYNAMIC,
         };
-        let unit = blueprint.unit.try_into().unwrap_or(UNDEFINED);
+        let unit = options.unit.try_into().unwrap_or(UNDEFINED);
         let encoded = [Abi::Standard, Abi::Mpich]
             .map(|abi| [abi.encode::<kind::WinFlavor>(flavor), abi.encode::<kind::WinModel>(WIN_UNIFIED)]);
-        Self { base, size: blueprint.len as i64, unit, flavor, encoded }
+        Self { base, size: options.len as i64, unit, flavor, encoded }
     }
 
     fn get(&self, keyval: i32, abi: Abi) -> Option<usize> {

@@ -1,7 +1,7 @@
 /* One-sided communication on every flavour of window, with its errors and the MPIX_ reservations. */
 #include "check.h"
 
-#define FAILS(class, call) CHECK((call) == (class))
+#define GIVES(class, call) CHECK((call) == (class))
 enum { BYTES = 512, ROUNDS = 1000 };
 
 struct window {
@@ -114,30 +114,30 @@ static void errors(struct window w, int flavor) {
     int64_t values[2] = {7, 7}, old;
     MPI_Aint at = w.at[next];
     MPIX_Reservation reservation;
-    FAILS(MPI_ERR_RMA_SYNC, MPI_Put(values, 1, MPI_INT64_T, next, at, 1, MPI_INT64_T, w.win));
-    FAILS(MPI_ERR_RMA_SYNC, MPI_Win_unlock(next, w.win));
-    FAILS(MPI_ERR_RMA_SYNC, MPI_Win_complete(w.win));
-    FAILS(MPI_ERR_RMA_SYNC, MPI_Win_wait(w.win));
-    FAILS(MPI_ERR_LOCKTYPE, MPI_Win_lock(0, next, 0, w.win));
-    FAILS(MPI_ERR_ASSERT, MPI_Win_lock_all(1, w.win));
+    GIVES(MPI_ERR_RMA_SYNC, MPI_Put(values, 1, MPI_INT64_T, next, at, 1, MPI_INT64_T, w.win));
+    GIVES(MPI_ERR_RMA_SYNC, MPI_Win_unlock(next, w.win));
+    GIVES(MPI_ERR_RMA_SYNC, MPI_Win_complete(w.win));
+    GIVES(MPI_ERR_RMA_SYNC, MPI_Win_wait(w.win));
+    GIVES(MPI_ERR_LOCKTYPE, MPI_Win_lock(0, next, 0, w.win));
+    GIVES(MPI_ERR_ASSERT, MPI_Win_lock_all(1, w.win));
     MPI_Win_lock(MPI_LOCK_SHARED, next, 0, w.win);
-    FAILS(MPI_ERR_RMA_SYNC, MPI_Win_lock(MPI_LOCK_SHARED, next, 0, w.win));
-    FAILS(MPI_ERR_RMA_SYNC, MPI_Win_fence(0, w.win));
-    FAILS(MPI_ERR_RMA_SYNC, MPI_Win_free(&w.win));
-    FAILS(MPI_ERR_RANK, MPI_Get(values, 1, MPI_INT64_T, size, at, 1, MPI_INT64_T, w.win));
-    FAILS(MPI_ERR_TRUNCATE, MPI_Put(values, 2, MPI_INT64_T, next, at, 1, MPI_INT64_T, w.win));
-    FAILS(MPI_ERR_TRUNCATE, MPI_Get(values, 1, MPI_INT64_T, next, at, 2, MPI_INT64_T, w.win));
-    FAILS(MPI_ERR_OP, MPI_Accumulate(values, 1, MPI_DOUBLE, next, at, 1, MPI_DOUBLE, MPI_BAND, w.win));
-    FAILS(MPI_ERR_ARG, MPI_Fetch_and_op(values, &old, MPI_INT64_T, next, at + 4, MPI_SUM, w.win));
-    FAILS(MPI_ERR_ARG, MPI_Compare_and_swap(values, values, &old, MPI_INT64_T, next, at + 1, w.win));
-    FAILS(MPI_ERR_RMA_FLAVOR, MPIX_Load_linked(&old, sizeof old, next, at, w.win, &reservation));
+    GIVES(MPI_ERR_RMA_SYNC, MPI_Win_lock(MPI_LOCK_SHARED, next, 0, w.win));
+    GIVES(MPI_ERR_RMA_SYNC, MPI_Win_fence(0, w.win));
+    GIVES(MPI_ERR_RMA_SYNC, MPI_Win_free(&w.win));
+    GIVES(MPI_ERR_RANK, MPI_Get(values, 1, MPI_INT64_T, size, at, 1, MPI_INT64_T, w.win));
+    GIVES(MPI_ERR_TRUNCATE, MPI_Put(values, 2, MPI_INT64_T, next, at, 1, MPI_INT64_T, w.win));
+    GIVES(MPI_ERR_TRUNCATE, MPI_Get(values, 1, MPI_INT64_T, next, at, 2, MPI_INT64_T, w.win));
+    GIVES(MPI_ERR_OP, MPI_Accumulate(values, 1, MPI_DOUBLE, next, at, 1, MPI_DOUBLE, MPI_BAND, w.win));
+    GIVES(MPI_ERR_ARG, MPI_Fetch_and_op(values, &old, MPI_INT64_T, next, at + 4, MPI_SUM, w.win));
+    GIVES(MPI_ERR_ARG, MPI_Compare_and_swap(values, values, &old, MPI_INT64_T, next, at + 1, w.win));
+    GIVES(MPI_ERR_RMA_FLAVOR, MPIX_Load_linked(&old, sizeof old, next, at, w.win, &reservation));
     /* Only the target knows what is attached, so there the flush tells. */
     for (int end = 0; end < 2; end++) {
         int code = MPI_Put(values, 2, MPI_INT64_T, next, at + (end ? BYTES - 15 : -1), 2, MPI_INT64_T, w.win);
         CHECK((code == MPI_SUCCESS) == (flavor == MPI_WIN_FLAVOR_DYNAMIC));
-        FAILS(MPI_ERR_RMA_RANGE, code ? code : MPI_Win_flush(next, w.win));
+        GIVES(MPI_ERR_RMA_RANGE, code ? code : MPI_Win_flush(next, w.win));
     }
-    FAILS(flavor == MPI_WIN_FLAVOR_DYNAMIC ? MPI_ERR_RMA_ATTACH : MPI_ERR_RMA_FLAVOR, MPI_Win_attach(w.win, w.own, 8));
+    GIVES(flavor == MPI_WIN_FLAVOR_DYNAMIC ? MPI_ERR_RMA_ATTACH : MPI_ERR_RMA_FLAVOR, MPI_Win_attach(w.win, w.own, 8));
     CHECK(MPI_Win_unlock(next, w.win) == MPI_SUCCESS);
     MPI_Barrier(WORLD);
     CHECK(!memcmp(before, w.own, BYTES));
@@ -170,16 +170,16 @@ static void reservations(int flavor) {
     MPI_Barrier(WORLD);
     MPIX_Load_linked(line, 3, 0, 128, w.win, &reservation);
     CHECK(line[0] == 50 * size);
-    FAILS(MPI_ERR_ARG, MPIX_Store_conditional(line, &reservation, other.win, &stored));
+    GIVES(MPI_ERR_ARG, MPIX_Store_conditional(line, &reservation, other.win, &stored));
 
     MPIX_Load_linked(line, 8, next, 0, w.win, &reservation);
     copy = reservation;
     CHECK(MPIX_Store_conditional(line, &reservation, w.win, &stored) == MPI_SUCCESS && stored);
-    FAILS(MPI_ERR_ARG, MPIX_Store_conditional(line, &reservation, w.win, &stored));
+    GIVES(MPI_ERR_ARG, MPIX_Store_conditional(line, &reservation, w.win, &stored));
     CHECK(MPIX_Store_conditional(line, &copy, w.win, &stored) == MPI_SUCCESS && !stored);
-    FAILS(MPI_ERR_ARG, MPIX_Load_linked(line, 16, next, 120, w.win, &reservation));
-    FAILS(MPI_ERR_SIZE, MPIX_Load_linked(line, 129, next, 0, w.win, &reservation));
-    FAILS(MPI_ERR_RMA_RANGE, MPIX_Load_linked(line, 8, next, BYTES, w.win, &reservation));
+    GIVES(MPI_ERR_ARG, MPIX_Load_linked(line, 16, next, 120, w.win, &reservation));
+    GIVES(MPI_ERR_SIZE, MPIX_Load_linked(line, 129, next, 0, w.win, &reservation));
+    GIVES(MPI_ERR_RMA_RANGE, MPIX_Load_linked(line, 8, next, BYTES, w.win, &reservation));
     MPI_Win_unlock_all(w.win);
     MPI_Win_unlock_all(other.win);
     MPI_Win_free(&w.win);

@@ -16,7 +16,7 @@ use self::ending::Open;
 use crate::{Communicator, Error, ErrorKind, Op, Receivable, Result, Sendable, Sink, Source};
 use ringmesh_engine::Call;
 use ringmesh_engine::region::{readable, writable};
-use ringmesh_engine::window::{self as engine, Backing, Blueprint, Completion, Effect};
+use ringmesh_engine::window::{self as engine, Backing, WindowOptions, Completion, Effect};
 
 /// An array of `T` on each rank, which all ranks read and write with no call by its owner.
 ///
@@ -66,8 +66,8 @@ impl<T: Receivable> Window<T> {
         mut elements: Option<Vec<T>>,
         reservations: bool,
     ) -> Result<Self> {
-        let lent = elements.as_mut().map(|elements| Backing::Lent(elements.as_mut_ptr().expose_provenance()));
-        let blueprint = Blueprint {
+        let lent = elements.as_mut().map(|elements| Backing::Borrowed(elements.as_mut_ptr().expose_provenance()));
+        let options = WindowOptions {
             backing: lent.unwrap_or(Backing::Allocated),
             len: len.saturating_mul(size_of::<T>()),
             unit: size_of::<T>(),
@@ -75,7 +75,7 @@ impl<T: Receivable> Window<T> {
             reservations,
         };
         // SAFETY: any bytes are valid for `T`, and `Open` keeps the elements until it has closed the window.
-        let engine = unsafe { engine::Window::new(communicator.comm(), call, blueprint) }?;
+        let engine = unsafe { engine::Window::new(communicator.comm(), call, options) }?;
         let communicator = communicator.child(engine.comm().clone());
         let mut units = (0..).map_while(|rank| engine.extent(rank)).map(|extent| extent.unit);
         let open = match units.position(|unit| unit != size_of::<T>()) {

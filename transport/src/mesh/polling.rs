@@ -47,7 +47,12 @@ impl Mesh {
         }
         let reads = self.reads_needed(&self.links.active);
         let has_idle_sockets = self.links.streams > reads;
-        if thorough || reads > DIRECT_READS || has_idle_sockets || self.links.dialing > 0 || self.scans.is_multiple_of(POLL_EVERY) {
+        if thorough
+            || reads > DIRECT_READS
+            || has_idle_sockets
+            || self.links.dialing > 0
+            || self.scans.is_multiple_of(POLL_EVERY)
+        {
             self.poll();
         } else if reads > 0 {
             (0..self.links.active.len()).for_each(|index| self.try_socket(self.links.active[index]));

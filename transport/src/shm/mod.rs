@@ -98,7 +98,11 @@ impl ShmLink {
         let credentials = socket.as_ref().and_then(|socket| getsockopt(socket, sockopt::PeerCredentials).ok());
         let pid = credentials.map(|peer| peer.pid()).filter(|&pid| pid > 0 && own.options.single_copy);
         Self {
-            writing: Writing::new(ring::Writer::new(rings.clone(), sides[0]), own.options.oversubscribed, pid.is_some()),
+            writing: Writing::new(
+                ring::Writer::new(rings.clone(), sides[0]),
+                own.options.oversubscribed,
+                pid.is_some(),
+            ),
             pair_buffers: PairBuffers::new(rings.clone(), sides[0]),
             reading: Reading::new(ring::Reader::new(rings, sides[1])),
             peer: Peer { pool, socket, pid },

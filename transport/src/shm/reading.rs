@@ -40,7 +40,12 @@ impl ShmLink {
     }
 
     /// Hands on what has arrived of a longer payload of `len` bytes; true at its end.
-    pub fn read_pieces(&mut self, len: usize, sink: &mut dyn Sink, resources: &mut Resources) -> Result<bool, &'static str> {
+    pub fn read_pieces(
+        &mut self,
+        len: usize,
+        sink: &mut dyn Sink,
+        resources: &mut Resources,
+    ) -> Result<bool, &'static str> {
         while let Some((_, body)) = self.reading.ring.front() {
             let [place, size, form, offer] = bytemuck::cast::<_, [u64; 4]>(*body);
             let (place, size) = (place as usize, size as usize);
@@ -56,7 +61,8 @@ impl ShmLink {
                 // The writer waits for the outcome.
                 self.reading.unreleased = CHUNK;
             } else {
-                let fits = size == len - self.reading.position || (size < len - self.reading.position && len > MAX_INLINE);
+                let fits =
+                    size == len - self.reading.position || (size < len - self.reading.position && len > MAX_INLINE);
                 let piece = if form == IN_PAIR_BUFFER {
                     self.pair_buffers.take(place, size)
                 } else {
@@ -77,7 +83,14 @@ impl ShmLink {
     }
 
     /// Takes up the offer in the front cell. False if it was withdrawn, perhaps half way.
-    fn fetch(&mut self, address: usize, len: usize, helpful: bool, sink: &mut dyn Sink, resources: &mut Resources) -> bool {
+    fn fetch(
+        &mut self,
+        address: usize,
+        len: usize,
+        helpful: bool,
+        sink: &mut dyn Sink,
+        resources: &mut Resources,
+    ) -> bool {
         let Reading { ring, fetched, may_help, .. } = &mut self.reading;
         let advance = |from, to| ring.offer().advance(ring.position(), from, to);
         let Some(pid) = self.peer.pid else {
@@ -93,7 +106,9 @@ impl ShmLink {
             let (from, missing) = (address.wrapping_add(*fetched), len - *fetched);
             let mut confirm = |size, outcome: io::Result<()>| {
                 if let Err(error) = &outcome {
-                    tracing::debug!("cannot read the memory of process {pid}, so its long messages are copied twice: {error}");
+                    tracing::debug!(
+                        "cannot read the memory of process {pid}, so its long messages are copied twice: {error}"
+                    );
                 }
                 let next = if size == missing { Stage::Fetched } else { Stage::Fetching };
                 stands =

@@ -48,7 +48,17 @@ impl Writing {
     pub fn new(ring: Writer, oversubscribed: bool, may_offer: bool) -> Self {
         let window = if oversubscribed { OVERSUBSCRIBED_WINDOW } else { WINDOW };
         let pieces = VecDeque::with_capacity(CELLS as usize);
-        Self { ring, written: None, offer: None, may_offer, has_offered: false, pieces, bytes_out: 0, window, open: None }
+        Self {
+            ring,
+            written: None,
+            offer: None,
+            may_offer,
+            has_offered: false,
+            pieces,
+            bytes_out: 0,
+            window,
+            open: None,
+        }
     }
 
     /// Finds `size` bytes of the pool for the next cell. The flag says that they already hold `content`.
@@ -95,7 +105,8 @@ impl Writing {
 
     /// Ends an offer that the peer has not begun to fetch or, with `even_if_begun`, any. True if there was one to end.
     pub fn withdraw_offer(&self, even_if_begun: bool) -> bool {
-        let withdraw = |stage| self.offer.is_some_and(|(cell, _)| self.ring.offer().advance(cell, stage, Stage::Withdrawn));
+        let withdraw =
+            |stage| self.offer.is_some_and(|(cell, _)| self.ring.offer().advance(cell, stage, Stage::Withdrawn));
         withdraw(Stage::Offered) || (even_if_begun && withdraw(Stage::Fetching))
     }
 }
@@ -118,14 +129,19 @@ impl ShmLink {
                 |body| source.copy_to(0, &mut body[..header.payload_len()]),
             );
         }
-        if more { self.writing.ring.prefetch() } else { self.announce() }
+        if more {
+            self.writing.ring.prefetch()
+        } else {
+            self.announce()
+        }
         has_room
     }
 
     /// Starts a frame by offering its source for a single copy, if that pays. [`Self::write_pieces`] then tells when
     /// it is done, and may do some of the copying.
     pub fn offer_single_copy(&mut self, header: &Header, source: &dyn Source, resources: &mut Resources) -> bool {
-        let (writing, len, oversubscribed) = (&mut self.writing, header.payload_len(), resources.options.oversubscribed);
+        let (writing, len, oversubscribed) =
+            (&mut self.writing, header.payload_len(), resources.options.oversubscribed);
         if writing.written.is_some() || !writing.may_offer || !writing.ring.has_room() {
             return false;
         }
@@ -158,7 +174,8 @@ impl ShmLink {
             match writing.ring.offer().stage() {
                 Stage::Offered => return false,
                 Stage::Fetching => {
-                    let helped = writing.ring.shared_copy().deliver(|| self.peer.pid_if_alive(), address..address + len);
+                    let helped =
+                        writing.ring.shared_copy().deliver(|| self.peer.pid_if_alive(), address..address + len);
                     resources.moved += u64::from(helped);
                     return false;
                 }
@@ -166,7 +183,9 @@ impl ShmLink {
                 Stage::Withdrawn => {}
                 Stage::Forbidden => {
                     let pid = self.peer.pid.unwrap_or(0);
-                    tracing::debug!("process {pid} cannot or may not fetch from this one, so long messages to it are copied twice");
+                    tracing::debug!(
+                        "process {pid} cannot or may not fetch from this one, so long messages to it are copied twice"
+                    );
                     writing.may_offer = false;
                 }
             }

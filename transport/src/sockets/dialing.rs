@@ -60,7 +60,8 @@ impl Sockets {
             let Some(dial) = self.dials.get_mut(&peer).filter(|dial| !dial.crossed) else { return };
             let Some(contact) = dial.contact.clone() else { return };
             if dial.tcp_rounds > 0 && (!dial.cut || dial.tcp_rounds == REDIALS) {
-                let why = format!("no address of its host {} answers ({})", contact.card.host, dial.failures.join("; "));
+                let why =
+                    format!("no address of its host {} answers ({})", contact.card.host, dial.failures.join("; "));
                 self.dials.remove(&peer);
                 return links.give_up(peer, why);
             }

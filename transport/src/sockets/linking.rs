@@ -41,7 +41,9 @@ impl Sockets {
                 Ok(Some((peer, memory))) => {
                     let attempt = self.attempts.remove(key);
                     self.forget(peer);
-                    return self.link(peer, attempt, memory, links).unwrap_or_else(|error| links.report(shortage(&error)));
+                    return self
+                        .link(peer, attempt, memory, links)
+                        .unwrap_or_else(|error| links.report(shortage(&error)));
                 }
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
                 Err(error) if error.kind() == ErrorKind::WouldBlock => return,
@@ -107,7 +109,13 @@ impl Sockets {
         Ok(Some((peer, memory)))
     }
 
-    fn link(&self, peer: u32, attempt: Attempt, memory: Option<(Segment, PoolView)>, links: &mut Links) -> io::Result<()> {
+    fn link(
+        &self,
+        peer: u32,
+        attempt: Attempt,
+        memory: Option<(Segment, PoolView)>,
+        links: &mut Links,
+    ) -> io::Result<()> {
         let Attempt { socket, dialed, .. } = attempt;
         let (own, theirs, is_local) = (self.book.own(), self.book.id(peer).rank, self.book.is_local(peer));
         let interest = if memory.is_some() { Interest::READABLE } else { Interest::READABLE | Interest::WRITABLE };

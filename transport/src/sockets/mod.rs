@@ -147,14 +147,30 @@ impl Sockets {
         oldest.map(|key| self.attempts.remove(key)).is_some()
     }
 
-    fn track(&mut self, socket: Socket, local: bool, dialed: Option<(u32, String)>, handshake: Handshake) -> io::Result<()> {
+    fn track(
+        &mut self,
+        socket: Socket,
+        local: bool,
+        dialed: Option<(u32, String)>,
+        handshake: Handshake,
+    ) -> io::Result<()> {
         if !local {
             socket.set_tcp_nodelay(true)?;
         }
         self.watch(&socket, Watched::Attempt(self.attempts.vacant_key()), Interest::READABLE | Interest::WRITABLE)?;
         self.serial += 1;
         let (serial, (rings, offered, introduction, output)) = (self.serial, Default::default());
-        self.attempts.insert(Attempt { socket, local, dialed, serial, rings, offered, introduction, handshake, output });
+        self.attempts.insert(Attempt {
+            socket,
+            local,
+            dialed,
+            serial,
+            rings,
+            offered,
+            introduction,
+            handshake,
+            output,
+        });
         Ok(())
     }
 }
@@ -211,7 +227,8 @@ impl Network for Sockets {
         if self.card.addresses.is_empty() || (outward && !self.listeners.outward) {
             self.card.addresses = self.listeners.add_tcp(&self.settings, !outward)?;
             let newest = self.listeners.sockets.last().map(|listener| &listener.socket);
-            let watched = newest.into_iter().try_for_each(|socket| self.watch(socket, Watched::Listener, Interest::READABLE));
+            let watched =
+                newest.into_iter().try_for_each(|socket| self.watch(socket, Watched::Listener, Interest::READABLE));
             watched.map_err(|error| ringmesh_bootstrap::Error::io("cannot watch a listener", &error))?;
         }
         Ok(self.card.clone())

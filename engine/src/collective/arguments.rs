@@ -1,0 +1,71 @@
+//! The arguments of a collective call.
+
+use crate::{Buffer, Reducer};
+
+/// One collective call. An `input` of `None` means in place. A buffer of one block per rank is one [`Buffer`].
+/// A buffer that has no meaning on this rank is [`Buffer::EMPTY`].
+#[derive(Clone)]
+#[allow(missing_docs, reason = "the fields are those of the MPI call of the same name")]
+pub enum Collective {
+    Barrier,
+    /// A barrier that pairs only with its like, so that finalizing never stands in for a user's barrier.
+    FinalBarrier,
+    /// The barrier that frees a window, which no fence can pair with.
+    WindowBarrier,
+    Broadcast {
+        buffer: Buffer,
+        root: u32,
+    },
+    Reduce {
+        input: Option<Buffer>,
+        output: Buffer,
+        reducer: Reducer,
+        root: u32,
+    },
+    Allreduce {
+        input: Option<Buffer>,
+        output: Buffer,
+        reducer: Reducer,
+    },
+    Scan {
+        input: Option<Buffer>,
+        output: Buffer,
+        reducer: Reducer,
+        exclusive: bool,
+    },
+    /// In place, `output` is the whole vector, and the result goes to this rank's block or, with `at_front`, to the
+    /// start. Uneven `counts` are in packed bytes.
+    ReduceScatter {
+        input: Option<Buffer>,
+        output: Buffer,
+        reducer: Reducer,
+        counts: Option<Vec<usize>>,
+        at_front: bool,
+    },
+    Gather {
+        input: Option<Buffer>,
+        output: Buffer,
+        root: u32,
+    },
+    /// An `output` of `None` means in place.
+    Scatter {
+        input: Buffer,
+        output: Option<Buffer>,
+        root: u32,
+    },
+    Allgather {
+        input: Option<Buffer>,
+        output: Buffer,
+    },
+    AllToAll {
+        input: Option<Buffer>,
+        output: Buffer,
+    },
+    /// Any pattern of messages: the `v`, `w`, neighbourhood and intercommunicator forms. They pair in list order per
+    /// peer. With a reducer all receives name one buffer: the first is stored, and the others are reduced on its right.
+    Exchange {
+        sends: Vec<(u32, Buffer)>,
+        receives: Vec<(u32, Buffer)>,
+        reducer: Option<Reducer>,
+    },
+}

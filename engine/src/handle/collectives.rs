@@ -1,0 +1,51 @@
+//! Starting and running collectives.
+
+use ringmesh_collectives::Algorithm;
+
+use super::Comm;
+use crate::collective::{OpTraits, Urgency};
+use crate::progress::State;
+use crate::{Call, Collective, Request, Result};
+
+impl Comm {
+    /// Does a collective.
+    #[inline]
+    pub fn run(&self, call: Call, collective: &Collective) -> Result<()> {
+        self.begin_collective(call, collective, Urgency::Blocking { polls: self.engine().shared.polls }).map(drop)
+    }
+
+    /// Starts a collective.
+    #[inline]
+    pub fn start(&self, call: Call, collective: &Collective) -> Result<Request> {
+        self.begin_collective(call, collective, Urgency::Nonblocking)
+    }
+
+    fn begin_collective(&self, call: Call, collective: &Collective, urgency: Urgency) -> Result<Request> {
+        let (op, mut state) = (OpTraits::of(collective), self.enter_for(call, true)?);
+        let State { collectives, messages, .. } = &mut *state;
+        let started = collectives.start(messages, self.0.slot, call, (collective, op), urgency);
+        match (started.map_err(|error| error.in_call(call, self.engine().rank()))?, urgency) {
+            (request, Urgency::Nonblocking) if collectives.has_work(messages) => {
+                state.follow_up();
+                Ok(request)
+            }
+            (request, Urgency::Nonblocking) => Ok(request),
+            (Request::COMPLETE, _) => {
+                messages.flush();
+                Ok(Request::COMPLETE)
+            }
+            (request, _) => state.wait(call, request).map(|_| Request::COMPLETE),
+        }
+    }
+
+    /// The algorithm of the latest collective that had one count for all ranks.
+    pub fn latest_algorithm(&self) -> Option<Algorithm> {
+        self.engine().shared.enter_quietly().collectives.latest_algorithm(self.0.slot)
+    }
+
+    /// For a rank that finalizes without [`Collective::FinalBarrier`]: has the coordinator fail the job if another rank
+    /// does more collectives here, even ones in which it only sends. This sends nothing.
+    pub fn end_collectives(&self, call: Call) {
+        self.engine().shared.enter_quietly().collectives.record_end(self.0.slot, call);
+    }
+}

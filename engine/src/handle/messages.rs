@@ -1,0 +1,158 @@
+//! Sends, receives and probes.
+
+use super::{Comm, Engine};
+use crate::data::{CopyHints, CopySink};
+use crate::membership::check_rank;
+use crate::message::{ANY, Envelope, Key, Messages, ReceiveOptions, SendOptions};
+use crate::request::Owner;
+use crate::{Buffer, Call, Error, ErrorKind, Request, Result, Status};
+
+/// When a send is complete.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SendMode {
+    /// Once its buffer may be reused.
+    Standard,
+    /// Once a receive has matched it, too.
+    Synchronous,
+}
+
+/// A message that a matched probe has set aside for [`Engine::receive_matched`].
+#[derive(Debug)]
+pub struct Message(usize);
+
+impl Engine {
+    /// Starts to receive a message that a matched probe of this engine has set aside.
+    pub fn receive_matched(&self, message: Message, into: &Buffer) -> Request {
+        self.shared.enter_quietly().messages.receive_matched(message.0, into)
+    }
+}
+
+impl Comm {
+    #[inline(always)]
+    fn key(&self, call: Call, rank: Option<u32>, tag: Option<i32>) -> Result<Key> {
+        let peer = rank.map_or(Some(ANY), |rank| self.world_ranks().get(rank as usize).copied());
+        match (peer, tag) {
+            (Some(peer), None | Some(0..)) => {
+                Ok(Key { context: self.id(), peer, tag: tag.map_or(ANY, |tag| tag as u32) })
+            }
+            _ => Err(self.bad_key(rank, tag).in_call(call, self.engine().rank())),
+        }
+    }
+
+    #[cold]
+    fn bad_key(&self, rank: Option<u32>, tag: Option<i32>) -> Error {
+        let bad_tag = || format!("tag {} is out of range: tags are 0 to {}", tag.unwrap_or(0), i32::MAX);
+        check_rank("rank", rank.unwrap_or(0), self.size() as usize)
+            .err()
+            .unwrap_or_else(|| Error::new(ErrorKind::InvalidTag, bad_tag()))
+    }
+
+    #[inline(always)]
+    fn begin_send(
+        &self,
+        messages: &mut Messages,
+        key: Key,
+        from: &Buffer,
+        mode: SendMode,
+        nonblocking: bool,
+    ) -> Request {
+        let (more, synchronous) = (nonblocking && messages.in_burst(key.peer), mode == SendMode::Synchronous);
+        let arguments = [from.type_tag().into(), self.rank().into()];
+        if !synchronous && messages.send_inline(key, arguments, from.view(), more) {
+            return Request::COMPLETE;
+        }
+        let (queued, is_receiving) = messages.load_on(key.peer);
+        let footprint = from.len().saturating_mul(queued + 1);
+        let hints = CopyHints { footprint, sender_is_busy: is_receiving && nonblocking, ..CopyHints::default() };
+        messages.send(Envelope { key, arguments }, from, SendOptions { owner: Owner::Caller, synchronous, more, hints })
+    }
+
+    /// Sends a message.
+    #[inline]
+    pub fn send(&self, call: Call, from: &Buffer, to: u32, tag: i32, mode: SendMode) -> Result<()> {
+        let (key, mut state) = (self.key(call, Some(to), Some(tag))?, self.enter(call)?);
+        match self.begin_send(&mut state.messages, key, from, mode, false) {
+            Request::COMPLETE => Ok(()),
+            request => state.wait(call, request).map(drop),
+        }
+    }
+
+    /// Starts to send a message.
+    #[inline]
+    pub fn start_send(&self, call: Call, from: &Buffer, to: u32, tag: i32, mode: SendMode) -> Result<Request> {
+        let key = self.key(call, Some(to), Some(tag))?;
+        Ok(self.begin_send(&mut self.enter(call)?.messages, key, from, mode, true))
+    }
+
+    /// Receives a message. `None` admits any rank, or any tag.
+    #[inline]
+    pub fn receive(&self, call: Call, into: &Buffer, from: Option<u32>, tag: Option<i32>) -> Result<Status> {
+        let (key, mut state, source) = (self.key(call, from, tag)?, self.enter(call)?, from.unwrap_or(0));
+        if let Some(header) = state.messages.peek_inline(key, self.engine().shared.polls) {
+            state.messages.receive_inline(key.peer, header.payload_len(), &mut CopySink(into.view()));
+            return Ok(Status::of_message(source, header.tag, header.arguments, header.payload_len(), into.len()));
+        }
+        let request = state.messages.receive(key, into, ReceiveOptions { source, ..ReceiveOptions::PLAIN });
+        state.wait(call, request)
+    }
+
+    /// Starts to receive a message.
+    #[inline]
+    pub fn start_receive(&self, call: Call, into: &Buffer, from: Option<u32>, tag: Option<i32>) -> Result<Request> {
+        let (key, options) =
+            (self.key(call, from, tag)?, ReceiveOptions { source: from.unwrap_or(0), ..ReceiveOptions::PLAIN });
+        Ok(self.enter(call)?.messages.receive(key, into, options))
+    }
+
+    /// Starts a receive from any source that outlives the loss of a member. Until that is
+    /// [acknowledged](Comm::acknowledge) a wait fails with [`ErrorKind::PeerLostPending`], and the request stays.
+    pub fn start_receive_from_any(&self, call: Call, into: &Buffer, tag: Option<i32>) -> Result<Request> {
+        let (key, options) =
+            (self.key(call, None, tag)?, ReceiveOptions { outlives_loss: true, ..ReceiveOptions::PLAIN });
+        Ok(self.enter(call)?.messages.receive(key, into, options))
+    }
+
+    /// Describes the message that such a receive would get. With `block`, waits for one.
+    pub fn probe(&self, call: Call, from: Option<u32>, tag: Option<i32>, block: bool) -> Result<Option<Status>> {
+        Ok(self.look_for(call, self.key(call, from, tag)?, block, false)?.map(|(_, status)| status))
+    }
+
+    /// Like [`Comm::probe`], and sets the message aside so that no other receive can get it.
+    pub fn probe_matched(
+        &self,
+        call: Call,
+        from: Option<u32>,
+        tag: Option<i32>,
+        block: bool,
+    ) -> Result<Option<(Message, Status)>> {
+        self.look_for(call, self.key(call, from, tag)?, block, true)
+    }
+
+    /// An operation that ends once such a probe would find a message, and describes that. Another thread may take it first.
+    pub fn start_probe(&self, call: Call, from: Option<u32>, tag: Option<i32>) -> Result<Request> {
+        let key = self.key(call, from, tag)?;
+        Ok(self.enter(call)?.messages.start_probe(key))
+    }
+
+    fn look_for(&self, call: Call, key: Key, block: bool, take: bool) -> Result<Option<(Message, Status)>> {
+        let shared = &self.engine().shared;
+        let mut state = if block { shared.enter(call) } else { shared.enter_quietly() };
+        let mut has_polled = false;
+        loop {
+            let found = state.messages.find_unexpected(key, take);
+            let failure = || state.messages.loss_for(key).filter(|_| found.is_none());
+            if let Some(error) = state.messages.communicators[self.0.slot].revoked.as_ref().or_else(failure) {
+                return Err(error.in_call(call, self.engine().rank()));
+            } else if found.is_some() || has_polled {
+                state.messages.flush();
+                return Ok(found.map(|(slot, status)| (Message(slot), status)));
+            } else if block {
+                let probe = state.messages.start_probe(key);
+                state.wait(call, probe)?;
+            } else {
+                state.poll();
+                has_polled = true;
+            }
+        }
+    }
+}
