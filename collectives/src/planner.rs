@@ -1,8 +1,8 @@
-//! From a call to its plan: choose an algorithm, cut the buffers into slabs, and run the algorithm on each.
+//! From a call to its plan: choose an algorithm, cut the buffers into chunks, and run the algorithm on each.
 
-use crate::algorithms::{direct::AtOnce, pairwise::InTurn, sharded::Phases};
+use crate::algorithms::{direct::DirectPhases, pairwise::PairwisePhases, sharded::Phases};
 use crate::build::{Builder, Goal, Task, Team};
-use crate::choice::cost::{self, Job};
+use crate::choice::cost::{self, Problem};
 use crate::choice::{Choice, Row};
 use crate::{Algorithm, InPlace, Kind, Place, Plan, Shape, Span, Topology, choice};
 
@@ -15,7 +15,7 @@ use crate::{Algorithm, InPlace, Kind, Place, Plan, Shape, Span, Topology, choice
 ///
 /// If `rank` or the root is not a rank of the topology.
 pub fn plan(shape: &Shape, topology: &Topology, rank: u32, forced: Option<Algorithm>) -> Plan {
-    let Choice { row, job: cut, .. } = choice::choose(shape.kind, &Job::new(shape, topology), forced);
+    let Choice { row, problem: cut, .. } = choice::choose(shape.kind, &Problem::new(shape, topology), forced);
     build(shape, topology, rank, row, cut)
 }
 
@@ -34,26 +34,26 @@ pub fn size_class(count: usize) -> usize {
 /// As [`plan`].
 pub fn template(shape: &Shape, topology: &Topology, rank: u32, forced: Option<Algorithm>) -> Option<Plan> {
     use Algorithm::*;
-    let Choice { row, job: cut, .. } = choice::choose(shape.kind, &Job::new(shape, topology), forced);
+    let Choice { row, problem: cut, .. } = choice::choose(shape.kind, &Problem::new(shape, topology), forced);
     let shards = match shape.kind {
         Kind::Allreduce => !matches!(row.algorithm, Direct | Star | Doubling | Tree),
         Kind::Broadcast | Kind::Reduce => !matches!(row.algorithm, Direct | Tree | Ring),
         _ => row.algorithm == Hierarchical,
     };
     let one = Shape { count: 1, ..*shape };
-    (cut.slabs == 1 && cut.count > 0 && !shards).then(|| build(&one, topology, rank, row, Job { count: 1, ..cut }))
+    (cut.chunks == 1 && cut.count > 0 && !shards).then(|| build(&one, topology, rank, row, Problem { count: 1, ..cut }))
 }
 
-fn build(shape: &Shape, topology: &Topology, rank: u32, row: &Row, cut: Job) -> Plan {
+fn build(shape: &Shape, topology: &Topology, rank: u32, row: &Row, cut: Problem) -> Plan {
     assert!(rank < topology.size() && shape.root < topology.size(), "no such rank");
     if moves_to_front(shape, rank as usize * shape.count) {
         return build(&Shape { in_place: InPlace::No, ..*shape }, topology, rank, row, cut).into_front(shape.count);
     }
     let team = Team::all(topology.ranks, rank);
     let mut builder = Builder::new(shape, cut);
-    for slab in cut.ranges(Job::new(shape, topology).count) {
-        builder.start_slab();
-        (row.build)(&mut builder, team, task(shape, team.me, slab.start, slab.len()));
+    for chunk in cut.ranges(Problem::new(shape, topology).count) {
+        builder.start_chunk();
+        (row.build)(&mut builder, team, task(shape, team.me, chunk.start, chunk.len()));
     }
     builder.finish(row.algorithm)
 }
@@ -72,19 +72,20 @@ pub fn reduce_scatter_uneven(shape: &Shape, counts: &[usize], rank: u32) -> Plan
             .into_front(counts[team.me]);
     }
     let longest = Shape { count: counts.iter().copied().max().unwrap_or(0), ..*shape };
-    let job = Job::flat(&longest, team.size, cost::SHARED_MEMORY);
-    let Choice { row, job: cut, .. } =
-        choice::choose_among(Kind::ReduceScatter, &job, &[Algorithm::Direct, Algorithm::Pairwise]);
-    let reduce = if row.algorithm == Algorithm::Direct { AtOnce::reduce_shards } else { InTurn::reduce_shards };
+    let problem = Problem::flat(&longest, team.size, cost::SHARED_MEMORY);
+    let Choice { row, problem: cut, .. } =
+        choice::choose_among(Kind::ReduceScatter, &problem, &[Algorithm::Direct, Algorithm::Pairwise]);
+    let reduce =
+        if row.algorithm == Algorithm::Direct { DirectPhases::reduce_shards } else { PairwisePhases::reduce_shards };
     let mut builder = Builder::new(shape, cut);
-    for slab in cut.ranges(job.count) {
-        let within = |owner: usize| slab.start.min(counts[owner])..slab.end.min(counts[owner]);
+    for chunk in cut.ranges(problem.count) {
+        let within = |owner: usize| chunk.start.min(counts[owner])..chunk.end.min(counts[owner]);
         let block = |owner| Span { place: source_place(shape), start: starts[owner], len: 0 }.part(within(owner));
         let span = match shape.in_place {
             InPlace::No => Span { place: Place::Output, start: 0, len: 0 }.part(within(team.me)),
             _ => block(team.me),
         };
-        builder.start_slab();
+        builder.start_chunk();
         reduce(&mut builder, team, &block, Goal { span, last: true });
     }
     builder.finish(row.algorithm)

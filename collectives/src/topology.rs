@@ -8,20 +8,20 @@ use crate::choice::cost::{self, Link};
 #[derive(Clone, Debug)]
 pub struct Topology {
     pub(crate) ranks: usize,
-    pub(crate) crowding: u32,
+    pub(crate) ranks_per_core: u32,
     /// The slowest link between two ranks.
     pub(crate) link: Link,
     /// `None` where no hierarchy helps: there is one group, or each rank is alone in its own.
     pub(crate) groups: Option<Groups>,
 }
 
-/// The ranks by host or, on a single host, by island.
+/// The ranks by host or, on a single host, by shared-memory domain.
 #[derive(Clone, Debug)]
 pub(crate) struct Groups {
     /// In the order of their lowest ranks, each ascending.
     pub members: Vec<Vec<u32>>,
     /// Each rank's group and its index there.
-    pub homes: Vec<(usize, usize)>,
+    pub positions: Vec<(usize, usize)>,
     pub smallest: usize,
     pub largest: usize,
     /// Whether each group is a run of ranks, so that reducing group by group keeps rank order.
@@ -31,22 +31,25 @@ pub(crate) struct Groups {
 }
 
 impl Topology {
-    /// Ranks with equal `islands` share memory and those with equal `hosts` a machine. `crowding` is the most ranks
-    /// that have to share one core.
+    /// Ranks with equal `shm_domains` share memory and those with equal `hosts` a machine. `ranks_per_core` is the most
+    /// ranks that have to share one core.
     ///
     /// # Panics
     ///
     /// If the lists are empty or differ in length.
-    pub fn new(islands: Vec<u32>, hosts: Vec<u32>, crowding: u32) -> Topology {
-        assert!(!hosts.is_empty() && islands.len() == hosts.len(), "each rank needs one island and one host");
-        let island_count = hosts.iter().zip(&islands).collect::<HashSet<_>>().len();
+    pub fn new(shm_domains: Vec<u32>, hosts: Vec<u32>, ranks_per_core: u32) -> Topology {
+        assert!(
+            !hosts.is_empty() && shm_domains.len() == hosts.len(),
+            "each rank needs one shared-memory domain and one host"
+        );
+        let domain_count = hosts.iter().zip(&shm_domains).collect::<HashSet<_>>().len();
         let host_count = hosts.iter().collect::<HashSet<_>>().len();
-        let within_host = if island_count == host_count { cost::SHARED_MEMORY } else { cost::LOOPBACK };
+        let within_host = if domain_count == host_count { cost::SHARED_MEMORY } else { cost::LOOPBACK };
         let (link, groups) = match host_count {
-            1 => (within_host, Groups::new(&islands, cost::SHARED_MEMORY)),
+            1 => (within_host, Groups::new(&shm_domains, cost::SHARED_MEMORY)),
             _ => (cost::NETWORK, Groups::new(&hosts, within_host)),
         };
-        Topology { ranks: hosts.len(), crowding, link, groups }
+        Topology { ranks: hosts.len(), ranks_per_core, link, groups }
     }
 
     /// The number of ranks.
@@ -59,18 +62,25 @@ impl Groups {
     fn new(labels: &[u32], link: Link) -> Option<Groups> {
         let mut numbers = HashMap::new();
         let mut members: Vec<Vec<u32>> = Vec::new();
-        let mut homes = Vec::with_capacity(labels.len());
+        let mut positions = Vec::with_capacity(labels.len());
         for (rank, label) in labels.iter().enumerate() {
             let group = *numbers.entry(label).or_insert(members.len());
             if group == members.len() {
                 members.push(Vec::new());
             }
-            homes.push((group, members[group].len()));
+            positions.push((group, members[group].len()));
             members[group].push(rank as u32);
         }
         let smallest = members.iter().map(Vec::len).min()?;
         let largest = members.iter().map(Vec::len).max()?;
-        let consecutive = homes.is_sorted();
-        (members.len() > 1 && largest > 1).then_some(Groups { members, homes, smallest, largest, consecutive, link })
+        let consecutive = positions.is_sorted();
+        (members.len() > 1 && largest > 1).then_some(Groups {
+            members,
+            positions,
+            smallest,
+            largest,
+            consecutive,
+            link,
+        })
     }
 }

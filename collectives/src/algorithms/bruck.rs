@@ -3,30 +3,30 @@
 //! Allgather sends (P-1) b, straight between the outputs. All-to-all forwards blocks and sends P/2 log P b, which pays
 //! only for tiny blocks. Broadcast scatters down a tree and then allgathers: 2 log P rounds and 2(P-1)/P n.
 
-use super::halving::{self, ByHalves};
+use super::halving::{self, HalvingPhases};
 use super::sharded::Phases;
 use super::tree;
 use crate::Span;
 use crate::build::{Builder, Task, Team};
-use crate::choice::cost::{Job, Time, Work};
+use crate::choice::cost::{Problem, Time, Work};
 
 pub(crate) fn allgather(b: &mut Builder, team: Team, task: Task) {
-    halving::spread(b, team, false, task.source, &|member| task.target_block(member), &|_| 0..0);
+    halving::allgather_blocks(b, team, false, task.source, &|member| task.target_block(member), &|_| 0..0);
 }
 
 pub(crate) fn broadcast(b: &mut Builder, team: Team, task: Task) {
     let shard = |member| task.target.shard(member, team.size);
-    tree::hand_down(b, team, task.root, &|members| Span {
+    tree::scatter_down(b, team, task.root, &|members| Span {
         len: shard(members.end - 1).end() - shard(members.start).start,
         ..shard(members.start)
     });
     b.next_round();
-    halving::spread(b, team, false, shard(team.me), &shard, &|member| tree::subtree(team, task.root, member));
+    halving::allgather_blocks(b, team, false, shard(team.me), &shard, &|member| tree::subtree(team, task.root, member));
 }
 
-pub(crate) fn broadcast_time(job: &Job) -> Option<Time> {
-    let shard = job.bytes() / job.size();
-    Some(tree::blocks_time(job, shard).there_and_back(ByHalves::share_time(job, shard)))
+pub(crate) fn broadcast_time(problem: &Problem) -> Option<Time> {
+    let shard = problem.bytes() / problem.size();
+    Some(tree::blocks_time(problem, shard).round_trip(HalvingPhases::share_time(problem, shard)))
 }
 
 pub(crate) fn all_to_all(b: &mut Builder, team: Team, task: Task) {
@@ -50,8 +50,8 @@ pub(crate) fn all_to_all(b: &mut Builder, team: Team, task: Task) {
     }
 }
 
-pub(crate) fn all_to_all_time(job: &Job) -> Option<Time> {
-    let half = job.size() / 2.0;
-    let round = Work::exchange(half * job.bytes()) + Work::copies(half, job.bytes());
-    Some(job.even(job.levels(), round * job.levels() + Work::copies(job.size(), job.bytes())))
+pub(crate) fn all_to_all_time(problem: &Problem) -> Option<Time> {
+    let half = problem.size() / 2.0;
+    let round = Work::exchange(half * problem.bytes()) + Work::copies(half, problem.bytes());
+    Some(problem.even(problem.levels(), round * problem.levels() + Work::copies(problem.size(), problem.bytes())))
 }

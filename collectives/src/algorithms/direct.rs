@@ -8,10 +8,10 @@ use super::pairwise;
 use super::sharded::Phases;
 use crate::Span;
 use crate::build::{Blocks, Builder, Goal, Incoming, Task, Team};
-use crate::choice::cost::{Job, Time, Work};
+use crate::choice::cost::{Problem, Time, Work};
 
 /// The most peers that an all-to-all addresses in one round.
-const PEERS_AT_ONCE: usize = 64;
+const PEERS_PER_ROUND: usize = 64;
 
 /// The receiving half of a reduction of one operand from each of the first `members` members, in rank order.
 #[derive(Clone, Copy)]
@@ -49,7 +49,7 @@ impl Fold {
         let own_outlasts_first = goal.span == own && (self.own_is_sent || !in_first_pair);
         let mut value = match members {
             _ if own_outlasts_first => b.partial(own.len),
-            2 => b.landing(goal),
+            2 => b.result_span(goal),
             _ => b.accumulator(goal),
         };
         let pair = if in_first_pair {
@@ -66,7 +66,7 @@ impl Fold {
             b.reduce(left, right, value);
         }
         for (done, &(member, held)) in rest.iter().enumerate() {
-            let into = if done + 1 == rest.len() { b.landing(goal) } else { value };
+            let into = if done + 1 == rest.len() { b.result_span(goal) } else { value };
             let (left, right) = if member < first { (held, value) } else { (value, held) };
             b.reduce(left, right, into);
             value = into;
@@ -76,8 +76,8 @@ impl Fold {
 }
 
 /// The local work of a [`Fold`] over all ranks: every operand is reduced, and all but one are read a second time.
-fn fold_bytes(job: &Job, bytes: f64) -> f64 {
-    (job.peers() + (job.peers() - 1.0).max(0.0)) * bytes
+fn fold_bytes(problem: &Problem, bytes: f64) -> f64 {
+    (problem.peers() + (problem.peers() - 1.0).max(0.0)) * bytes
 }
 
 pub(crate) fn allreduce(b: &mut Builder, team: Team, task: Task) {
@@ -86,9 +86,9 @@ pub(crate) fn allreduce(b: &mut Builder, team: Team, task: Task) {
     Fold { members: team.size, own: task.source, own_is_sent: true, first: 0 }.run(b, team, task.goal());
 }
 
-pub(crate) fn allreduce_time(job: &Job) -> Option<Time> {
-    let n = job.bytes();
-    Some(job.even(1.0, job.multicast(n) + job.fan(n) + Work::local(fold_bytes(job, n))))
+pub(crate) fn allreduce_time(problem: &Problem) -> Option<Time> {
+    let n = problem.bytes();
+    Some(problem.even(1.0, problem.multicast(n) + problem.fan(n) + Work::local(fold_bytes(problem, n))))
 }
 
 pub(crate) fn reduce(b: &mut Builder, team: Team, task: Task) {
@@ -99,27 +99,31 @@ pub(crate) fn reduce(b: &mut Builder, team: Team, task: Task) {
     }
 }
 
-pub(crate) fn reduce_time(job: &Job) -> Option<Time> {
-    Some(rooted_time(job, job.fan(job.bytes()) + Work::local(fold_bytes(job, job.bytes())), job.bytes()))
+pub(crate) fn reduce_time(problem: &Problem) -> Option<Time> {
+    Some(rooted_time(
+        problem,
+        problem.fan(problem.bytes()) + Work::local(fold_bytes(problem, problem.bytes())),
+        problem.bytes(),
+    ))
 }
 
 pub(crate) fn broadcast(b: &mut Builder, team: Team, task: Task) {
     scatter(b, team, Task { source: task.target, stride: 0, ..task });
 }
 
-pub(crate) fn broadcast_time(job: &Job) -> Option<Time> {
-    Some(rooted_time(job, job.multicast(job.bytes()), job.bytes()))
+pub(crate) fn broadcast_time(problem: &Problem) -> Option<Time> {
+    Some(rooted_time(problem, problem.multicast(problem.bytes()), problem.bytes()))
 }
 
 /// Also the time of a scatter.
-pub(crate) fn gather_time(job: &Job) -> Option<Time> {
-    Some(rooted_time(job, job.fan(job.bytes()), job.bytes()))
+pub(crate) fn gather_time(problem: &Problem) -> Option<Time> {
+    Some(rooted_time(problem, problem.fan(problem.bytes()), problem.bytes()))
 }
 
 /// The root does its work, and each other rank has one message of `bytes`.
-pub(super) fn rooted_time(job: &Job, root: Work, bytes: f64) -> Time {
-    let mean = (root + Work::message(bytes) * job.peers()) * (1.0 / job.size());
-    job.streamed(1.0, root + Work::message(0.0), root, mean)
+pub(super) fn rooted_time(problem: &Problem, root: Work, bytes: f64) -> Time {
+    let mean = (root + Work::message(bytes) * problem.peers()) * (1.0 / problem.size());
+    problem.streamed(1.0, root + Work::message(0.0), root, mean)
 }
 
 pub(crate) fn scatter(b: &mut Builder, team: Team, task: Task) {
@@ -146,24 +150,24 @@ pub(super) fn collect(b: &mut Builder, team: Team, root: usize, own: Span, block
 }
 
 pub(crate) fn all_to_all(b: &mut Builder, team: Team, task: Task) {
-    pairwise::swap_blocks(b, team, task, PEERS_AT_ONCE);
+    pairwise::swap_blocks(b, team, task, PEERS_PER_ROUND);
 }
 
-pub(crate) fn all_to_all_time(job: &Job) -> Option<Time> {
-    Some(job.even(job.ranks.div_ceil(PEERS_AT_ONCE) as f64, job.fan(job.bytes()) * 2.0))
+pub(crate) fn all_to_all_time(problem: &Problem) -> Option<Time> {
+    Some(problem.even(problem.ranks.div_ceil(PEERS_PER_ROUND) as f64, problem.fan(problem.bytes()) * 2.0))
 }
 
 /// Each phase in one round.
-pub(crate) struct AtOnce;
+pub(crate) struct DirectPhases;
 
-impl Phases for AtOnce {
+impl Phases for DirectPhases {
     fn reduce_shards(b: &mut Builder, team: Team, blocks: Blocks, goal: Goal) {
         team.others().for_each(|member| b.send(team.rank(member), blocks(member)));
         Fold::private(team, blocks(team.me)).run(b, team, goal);
     }
 
-    fn reduce_time(job: &Job, block: f64) -> Option<Time> {
-        Some(job.even(1.0, job.fan(block) * 2.0 + Work::local(fold_bytes(job, block))))
+    fn reduce_time(problem: &Problem, block: f64) -> Option<Time> {
+        Some(problem.even(1.0, problem.fan(block) * 2.0 + Work::local(fold_bytes(problem, block))))
     }
 
     fn share_shards(b: &mut Builder, team: Team, own: Span, blocks: Blocks) {
@@ -180,7 +184,7 @@ impl Phases for AtOnce {
         }
     }
 
-    fn share_time(job: &Job, block: f64) -> Time {
-        job.even(1.0, job.multicast(block) + job.fan(block))
+    fn share_time(problem: &Problem, block: f64) -> Time {
+        problem.even(1.0, problem.multicast(block) + problem.fan(block))
     }
 }

@@ -3,7 +3,7 @@
 //! log P rounds of one empty message, for any P.
 
 use crate::build::{Builder, Task, Team};
-use crate::choice::cost::{Job, Time, Work};
+use crate::choice::cost::{Problem, Time, Work};
 
 pub(crate) fn barrier(b: &mut Builder, team: Team, _: Task) {
     for distance in team.doubling_distances() {
@@ -12,6 +12,6 @@ pub(crate) fn barrier(b: &mut Builder, team: Team, _: Task) {
     }
 }
 
-pub(crate) fn barrier_time(job: &Job) -> Option<Time> {
-    Some(job.even(job.levels(), Work::exchange(0.0) * job.levels()))
+pub(crate) fn barrier_time(problem: &Problem) -> Option<Time> {
+    Some(problem.even(problem.levels(), Work::exchange(0.0) * problem.levels()))
 }

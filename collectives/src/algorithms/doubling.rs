@@ -4,7 +4,7 @@
 //! are given the result afterwards. Rank order is kept, and partners compute the same expression.
 
 use crate::build::{Builder, Incoming, Task, Team};
-use crate::choice::cost::{Job, Time, Work};
+use crate::choice::cost::{Problem, Time, Work};
 
 pub(crate) fn allreduce(b: &mut Builder, team: Team, task: Task) {
     let (source, goal) = (task.source, task.goal());
@@ -20,19 +20,19 @@ pub(crate) fn allreduce(b: &mut Builder, team: Team, task: Task) {
         value = b.partial(source.len);
         b.recv_reduce(Incoming { from: team.rank(team.me + 1), wide: source.is_wide(), left: false }, source, value);
     }
-    let seat = if paired { team.me / 2 } else { team.me - pairs };
+    let new_rank = if paired { team.me / 2 } else { team.me - pairs };
     let mut spare = None;
     for round in 0..rounds {
-        let other = seat ^ (1 << round);
+        let other = new_rank ^ (1 << round);
         let partner = team.rank(other + other.min(pairs));
-        let wide = if round == 0 && other >= pairs { source.is_wide() } else { b.job.widens };
+        let wide = if round == 0 && other >= pairs { source.is_wide() } else { b.problem.widens };
         let into = match spare {
-            _ if round + 1 == rounds => b.landing_beside(goal, value),
+            _ if round + 1 == rounds => b.result_span_while_sending(goal, value),
             Some(spare) => spare,
             None => b.partial(source.len),
         };
         b.send(partner, value);
-        b.recv_reduce(Incoming { from: partner, wide, left: other < seat }, value, into);
+        b.recv_reduce(Incoming { from: partner, wide, left: other < new_rank }, value, into);
         spare = (value != source).then_some(value);
         value = into;
     }
@@ -42,12 +42,12 @@ pub(crate) fn allreduce(b: &mut Builder, team: Team, task: Task) {
     }
 }
 
-pub(crate) fn allreduce_time(job: &Job) -> Option<Time> {
-    let rounds = f64::from(job.ranks.ilog2());
-    let swap = Work::exchange(job.widened(job.bytes())) + Work::local(job.bytes());
-    if job.ranks.is_power_of_two() {
-        return Some(job.even(rounds.max(1.0), swap * rounds));
+pub(crate) fn allreduce_time(problem: &Problem) -> Option<Time> {
+    let rounds = f64::from(problem.ranks.ilog2());
+    let swap = Work::exchange(problem.widened(problem.bytes())) + Work::local(problem.bytes());
+    if problem.ranks.is_power_of_two() {
+        return Some(problem.even(rounds.max(1.0), swap * rounds));
     }
-    let seated = rounds.exp2() / job.size();
-    Some(job.uneven(rounds + 2.0, swap * (rounds + 2.0), swap * (rounds * seated + 2.0 * (1.0 - seated))))
+    let active = rounds.exp2() / problem.size();
+    Some(problem.uneven(rounds + 2.0, swap * (rounds + 2.0), swap * (rounds * active + 2.0 * (1.0 - active))))
 }

@@ -1,16 +1,16 @@
 //! Recursive halving: each round a rank hands on half of the blocks that it still holds. An allgather runs the same
 //! rounds backwards.
 //!
-//! log P rounds and (P-1) b for each phase, for any P, so an allreduce sends 2(P-1)/P n. With a power of two, ranks swap
-//! in pairs. Otherwise each holds the blocks from its own onwards, round the ring, and no rank sits out. Reductions
-//! must be commutative.
+//! log P rounds and (P-1) b for each phase, for any P, so an allreduce sends 2(P-1)/P n. With a power of two, ranks
+//! swap in pairs. Otherwise each holds the blocks from its own onwards, round the ring, and no rank sits out.
+//! Reductions must be commutative.
 
 use std::ops::Range;
 
 use super::sharded::Phases;
 use crate::Span;
 use crate::build::{Blocks, Builder, Goal, Incoming, Team};
-use crate::choice::cost::{Job, Time, Work};
+use crate::choice::cost::{Problem, Time, Work};
 
 /// One round of halving. Blocks are counted round the ring.
 struct Round {
@@ -51,7 +51,7 @@ fn runs(team: Team, blocks: Blocks, first: usize, count: usize, skipped: Range<u
 }
 
 /// Runs the rounds backwards. A member is not sent the blocks that it `has` already.
-pub(super) fn spread(
+pub(super) fn allgather_blocks(
     b: &mut Builder,
     team: Team,
     paired: bool,
@@ -79,9 +79,9 @@ pub(super) fn spread(
 }
 
 /// Halves to reduce, and doubles to share.
-pub(crate) struct ByHalves;
+pub(crate) struct HalvingPhases;
 
-impl Phases for ByHalves {
+impl Phases for HalvingPhases {
     fn reduce_shards(b: &mut Builder, team: Team, blocks: Blocks, goal: Goal) {
         let rounds = rounds(team, team.size.is_power_of_two());
         let Some((opening, later)) = rounds.split_first() else {
@@ -91,7 +91,7 @@ impl Phases for ByHalves {
         let (base, kept) = (opening.first_received, team.size - opening.blocks);
         let mut offsets = vec![0];
         (0..kept).for_each(|index| offsets.push(offsets[index] + blocks((base + index) % team.size).len));
-        let sums = if later.is_empty() { b.landing(goal) } else { b.partial(offsets[kept]) };
+        let sums = if later.is_empty() { b.result_span(goal) } else { b.partial(offsets[kept]) };
         let held = |first: usize, count: usize| {
             let index = (first + team.size - base) % team.size;
             sums.part(offsets[index]..offsets[index + count])
@@ -115,30 +115,30 @@ impl Phases for ByHalves {
         for (done, round) in later.iter().enumerate() {
             b.next_round();
             let with = held(round.first_received, round.blocks);
-            value = if done + 1 == later.len() { b.landing(goal) } else { with };
+            value = if done + 1 == later.len() { b.result_span(goal) } else { with };
             b.send(team.rank(round.to), held(round.first_sent, round.blocks));
-            b.recv_reduce(Incoming { from: team.rank(round.from), wide: b.job.widens, left: true }, with, value);
+            b.recv_reduce(Incoming { from: team.rank(round.from), wide: b.problem.widens, left: true }, with, value);
         }
         b.deliver(value, goal);
     }
 
-    fn reduce_time(job: &Job, block: f64) -> Option<Time> {
-        let odd = (job.ranks % 2) as f64;
-        let work = moving(job, job.widened(block)) + Work::local((job.peers() + odd) * block);
-        job.commutative.then(|| job.even(job.levels(), work))
+    fn reduce_time(problem: &Problem, block: f64) -> Option<Time> {
+        let odd = (problem.ranks % 2) as f64;
+        let work = moving(problem, problem.widened(block)) + Work::local((problem.peers() + odd) * block);
+        problem.commutative.then(|| problem.even(problem.levels(), work))
     }
 
     fn share_shards(b: &mut Builder, team: Team, own: Span, blocks: Blocks) {
-        spread(b, team, team.size.is_power_of_two(), own, blocks, &|_| 0..0);
+        allgather_blocks(b, team, team.size.is_power_of_two(), own, blocks, &|_| 0..0);
     }
 
-    fn share_time(job: &Job, block: f64) -> Time {
-        job.even(job.levels(), moving(job, block))
+    fn share_time(problem: &Problem, block: f64) -> Time {
+        problem.even(problem.levels(), moving(problem, block))
     }
 }
 
-fn moving(job: &Job, block: f64) -> Work {
+fn moving(problem: &Problem, block: f64) -> Work {
     // Blocks that wrap round the end of the buffer are a second message.
-    let wrapped = if job.ranks.is_power_of_two() { 0.0 } else { 1.0 };
-    Work { messages: 2.0 * job.levels() + wrapped, bytes: 2.0 * job.peers() * block, local: 0.0 }
+    let wrapped = if problem.ranks.is_power_of_two() { 0.0 } else { 1.0 };
+    Work { messages: 2.0 * problem.levels() + wrapped, bytes: 2.0 * problem.peers() * block, local: 0.0 }
 }

@@ -1,25 +1,25 @@
 //! Vectors among H groups of ranks, of any sizes and placement: within each group, between groups, and within again.
 //!
 //! Each stage runs the algorithm that is cheapest for it. An element of a large allreduce crosses between groups
-//! 2(H-1) times, and one of a reduce or a broadcast about H-1 times. A reduction that is not commutative needs groups of
-//! consecutive ranks.
+//! 2(H-1) times, and one of a reduce or a broadcast about H-1 times. A reduction that is not commutative needs groups
+//! of consecutive ranks.
 
-use super::direct::AtOnce;
+use super::direct::DirectPhases;
 use super::sharded::Phases;
 use crate::build::{Builder, Goal, Task, Team};
-use crate::choice::cost::{Job, SCRATCH_BUDGET, Time};
+use crate::choice::cost::{Problem, SCRATCH_BUDGET, Time};
 use crate::topology::Groups;
 use crate::{Kind, Place, Span, choice};
 
-impl<'a> Job<'a> {
+impl<'a> Problem<'a> {
     /// A stage among `ranks` ranks of one group.
-    pub(super) fn within(&self, groups: &Groups, ranks: usize) -> Job<'a> {
-        Job { ranks, link: groups.link, sharers: 1, groups: None, ..*self }
+    pub(super) fn within(&self, groups: &Groups, ranks: usize) -> Problem<'a> {
+        Problem { ranks, link: groups.link, ranks_per_link: 1, groups: None, ..*self }
     }
 
-    /// A stage among one rank of each group, with `lanes` such stages at once.
-    pub(super) fn between(&self, groups: &Groups, lanes: usize) -> Job<'a> {
-        Job { ranks: groups.members.len(), sharers: lanes, groups: None, ..*self }
+    /// A stage among one rank of each group, with `per_group` such stages at once.
+    pub(super) fn between(&self, groups: &Groups, per_group: usize) -> Problem<'a> {
+        Problem { ranks: groups.members.len(), ranks_per_link: per_group, groups: None, ..*self }
     }
 
     /// The groups, if reducing group by group gives the right result.
@@ -29,103 +29,109 @@ impl<'a> Job<'a> {
 }
 
 /// One rank's view of the groups.
-pub(super) struct Site<'a> {
-    pub job: Job<'a>,
+pub(super) struct GroupView<'a> {
+    pub problem: Problem<'a>,
     pub groups: &'a Groups,
     pub group: usize,
     pub local: Team<'a>,
 }
 
-impl<'a> Site<'a> {
+impl<'a> GroupView<'a> {
     pub fn new(b: &Builder<'a>, team: Team, task: Task) -> Self {
-        let groups = b.job.groups.expect("chosen only where there are groups");
-        let (group, index) = groups.homes[team.me];
-        let job = Job { count: task.source.len, ..b.job };
-        Site { job, groups, group, local: Team::of(&groups.members[group], index) }
+        let groups = b.problem.groups.expect("chosen only where there are groups");
+        let (group, index) = groups.positions[team.me];
+        let problem = Problem { count: task.source.len, ..b.problem };
+        GroupView { problem, groups, group, local: Team::of(&groups.members[group], index) }
     }
 
     /// Each group's leader is its first member, or the root. Gives this group's index, and all their ranks.
     fn leaders(&self, root: usize) -> (usize, Vec<u32>) {
-        let (root_group, root_index) = self.groups.homes[root];
-        let mut leaders = self.lane(0);
+        let (root_group, root_index) = self.groups.positions[root];
+        let mut leaders = self.members_at(0);
         leaders[root_group] = root as u32;
         (if self.group == root_group { root_index } else { 0 }, leaders)
     }
 
-    fn lane(&self, index: usize) -> Vec<u32> {
+    fn members_at(&self, index: usize) -> Vec<u32> {
         self.groups.members.iter().map(|members| members[index]).collect()
     }
 
     fn run_within(&self, b: &mut Builder, kind: Kind, task: Task) {
-        let row = choice::choose_stage(kind, &self.job.within(self.groups, self.local.size)).row;
+        let row = choice::choose_stage(kind, &self.problem.within(self.groups, self.local.size)).row;
         b.within_round(|b| (row.build)(b, self.local, task));
     }
 
-    fn run_between(&self, b: &mut Builder, kind: Kind, ranks: &[u32], lanes: usize, task: Task) {
-        let job = Job { count: task.source.len, ..self.job.between(self.groups, lanes) };
-        let row = choice::choose_stage(kind, &job).row;
+    fn run_between(&self, b: &mut Builder, kind: Kind, ranks: &[u32], per_group: usize, task: Task) {
+        let problem = Problem { count: task.source.len, ..self.problem.between(self.groups, per_group) };
+        let row = choice::choose_stage(kind, &problem).row;
         b.within_round(|b| (row.build)(b, Team::of(ranks, self.group), task));
     }
 
     /// Reduces this group's `source`s at its `leader`, and says where.
     fn reduce_within(&self, b: &mut Builder, source: Span, leader: usize) -> Span {
-        if self.local.size == 1 && !self.job.widens {
+        if self.local.size == 1 && !self.problem.widens {
             return source;
         }
         // The others need only its length and width.
-        let place = if self.job.widens { Place::Wide } else { Place::Scratch };
+        let place = if self.problem.widens { Place::Wide } else { Place::Scratch };
         let target = if self.local.me == leader { b.partial(source.len) } else { Span { place, ..source } };
         self.run_within(b, Kind::Reduce, Task { source, target, stride: 0, root: leader, last: false });
         target
     }
 }
 
-pub(crate) fn slab(job: &Job) -> usize {
-    let spread = |groups: &Groups| groups.smallest * (job.between(groups, 1).depth() + 1);
-    (job.link.segment * job.groups.map_or(1, spread)).min(SCRATCH_BUDGET)
+pub(crate) fn chunk(problem: &Problem) -> usize {
+    let sharded = |groups: &Groups| groups.smallest * (problem.between(groups, 1).depth() + 1);
+    (problem.link.segment * problem.groups.map_or(1, sharded)).min(SCRATCH_BUDGET)
 }
 
-fn stage_time(kind: Kind, job: Job) -> Time {
-    choice::choose_stage(kind, &job).time
+fn stage_time(kind: Kind, problem: Problem) -> Time {
+    choice::choose_stage(kind, &problem).time
 }
 
 /// A stage between groups whose operands are partial results.
-fn partials_time(kind: Kind, job: &Job, groups: &Groups, lanes: usize) -> Time {
-    let count = job.widened(job.count.div_ceil(lanes) as f64) as usize;
-    stage_time(kind, Job { count, widens: false, ..job.between(groups, lanes) })
+fn partials_time(kind: Kind, problem: &Problem, groups: &Groups, per_group: usize) -> Time {
+    let count = problem.widened(problem.count.div_ceil(per_group) as f64) as usize;
+    stage_time(kind, Problem { count, widens: false, ..problem.between(groups, per_group) })
 }
 
 pub(crate) fn broadcast(b: &mut Builder, team: Team, task: Task) {
-    let site = Site::new(b, team, task);
-    let (leader, leaders) = site.leaders(task.root);
-    if site.local.me == leader {
-        site.run_between(b, Kind::Broadcast, &leaders, 1, Task { root: site.groups.homes[task.root].0, ..task });
+    let view = GroupView::new(b, team, task);
+    let (leader, leaders) = view.leaders(task.root);
+    if view.local.me == leader {
+        view.run_between(b, Kind::Broadcast, &leaders, 1, Task { root: view.groups.positions[task.root].0, ..task });
     }
     b.next_round();
-    site.run_within(b, Kind::Broadcast, Task { root: leader, ..task });
+    view.run_within(b, Kind::Broadcast, Task { root: leader, ..task });
 }
 
-pub(crate) fn broadcast_time(job: &Job) -> Option<Time> {
-    let groups = job.groups?;
-    let within = stage_time(Kind::Broadcast, job.within(groups, groups.largest));
-    Some(stage_time(Kind::Broadcast, job.between(groups, 1)).feeding(within))
+pub(crate) fn broadcast_time(problem: &Problem) -> Option<Time> {
+    let groups = problem.groups?;
+    let within = stage_time(Kind::Broadcast, problem.within(groups, groups.largest));
+    Some(stage_time(Kind::Broadcast, problem.between(groups, 1)).feeding(within))
 }
 
 pub(crate) fn reduce(b: &mut Builder, team: Team, task: Task) {
-    let site = Site::new(b, team, task);
-    let (leader, leaders) = site.leaders(task.root);
-    let source = site.reduce_within(b, task.source, leader);
+    let view = GroupView::new(b, team, task);
+    let (leader, leaders) = view.leaders(task.root);
+    let source = view.reduce_within(b, task.source, leader);
     b.next_round();
-    if site.local.me == leader {
-        site.run_between(b, Kind::Reduce, &leaders, 1, Task { source, root: site.groups.homes[task.root].0, ..task });
+    if view.local.me == leader {
+        view.run_between(
+            b,
+            Kind::Reduce,
+            &leaders,
+            1,
+            Task { source, root: view.groups.positions[task.root].0, ..task },
+        );
     }
 }
 
-pub(crate) fn reduce_time(job: &Job) -> Option<Time> {
-    let groups = job.reducing_groups()?;
-    Some(stage_time(Kind::Reduce, job.within(groups, groups.largest)).feeding(partials_time(
+pub(crate) fn reduce_time(problem: &Problem) -> Option<Time> {
+    let groups = problem.reducing_groups()?;
+    Some(stage_time(Kind::Reduce, problem.within(groups, groups.largest)).feeding(partials_time(
         Kind::Reduce,
-        job,
+        problem,
         groups,
         1,
     )))
@@ -133,45 +139,50 @@ pub(crate) fn reduce_time(job: &Job) -> Option<Time> {
 
 /// How many ranks of each group talk to the other groups, each for one shard, and the time that takes: only the leader,
 /// which needs the fewest messages, or as many as the smallest group has, which spreads the work.
-fn lanes(job: &Job, groups: &Groups) -> (usize, Time) {
-    let within = job.within(groups, groups.largest);
-    let led = stage_time(Kind::Reduce, within) + stage_time(Kind::Broadcast, within);
-    let led = led.there_and_back(partials_time(Kind::Allreduce, job, groups, 1));
-    let shard = job.bytes() / groups.smallest as f64;
-    let spread = AtOnce::reduce_time(&within, shard).map(|reduce| {
-        reduce + AtOnce::share_time(&within, shard) + partials_time(Kind::Allreduce, job, groups, groups.smallest)
+fn choose_leaders(problem: &Problem, groups: &Groups) -> (usize, Time) {
+    let within = problem.within(groups, groups.largest);
+    let one_leader = stage_time(Kind::Reduce, within) + stage_time(Kind::Broadcast, within);
+    let one_leader = one_leader.round_trip(partials_time(Kind::Allreduce, problem, groups, 1));
+    let shard = problem.bytes() / groups.smallest as f64;
+    let sharded = DirectPhases::reduce_time(&within, shard).map(|reduce| {
+        reduce
+            + DirectPhases::share_time(&within, shard)
+            + partials_time(Kind::Allreduce, problem, groups, groups.smallest)
     });
-    match spread {
-        Some(spread) if groups.smallest > 1 && job.count > 0 && spread.alone < led.alone => (groups.smallest, spread),
-        _ => (1, led),
+    match sharded {
+        Some(sharded) if groups.smallest > 1 && problem.count > 0 && sharded.alone < one_leader.alone => {
+            (groups.smallest, sharded)
+        }
+        _ => (1, one_leader),
     }
 }
 
 pub(crate) fn allreduce(b: &mut Builder, team: Team, task: Task) {
-    let site = Site::new(b, team, task);
-    let (lanes, _) = lanes(&site.job, site.groups);
-    let me = site.local.me;
-    let shard = |span: Span, member: usize| if member < lanes { span.shard(member, lanes) } else { span.part(0..0) };
+    let view = GroupView::new(b, team, task);
+    let (per_group, _) = choose_leaders(&view.problem, view.groups);
+    let me = view.local.me;
+    let shard =
+        |span: Span, member: usize| if member < per_group { span.shard(member, per_group) } else { span.part(0..0) };
     let target = shard(task.target, me);
-    let source = if lanes == 1 {
-        site.reduce_within(b, task.source, 0)
+    let source = if per_group == 1 {
+        view.reduce_within(b, task.source, 0)
     } else {
         let span = b.partial(target.len);
-        AtOnce::reduce_shards(b, site.local, &|member| shard(task.source, member), Goal { span, last: false });
+        DirectPhases::reduce_shards(b, view.local, &|member| shard(task.source, member), Goal { span, last: false });
         span
     };
     b.next_round();
-    if me < lanes {
-        site.run_between(b, Kind::Allreduce, &site.lane(me), lanes, Task { source, target, ..task });
+    if me < per_group {
+        view.run_between(b, Kind::Allreduce, &view.members_at(me), per_group, Task { source, target, ..task });
     }
     b.next_round();
-    if lanes == 1 {
-        site.run_within(b, Kind::Broadcast, Task { root: 0, ..task });
+    if per_group == 1 {
+        view.run_within(b, Kind::Broadcast, Task { root: 0, ..task });
     } else {
-        AtOnce::share_shards(b, site.local, target, &|member| shard(task.target, member));
+        DirectPhases::share_shards(b, view.local, target, &|member| shard(task.target, member));
     }
 }
 
-pub(crate) fn allreduce_time(job: &Job) -> Option<Time> {
-    Some(lanes(job, job.reducing_groups()?).1)
+pub(crate) fn allreduce_time(problem: &Problem) -> Option<Time> {
+    Some(choose_leaders(problem, problem.reducing_groups()?).1)
 }

@@ -1,15 +1,15 @@
-//! Blocks among H groups of ranks, of any sizes and placement. In every other group one rank, its *relay*, stands in for
-//! a block's owner: it hands the block round its group, or collects the group's sum for it.
+//! Blocks among H groups of ranks, of any sizes and placement. In every other group one rank, its *relay*, stands in
+//! for a block's owner: it hands the block round its group, or collects the group's sum for it.
 //!
 //! H rounds, one for each group's blocks. A block crosses between groups H-1 times, the least possible. The
 //! reduce-scatter must be commutative.
 
 use super::direct::Fold;
-use super::hierarchical::Site;
+use super::hierarchical::GroupView;
 use crate::build::{Builder, Goal, Incoming, Task, Team};
-use crate::choice::cost::{Job, Time, Work};
+use crate::choice::cost::{Problem, Time, Work};
 
-impl Site<'_> {
+impl GroupView<'_> {
     fn ahead(&self, distance: usize) -> usize {
         (self.group + distance) % self.groups.members.len()
     }
@@ -20,9 +20,10 @@ impl Site<'_> {
 
     /// The index in `group` of the relay for `owner`. In its own group, that is the owner.
     fn relay(&self, owner: u32, group: usize) -> usize {
-        let (home, index) = self.groups.homes[owner as usize];
+        let (owner_group, index) = self.groups.positions[owner as usize];
         // The shift spreads the owners of small groups over the members of a large one.
-        let shift = (home + self.groups.members.len() - group) % self.groups.members.len() * self.groups.smallest;
+        let shift =
+            (owner_group + self.groups.members.len() - group) % self.groups.members.len() * self.groups.smallest;
         (index + shift) % self.groups.members[group].len()
     }
 
@@ -42,17 +43,17 @@ impl Site<'_> {
 }
 
 pub(crate) fn allgather(b: &mut Builder, team: Team, task: Task) {
-    let site = Site::new(b, team, task);
-    let (local, groups) = (site.local, site.groups.members.len());
+    let view = GroupView::new(b, team, task);
+    let (local, groups) = (view.local, view.groups.members.len());
     let block = |owner: u32| task.target_block(owner as usize);
     for distance in 0..groups {
         // The next group's blocks cross while this one's are handed round.
         if distance + 1 < groups {
-            b.send(site.my_relay(site.ahead(distance + 1)), task.source);
-            site.relayed(site.behind(distance + 1)).for_each(|owner| b.recv(owner, block(owner)));
+            b.send(view.my_relay(view.ahead(distance + 1)), task.source);
+            view.relayed(view.behind(distance + 1)).for_each(|owner| b.recv(owner, block(owner)));
         }
-        for &owner in &site.groups.members[site.behind(distance)] {
-            let relay = site.relay(owner, site.group);
+        for &owner in &view.groups.members[view.behind(distance)] {
+            let relay = view.relay(owner, view.group);
             if relay == local.me {
                 let data = if distance == 0 { task.source } else { block(owner) };
                 local.others().for_each(|member| b.send(local.rank(member), data));
@@ -65,24 +66,24 @@ pub(crate) fn allgather(b: &mut Builder, team: Team, task: Task) {
     b.copy(task.source, task.target_block(team.me));
 }
 
-pub(crate) fn allgather_time(job: &Job) -> Option<Time> {
-    time(job, job.bytes(), |within| within.multicast(job.bytes()) + within.fan(job.bytes()))
+pub(crate) fn allgather_time(problem: &Problem) -> Option<Time> {
+    time(problem, problem.bytes(), |within| within.multicast(problem.bytes()) + within.fan(problem.bytes()))
 }
 
 pub(crate) fn reduce_scatter(b: &mut Builder, team: Team, task: Task) {
-    let site = Site::new(b, team, task);
-    let (local, groups) = (site.local, site.groups.members.len());
+    let view = GroupView::new(b, team, task);
+    let (local, groups) = (view.local, view.groups.members.len());
     let block = |owner: u32| task.source_block(owner as usize);
     let mut value = b.accumulator(task.goal());
     for distance in 0..groups {
-        let group = site.ahead(distance);
+        let group = view.ahead(distance);
         let mut sums = Vec::new();
         let kept = b.memory_in_use();
         // One owner per relay at a time, so that only the sums pile up.
-        for owners in site.groups.members[group].chunks(local.size) {
+        for owners in view.groups.members[group].chunks(local.size) {
             let mut mine = None;
             for &owner in owners {
-                match site.relay(owner, site.group) {
+                match view.relay(owner, view.group) {
                     relay if relay == local.me => mine = Some(owner),
                     relay => b.send(local.rank(relay), block(owner)),
                 }
@@ -100,10 +101,10 @@ pub(crate) fn reduce_scatter(b: &mut Builder, team: Team, task: Task) {
         }
         if distance > 0 {
             sums.into_iter().for_each(|(owner, sum)| b.send(owner, sum));
-            let other = site.behind(distance);
-            let wide = b.job.widens && site.groups.members[other].len() > 1;
-            let into = if distance + 1 == groups { b.landing(task.goal()) } else { value };
-            b.recv_reduce(Incoming { from: site.my_relay(other), wide, left: true }, value, into);
+            let other = view.behind(distance);
+            let wide = b.problem.widens && view.groups.members[other].len() > 1;
+            let into = if distance + 1 == groups { b.result_span(task.goal()) } else { value };
+            b.recv_reduce(Incoming { from: view.my_relay(other), wide, left: true }, value, into);
             value = into;
         }
         if distance + 1 < groups {
@@ -114,18 +115,19 @@ pub(crate) fn reduce_scatter(b: &mut Builder, team: Team, task: Task) {
     b.deliver(value, task.goal());
 }
 
-pub(crate) fn reduce_scatter_time(job: &Job) -> Option<Time> {
-    let summing = |within: &Job| within.fan(job.bytes()) * 2.0 + Work::local(2.0 * within.peers() * job.bytes());
-    time(job, job.widened(job.bytes()), summing).filter(|_| job.commutative)
+pub(crate) fn reduce_scatter_time(problem: &Problem) -> Option<Time> {
+    let summing =
+        |within: &Problem| within.fan(problem.bytes()) * 2.0 + Work::local(2.0 * within.peers() * problem.bytes());
+    time(problem, problem.widened(problem.bytes()), summing).filter(|_| problem.commutative)
 }
 
 /// A block is `crossing` bytes long between groups, and `round` is the work within the largest one.
-fn time(job: &Job, crossing: f64, round: impl Fn(&Job) -> Work) -> Option<Time> {
-    let groups = job.groups?;
-    let (between, within) = (job.between(groups, 1), job.within(groups, groups.largest));
+fn time(problem: &Problem, crossing: f64, round: impl Fn(&Problem) -> Work) -> Option<Time> {
+    let groups = problem.groups?;
+    let (between, within) = (problem.between(groups, 1), problem.within(groups, groups.largest));
     // A group's link carries the other groups' blocks one way, and its own to or from each of them the other way.
-    let blocks = (job.ranks - groups.largest) as f64 + groups.largest as f64 * between.peers();
+    let blocks = (problem.ranks - groups.largest) as f64 + groups.largest as f64 * between.peers();
     let crossings = Work { bytes: blocks * crossing, ..between.fan(0.0) * 2.0 };
-    let handing_round = round(&within) * (job.size() / within.size());
+    let handing_round = round(&within) * (problem.size() / within.size());
     Some(between.even(between.peers(), crossings) + within.even(between.size(), handing_round))
 }

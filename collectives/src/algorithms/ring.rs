@@ -1,17 +1,17 @@
 //! Each rank sends only to the next one.
 //!
 //! Reduce-scatter and allgather take P-1 rounds and send (P-1) b, so an allreduce takes 2(P-1) rounds and sends
-//! 2(P-1)/P n. Reductions must be commutative. A broadcast or reduce of s slabs takes P-2+s rounds and sends n.
+//! 2(P-1)/P n. Reductions must be commutative. A broadcast or reduce of s chunks takes P-2+s rounds and sends n.
 
 use super::sharded::Phases;
 use crate::Span;
 use crate::build::{Blocks, Builder, Goal, Incoming, Task, Team};
-use crate::choice::cost::{Job, Time, Work};
+use crate::choice::cost::{Problem, Time, Work};
 
 /// Passes each shard round the ring.
-pub(crate) struct RoundTheRing;
+pub(crate) struct RingPhases;
 
-impl Phases for RoundTheRing {
+impl Phases for RingPhases {
     fn reduce_shards(b: &mut Builder, team: Team, blocks: Blocks, goal: Goal) {
         let (next, previous) = (team.rank(team.ahead(1)), team.rank(team.behind(1)));
         // One partial sum is sent while the next arrives. No block is longer than the first.
@@ -22,8 +22,8 @@ impl Phases for RoundTheRing {
                 b.next_round();
             }
             let with = blocks(team.behind(round + 2));
-            let into = if round + 2 == team.size { b.landing(goal) } else { slots[round % 2].part(0..with.len) };
-            let wide = if round == 0 { with.is_wide() } else { b.job.widens };
+            let into = if round + 2 == team.size { b.result_span(goal) } else { slots[round % 2].part(0..with.len) };
+            let wide = if round == 0 { with.is_wide() } else { b.problem.widens };
             b.send(next, value);
             b.recv_reduce(Incoming { from: previous, wide, left: true }, with, into);
             value = into;
@@ -31,9 +31,9 @@ impl Phases for RoundTheRing {
         b.deliver(value, goal);
     }
 
-    fn reduce_time(job: &Job, block: f64) -> Option<Time> {
-        let round = Work::exchange(job.widened(block)) + Work::local(block);
-        job.commutative.then(|| job.even(job.peers().max(1.0), round * job.peers()))
+    fn reduce_time(problem: &Problem, block: f64) -> Option<Time> {
+        let round = Work::exchange(problem.widened(block)) + Work::local(block);
+        problem.commutative.then(|| problem.even(problem.peers().max(1.0), round * problem.peers()))
     }
 
     fn share_shards(b: &mut Builder, team: Team, own: Span, blocks: Blocks) {
@@ -48,8 +48,8 @@ impl Phases for RoundTheRing {
         b.copy(own, blocks(team.me));
     }
 
-    fn share_time(job: &Job, block: f64) -> Time {
-        job.even(job.peers().max(1.0), Work::exchange(block) * job.peers())
+    fn share_time(problem: &Problem, block: f64) -> Time {
+        problem.even(problem.peers().max(1.0), Work::exchange(block) * problem.peers())
     }
 }
 
@@ -62,8 +62,8 @@ pub(crate) fn broadcast(b: &mut Builder, team: Team, task: Task) {
     }
 }
 
-pub(crate) fn broadcast_time(job: &Job) -> Option<Time> {
-    Some(chain_time(job, job.bytes(), 0.0))
+pub(crate) fn broadcast_time(problem: &Problem) -> Option<Time> {
+    Some(chain_time(problem, problem.bytes(), 0.0))
 }
 
 /// The sum grows along the ring, from the rank after the root to the root.
@@ -71,8 +71,8 @@ pub(crate) fn reduce(b: &mut Builder, team: Team, task: Task) {
     let position = team.behind(task.root + 1);
     let mut value = task.source;
     if position > 0 {
-        value = if team.me == task.root { b.landing(task.goal()) } else { b.partial(value.len) };
-        let wide = if position == 1 { task.source.is_wide() } else { b.job.widens };
+        value = if team.me == task.root { b.result_span(task.goal()) } else { b.partial(value.len) };
+        let wide = if position == 1 { task.source.is_wide() } else { b.problem.widens };
         b.recv_reduce(Incoming { from: team.rank(team.behind(1)), wide, left: true }, task.source, value);
     }
     if team.me == task.root {
@@ -82,13 +82,13 @@ pub(crate) fn reduce(b: &mut Builder, team: Team, task: Task) {
     }
 }
 
-pub(crate) fn reduce_time(job: &Job) -> Option<Time> {
-    job.commutative.then(|| chain_time(job, job.widened(job.bytes()), job.bytes()))
+pub(crate) fn reduce_time(problem: &Problem) -> Option<Time> {
+    problem.commutative.then(|| chain_time(problem, problem.widened(problem.bytes()), problem.bytes()))
 }
 
 /// A message of `bytes` passes from the first rank to the last, and each has `local` bytes to work on.
-pub(super) fn chain_time(job: &Job, bytes: f64, local: f64) -> Time {
-    let (hops, local) = (job.peers().max(1.0), Work::local(local));
+pub(super) fn chain_time(problem: &Problem, bytes: f64, local: f64) -> Time {
+    let (hops, local) = (problem.peers().max(1.0), Work::local(local));
     let middle = Work::exchange(bytes) + local;
-    job.streamed(hops, (Work::hop(bytes) + local) * hops, middle, middle * (hops / job.size()))
+    problem.streamed(hops, (Work::hop(bytes) + local) * hops, middle, middle * (hops / problem.size()))
 }

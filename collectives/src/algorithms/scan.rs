@@ -1,12 +1,12 @@
 //! Prefix reductions, in rank order.
 //!
 //! Direct: 1 round, and (P-1) n. Doubling: log P rounds, one more if exclusive, and n log P. Chain: P-2+s rounds for s
-//! slabs, and n.
+//! chunks, and n.
 
 use super::direct::Fold;
 use super::ring;
 use crate::build::{Builder, Incoming, Task, Team};
-use crate::choice::cost::{Job, Time, Work};
+use crate::choice::cost::{Problem, Time, Work};
 
 pub(crate) fn direct<const EXCLUSIVE: bool>(b: &mut Builder, team: Team, task: Task) {
     (team.me + 1..team.size).for_each(|member| b.send(team.rank(member), task.source));
@@ -29,11 +29,13 @@ fn receive_prefix(b: &mut Builder, team: Team, task: Task) {
     b.deliver(prefix, task.goal());
 }
 
-pub(crate) fn direct_time(job: &Job) -> Option<Time> {
+pub(crate) fn direct_time(problem: &Problem) -> Option<Time> {
     // The average rank does half of what the first one sends and the last one receives.
-    let (first, last) =
-        (job.multicast(job.bytes()), job.fan(job.bytes()) + Work::local(2.0 * job.peers() * job.bytes()));
-    Some(job.uneven(1.0, last + Work::message(job.bytes()), (first + last) * 0.5))
+    let (first, last) = (
+        problem.multicast(problem.bytes()),
+        problem.fan(problem.bytes()) + Work::local(2.0 * problem.peers() * problem.bytes()),
+    );
+    Some(problem.uneven(1.0, last + Work::message(problem.bytes()), (first + last) * 0.5))
 }
 
 pub(crate) fn doubling<const EXCLUSIVE: bool>(b: &mut Builder, team: Team, task: Task) {
@@ -61,11 +63,11 @@ pub(crate) fn doubling<const EXCLUSIVE: bool>(b: &mut Builder, team: Team, task:
             let passed_on = team.me + 2 * distance < team.size;
             let complete = from < first + distance;
             let into = match spare {
-                _ if complete && !(passed_on && b.job.widens) => b.landing_beside(goal, value),
+                _ if complete && !(passed_on && b.problem.widens) => b.result_span_while_sending(goal, value),
                 Some(spare) => spare,
                 None => b.partial(len),
             };
-            let wide = b.job.widens && distance > 1 && from > first;
+            let wide = b.problem.widens && distance > 1 && from > first;
             b.recv_reduce(Incoming { from: team.rank(from), wide, left: true }, value, into);
             spare = (value != operand).then_some(value);
             value = into;
@@ -74,15 +76,18 @@ pub(crate) fn doubling<const EXCLUSIVE: bool>(b: &mut Builder, team: Team, task:
     b.deliver(value, goal);
 }
 
-pub(crate) fn doubling_time<const EXCLUSIVE: bool>(job: &Job) -> Option<Time> {
-    let rounds = job.levels() + f64::from(u8::from(EXCLUSIVE));
-    Some(job.even(rounds, (Work::exchange(job.widened(job.bytes())) + Work::local(job.bytes())) * rounds))
+pub(crate) fn doubling_time<const EXCLUSIVE: bool>(problem: &Problem) -> Option<Time> {
+    let rounds = problem.levels() + f64::from(u8::from(EXCLUSIVE));
+    Some(
+        problem
+            .even(rounds, (Work::exchange(problem.widened(problem.bytes())) + Work::local(problem.bytes())) * rounds),
+    )
 }
 
 pub(crate) fn chain<const EXCLUSIVE: bool>(b: &mut Builder, team: Team, task: Task) {
     let (own, goal) = (task.source, task.goal());
     let next = (team.me + 1 < team.size).then(|| team.rank(team.me + 1));
-    let wide = b.job.widens && team.me > 1;
+    let wide = b.problem.widens && team.me > 1;
     let (mut result, mut inclusive) = (own, own);
     if team.me > 0 && EXCLUSIVE {
         let overwrites_own = own == goal.span && next.is_some();
@@ -93,7 +98,7 @@ pub(crate) fn chain<const EXCLUSIVE: bool>(b: &mut Builder, team: Team, task: Ta
             b.reduce(result, own, inclusive);
         }
     } else if team.me > 0 {
-        inclusive = if next.is_some() { b.accumulator(goal) } else { b.landing(goal) };
+        inclusive = if next.is_some() { b.accumulator(goal) } else { b.result_span(goal) };
         b.recv_reduce(Incoming { from: team.rank(team.me - 1), wide, left: true }, own, inclusive);
         result = inclusive;
     }
@@ -105,6 +110,6 @@ pub(crate) fn chain<const EXCLUSIVE: bool>(b: &mut Builder, team: Team, task: Ta
     }
 }
 
-pub(crate) fn chain_time(job: &Job) -> Option<Time> {
-    Some(ring::chain_time(job, job.widened(job.bytes()), job.bytes()))
+pub(crate) fn chain_time(problem: &Problem) -> Option<Time> {
+    Some(ring::chain_time(problem, problem.widened(problem.bytes()), problem.bytes()))
 }

@@ -6,32 +6,32 @@
 use super::direct;
 use crate::Span;
 use crate::build::{Blocks, Builder, Goal, Task, Team};
-use crate::choice::cost::{Job, Time};
+use crate::choice::cost::{Problem, Time};
 
 /// A reduce-scatter and an allgather. Their times are for blocks of `block` bytes.
 pub(crate) trait Phases {
     /// Brings the reduction of every member's block `team.me` to `goal`, which may be this member's own.
     fn reduce_shards(b: &mut Builder, team: Team, blocks: Blocks, goal: Goal);
-    fn reduce_time(job: &Job, block: f64) -> Option<Time>;
+    fn reduce_time(problem: &Problem, block: f64) -> Option<Time>;
     /// Fills `blocks` with each member's `own`, which may be in its place already.
     fn share_shards(b: &mut Builder, team: Team, own: Span, blocks: Blocks);
-    fn share_time(job: &Job, block: f64) -> Time;
+    fn share_time(problem: &Problem, block: f64) -> Time;
 }
 
 pub(crate) fn reduce_scatter<P: Phases>(b: &mut Builder, team: Team, task: Task) {
     P::reduce_shards(b, team, &|member| task.source_block(member), task.goal());
 }
 
-pub(crate) fn reduce_scatter_time<P: Phases>(job: &Job) -> Option<Time> {
-    P::reduce_time(job, job.bytes())
+pub(crate) fn reduce_scatter_time<P: Phases>(problem: &Problem) -> Option<Time> {
+    P::reduce_time(problem, problem.bytes())
 }
 
 pub(crate) fn allgather<P: Phases>(b: &mut Builder, team: Team, task: Task) {
     P::share_shards(b, team, task.source, &|member| task.target_block(member));
 }
 
-pub(crate) fn allgather_time<P: Phases>(job: &Job) -> Option<Time> {
-    Some(P::share_time(job, job.bytes()))
+pub(crate) fn allgather_time<P: Phases>(problem: &Problem) -> Option<Time> {
+    Some(P::share_time(problem, problem.bytes()))
 }
 
 pub(crate) fn allreduce<P: Phases>(b: &mut Builder, team: Team, task: Task) {
@@ -42,9 +42,9 @@ pub(crate) fn allreduce<P: Phases>(b: &mut Builder, team: Team, task: Task) {
     P::share_shards(b, team, goal.span, &result);
 }
 
-pub(crate) fn allreduce_time<P: Phases>(job: &Job) -> Option<Time> {
-    let shard = job.bytes() / job.size();
-    Some(P::reduce_time(job, shard)? + P::share_time(job, shard))
+pub(crate) fn allreduce_time<P: Phases>(problem: &Problem) -> Option<Time> {
+    let shard = problem.bytes() / problem.size();
+    Some(P::reduce_time(problem, shard)? + P::share_time(problem, shard))
 }
 
 pub(crate) fn reduce<P: Phases>(b: &mut Builder, team: Team, task: Task) {
@@ -56,7 +56,7 @@ pub(crate) fn reduce<P: Phases>(b: &mut Builder, team: Team, task: Task) {
     direct::collect(b, team, task.root, span, &result);
 }
 
-pub(crate) fn reduce_time<P: Phases>(job: &Job) -> Option<Time> {
-    let shard = job.bytes() / job.size();
-    Some(P::reduce_time(job, shard)? + direct::rooted_time(job, job.fan(shard), shard))
+pub(crate) fn reduce_time<P: Phases>(problem: &Problem) -> Option<Time> {
+    let shard = problem.bytes() / problem.size();
+    Some(P::reduce_time(problem, shard)? + direct::rooted_time(problem, problem.fan(shard), shard))
 }

@@ -5,7 +5,7 @@
 
 use super::direct;
 use crate::build::{Builder, Task, Team};
-use crate::choice::cost::{Job, Time};
+use crate::choice::cost::{Problem, Time};
 
 pub(crate) fn allreduce(b: &mut Builder, team: Team, task: Task) {
     let task = Task { root: 0, ..task };
@@ -14,6 +14,6 @@ pub(crate) fn allreduce(b: &mut Builder, team: Team, task: Task) {
     direct::broadcast(b, team, task);
 }
 
-pub(crate) fn allreduce_time(job: &Job) -> Option<Time> {
-    Some(direct::reduce_time(job)?.there_and_back(direct::broadcast_time(job)?))
+pub(crate) fn allreduce_time(problem: &Problem) -> Option<Time> {
+    Some(direct::reduce_time(problem)?.round_trip(direct::broadcast_time(problem)?))
 }

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use crate::Span;
 use crate::build::{Builder, Incoming, Task, Team};
-use crate::choice::cost::{Job, SCRATCH_BUDGET, Time, Work};
+use crate::choice::cost::{Problem, SCRATCH_BUDGET, Time, Work};
 
 /// One member's place in the tree.
 struct Node {
@@ -36,7 +36,7 @@ impl Node {
     }
 
     /// Passes each subtree's `data` to its top.
-    fn hand_down(self, b: &mut Builder, data: &dyn Fn(Range<usize>) -> Span) {
+    fn scatter_down(self, b: &mut Builder, data: &dyn Fn(Range<usize>) -> Span) {
         if let Some(parent) = self.parent {
             b.recv(parent, data(self.subtree));
         }
@@ -60,16 +60,16 @@ pub(super) fn subtree(mut team: Team, root: usize, member: usize) -> Range<usize
     Node::new(team, root).subtree
 }
 
-pub(super) fn hand_down(b: &mut Builder, team: Team, root: usize, data: &dyn Fn(Range<usize>) -> Span) {
-    Node::new(team, root).hand_down(b, data);
+pub(super) fn scatter_down(b: &mut Builder, team: Team, root: usize, data: &dyn Fn(Range<usize>) -> Span) {
+    Node::new(team, root).scatter_down(b, data);
 }
 
 pub(crate) fn broadcast(b: &mut Builder, team: Team, task: Task) {
-    hand_down(b, team, task.root, &|_| task.target);
+    scatter_down(b, team, task.root, &|_| task.target);
 }
 
-pub(crate) fn broadcast_time(job: &Job) -> Option<Time> {
-    Some(vector_time(job, job.bytes(), 0.0))
+pub(crate) fn broadcast_time(problem: &Problem) -> Option<Time> {
+    Some(vector_time(problem, problem.bytes(), 0.0))
 }
 
 pub(crate) fn reduce(b: &mut Builder, team: Team, task: Task) {
@@ -77,12 +77,12 @@ pub(crate) fn reduce(b: &mut Builder, team: Team, task: Task) {
     let mut value = task.source;
     for (done, (child, subtree)) in node.children.iter().rev().enumerate() {
         let into = match node.parent {
-            None if done + 1 == node.children.len() => b.landing(task.goal()),
+            None if done + 1 == node.children.len() => b.result_span(task.goal()),
             _ if done > 0 => value,
             None => b.accumulator(task.goal()),
             Some(_) => b.partial(value.len),
         };
-        let wide = if subtree.len() == 1 { task.source.is_wide() } else { b.job.widens };
+        let wide = if subtree.len() == 1 { task.source.is_wide() } else { b.problem.widens };
         b.recv_reduce(Incoming { from: *child, wide, left: subtree.start < team.me }, value, into);
         value = into;
     }
@@ -92,18 +92,18 @@ pub(crate) fn reduce(b: &mut Builder, team: Team, task: Task) {
     }
 }
 
-pub(crate) fn reduce_time(job: &Job) -> Option<Time> {
-    Some(vector_time(job, job.widened(job.bytes()), job.bytes()))
+pub(crate) fn reduce_time(problem: &Problem) -> Option<Time> {
+    Some(vector_time(problem, problem.widened(problem.bytes()), problem.bytes()))
 }
 
-fn vector_time(job: &Job, bytes: f64, local: f64) -> Time {
+fn vector_time(problem: &Problem, bytes: f64, local: f64) -> Time {
     let (edge, local) = (Work::exchange(bytes), Work::local(local));
-    let root = (Work::message(bytes) + local) * job.levels();
-    job.streamed(
-        job.levels(),
-        (Work::hop(bytes) + local) * job.levels(),
+    let root = (Work::message(bytes) + local) * problem.levels();
+    problem.streamed(
+        problem.levels(),
+        (Work::hop(bytes) + local) * problem.levels(),
         root,
-        (edge + local) * (job.peers() / job.size()),
+        (edge + local) * (problem.peers() / problem.size()),
     )
 }
 
@@ -114,8 +114,8 @@ pub(crate) fn allreduce(b: &mut Builder, team: Team, task: Task) {
     broadcast(b, team, task);
 }
 
-pub(crate) fn allreduce_time(job: &Job) -> Option<Time> {
-    Some(reduce_time(job)?.there_and_back(broadcast_time(job)?))
+pub(crate) fn allreduce_time(problem: &Problem) -> Option<Time> {
+    Some(reduce_time(problem)?.round_trip(broadcast_time(problem)?))
 }
 
 pub(crate) fn gather(b: &mut Builder, team: Team, task: Task) {
@@ -131,16 +131,16 @@ pub(crate) fn gather(b: &mut Builder, team: Team, task: Task) {
 pub(crate) fn scatter(b: &mut Builder, team: Team, task: Task) {
     let node = Node::new(team, task.root);
     let blocks = node.store(b, task.source, task.target);
-    node.hand_down(b, &blocks);
+    node.scatter_down(b, &blocks);
     b.copy(blocks(team.me..team.me + 1), task.target);
 }
 
 /// Also the time of a scatter. There is no plan if half of the blocks do not fit in working memory.
-pub(crate) fn gather_time(job: &Job) -> Option<Time> {
-    (job.size() / 2.0 * job.bytes() <= SCRATCH_BUDGET as f64).then(|| blocks_time(job, job.bytes()))
+pub(crate) fn gather_time(problem: &Problem) -> Option<Time> {
+    (problem.size() / 2.0 * problem.bytes() <= SCRATCH_BUDGET as f64).then(|| blocks_time(problem, problem.bytes()))
 }
 
-pub(super) fn blocks_time(job: &Job, block: f64) -> Time {
-    let path = Work { messages: 2.0 * job.levels(), bytes: job.peers() * block, local: 0.0 };
-    job.uneven(job.levels(), path, Work { messages: 2.0, bytes: job.levels() * block, local: block })
+pub(super) fn blocks_time(problem: &Problem, block: f64) -> Time {
+    let path = Work { messages: 2.0 * problem.levels(), bytes: problem.peers() * block, local: 0.0 };
+    problem.uneven(problem.levels(), path, Work { messages: 2.0, bytes: problem.levels() * block, local: block })
 }

@@ -1,6 +1,6 @@
 //! What algorithms write their steps with.
 //!
-//! An algorithm lists one slab's actions as a sequential program and never sets `after`: [`order`] derives it from
+//! An algorithm lists one chunk's actions as a sequential program and never sets `after`: [`order`] derives it from
 //! the spans. It keeps one rule, so that sends need no buffering: among the messages that must be under way together,
 //! no receive writes what another of them reads or writes.
 
@@ -9,12 +9,12 @@ mod team;
 
 pub(crate) use team::{Blocks, Goal, Task, Team};
 
-use crate::choice::cost::Job;
+use crate::choice::cost::Problem;
 use crate::{Action, Algorithm, Kind, Place, Plan, Shape, Span};
 
 /// An action, and where it stands in the pipeline.
 struct Entry {
-    slab: usize,
+    chunk: usize,
     round: usize,
     action: Action,
 }
@@ -35,11 +35,11 @@ pub(crate) struct Incoming {
 }
 
 pub(crate) struct Builder<'a> {
-    pub job: Job<'a>,
+    pub problem: Problem<'a>,
     averages: bool,
     barrier: bool,
     entries: Vec<Entry>,
-    slabs: usize,
+    chunks: usize,
     round: usize,
     used: Memory,
     most: Memory,
@@ -49,26 +49,26 @@ impl<'a> Builder<'a> {
     /// What a barrier sends: a barrier is an allreduce of this.
     pub const NOTHING: Span = Span { place: Place::Scratch, start: 0, len: 0 };
 
-    pub fn new(shape: &Shape, job: Job<'a>) -> Self {
+    pub fn new(shape: &Shape, problem: Problem<'a>) -> Self {
         Builder {
-            job,
+            problem,
             averages: shape.averages,
             barrier: shape.kind == Kind::Barrier,
             entries: Vec::new(),
-            slabs: 0,
+            chunks: 0,
             round: 0,
             used: Memory::default(),
             most: Memory::default(),
         }
     }
 
-    pub fn start_slab(&mut self) {
-        self.slabs += 1;
+    pub fn start_chunk(&mut self) {
+        self.chunks += 1;
         self.round = 0;
         self.used = Memory::default();
     }
 
-    /// Marks a point where another slab's steps may be slipped in. Every rank must mark the same points.
+    /// Marks a point where another chunk's steps may be slipped in. Every rank must mark the same points.
     pub fn next_round(&mut self) {
         self.round += 1;
     }
@@ -81,7 +81,7 @@ impl<'a> Builder<'a> {
         self.round = round;
     }
 
-    /// Working memory until the end of the slab.
+    /// Working memory until the end of the chunk.
     pub fn temporary(&mut self, len: usize, wide: bool) -> Span {
         if len == 0 {
             return Self::NOTHING;
@@ -106,28 +106,28 @@ impl<'a> Builder<'a> {
 
     /// Working memory for a result that will be reduced further.
     pub fn partial(&mut self, len: usize) -> Span {
-        self.temporary(len, self.job.widens)
+        self.temporary(len, self.problem.widens)
     }
 
     /// Where the last reduction on the way to `goal` writes. Follow it with [`Self::deliver`].
-    pub fn landing(&mut self, goal: Goal) -> Span {
-        let divides_wide = goal.last && self.averages && self.job.widens;
+    pub fn result_span(&mut self, goal: Goal) -> Span {
+        let divides_wide = goal.last && self.averages && self.problem.widens;
         if divides_wide { self.partial(goal.span.len) } else { goal.span }
     }
 
-    /// Like [`Self::landing`], for a receive that runs while `sent` is being sent.
-    pub fn landing_beside(&mut self, goal: Goal, sent: Span) -> Span {
-        if goal.span == sent { self.partial(sent.len) } else { self.landing(goal) }
+    /// Like [`Self::result_span`], for a receive that runs while `sent` is being sent.
+    pub fn result_span_while_sending(&mut self, goal: Goal, sent: Span) -> Span {
+        if goal.span == sent { self.partial(sent.len) } else { self.result_span(goal) }
     }
 
     /// Where the reductions before the last one write: in the goal itself, if that rounds nothing.
     pub fn accumulator(&mut self, goal: Goal) -> Span {
-        if self.job.widens && !goal.span.is_wide() { self.partial(goal.span.len) } else { goal.span }
+        if self.problem.widens && !goal.span.is_wide() { self.partial(goal.span.len) } else { goal.span }
     }
 
     /// Brings a complete reduction to its goal. `value` itself is changed only if it is wide.
     pub fn deliver(&mut self, value: Span, goal: Goal) {
-        let divides = goal.last && self.averages && self.job.ranks > 1 && value.len > 0;
+        let divides = goal.last && self.averages && self.problem.ranks > 1 && value.len > 0;
         if divides && value.is_wide() {
             self.push(Action::Average { span: value });
         }
@@ -166,14 +166,14 @@ impl<'a> Builder<'a> {
     }
 
     fn push(&mut self, action: Action) {
-        self.entries.push(Entry { slab: self.slabs - 1, round: self.round, action });
+        self.entries.push(Entry { chunk: self.chunks - 1, round: self.round, action });
     }
 
-    /// Interleaves the slabs and works out what each step waits for.
+    /// Interleaves the chunks and works out what each step waits for.
     pub fn finish(self, algorithm: Algorithm) -> Plan {
-        let lanes = self.job.link.slabs_in_flight.min(self.slabs);
-        let timed = order::interleave(self.entries, self.round + 1, lanes, self.most);
+        let in_flight = self.problem.link.chunks_in_flight.min(self.chunks);
+        let timed = order::interleave(self.entries, self.round + 1, in_flight, self.most);
         let steps = order::with_waits(timed, self.barrier);
-        Plan { steps, scratch: self.most.scratch * lanes, wide: self.most.wide * lanes, algorithm }
+        Plan { steps, scratch: self.most.scratch * in_flight, wide: self.most.wide * in_flight, algorithm }
     }
 }

@@ -5,34 +5,35 @@ use std::cmp::Reverse;
 use super::{Entry, Memory};
 use crate::{Action, Place, Plan, Span, Step};
 
-/// How many ticks may be under way when nothing else makes a step wait. It bounds what the executor has to track.
-const TICKS_UNDER_WAY: usize = 4;
+/// How many stages may be under way when nothing else makes a step wait. It bounds what the executor has to track.
+const STAGES_IN_FLIGHT: usize = 4;
 
-/// Staggers the slabs so that `lanes` of them overlap, each in working memory of its own. Gives each action its tick.
+/// Staggers the chunks so that `in_flight` of them overlap, each in working memory of its own. Gives each action its
+/// stage.
 ///
-/// Both ends of a message have the same slab and round, so all ranks agree on the order. Within a tick the younger
-/// slab goes first: its messages travel while the older one waits for those of the tick before.
+/// Both ends of a message have the same chunk and round, so all ranks agree on the order. Within a stage the younger
+/// chunk goes first: its messages travel while the older one waits for those of the stage before.
 pub(super) fn interleave(
     mut entries: Vec<Entry>,
     rounds: usize,
-    lanes: usize,
-    lane: Memory,
+    in_flight: usize,
+    per_chunk: Memory,
 ) -> impl Iterator<Item = (usize, Action)> {
-    let stagger = rounds.div_ceil(lanes);
-    let tick = move |entry: &Entry| entry.slab * stagger + entry.round;
-    if lanes > 1 {
-        entries.sort_by_key(|entry| (tick(entry), Reverse(entry.slab)));
+    let stagger = rounds.div_ceil(in_flight);
+    let stage = move |entry: &Entry| entry.chunk * stagger + entry.round;
+    if in_flight > 1 {
+        entries.sort_by_key(|entry| (stage(entry), Reverse(entry.chunk)));
     }
     entries.into_iter().map(move |mut entry| {
         let (reads, write) = spans(&mut entry.action);
         for span in reads.into_iter().chain([write]).flatten() {
             match span.place {
-                Place::Scratch => span.start += entry.slab % lanes * lane.scratch,
-                Place::Wide => span.start += entry.slab % lanes * lane.wide,
+                Place::Scratch => span.start += entry.chunk % in_flight * per_chunk.scratch,
+                Place::Wide => span.start += entry.chunk % in_flight * per_chunk.wide,
                 Place::Input | Place::Output => {}
             }
         }
-        (tick(&entry), entry.action)
+        (stage(&entry), entry.action)
     })
 }
 
@@ -92,18 +93,18 @@ impl Accesses {
 }
 
 /// Makes each step wait for the earlier ones whose data it needs or overwrites. A barrier has no data: there a send
-/// passes on the news of all receives before it.
+/// waits for all receives before it.
 pub(super) fn with_waits(actions: impl Iterator<Item = (usize, Action)>, barrier: bool) -> Vec<Step> {
     let mut steps = Vec::with_capacity(actions.size_hint().0);
     let (mut read, mut written) = (Accesses::default(), Accesses::default());
-    let (mut tick_starts, mut current_tick) = ([0; TICKS_UNDER_WAY], 0);
+    let (mut stage_starts, mut current_stage) = ([0; STAGES_IN_FLIGHT], 0);
     let (mut after, mut received) = (0, 0);
-    for (index, (tick, mut action)) in actions.enumerate() {
-        if tick != current_tick {
-            current_tick = tick;
-            tick_starts.rotate_left(1);
-            tick_starts[TICKS_UNDER_WAY - 1] = index;
-            after = after.max(tick_starts[0]);
+    for (index, (stage, mut action)) in actions.enumerate() {
+        if stage != current_stage {
+            current_stage = stage;
+            stage_starts.rotate_left(1);
+            stage_starts[STAGES_IN_FLIGHT - 1] = index;
+            after = after.max(stage_starts[0]);
         }
         match action {
             Action::Recv { .. } => received = index + 1,

@@ -56,7 +56,7 @@ pub(crate) struct Goal {
     pub last: bool,
 }
 
-/// One slab of a collective. Where a buffer has a block per member, its span is the slab's part of block 0.
+/// One chunk of a collective. Where a buffer has a block per member, its span is the chunk's part of block 0.
 #[derive(Clone, Copy)]
 pub(crate) struct Task {
     pub source: Span,

@@ -11,7 +11,7 @@ use crate::{Kind, Shape, Topology};
 const SHARED_MEMORY_SEGMENT: usize = 256 << 10;
 /// The same over TCP, where each message also costs system calls.
 const TCP_SEGMENT: usize = 256 << 10;
-/// The working memory of one slab, in bytes of the element type, for algorithms that hold data of many ranks at once.
+/// The working memory of one chunk, in bytes of the element type, for algorithms that hold data of many ranks at once.
 pub(crate) const SCRATCH_BUDGET: usize = 4 << 20;
 
 /// Copying or reducing a byte within a rank, in cache.
@@ -24,12 +24,13 @@ const SHORT_MESSAGE: f64 = 8_192.0;
 const WARM_PEERS: f64 = 32.0;
 /// What a message to such a peer costs, in ordinary ones.
 const COLD_MESSAGE: f64 = 8.0;
-/// On a crowded host, what a further round costs: about one switch between processes.
-const SCHEDULER_TURN: f64 = 1_500.0;
-/// On a crowded host, what a message costs beyond its overhead: other ranks have had the caches since the last.
-const CROWDED_MESSAGE: f64 = 150.0;
-/// More ranks to a core count as this many. Else plans with the least work in all would win, however long one rank's part.
-const MOST_CROWDING: u32 = 4;
+/// On an oversubscribed host, what a further round costs: about one switch between processes.
+const CONTEXT_SWITCH: f64 = 1_500.0;
+/// On an oversubscribed host, what a message costs beyond its overhead: other ranks have had the caches since the last.
+const OVERSUBSCRIBED_MESSAGE: f64 = 150.0;
+/// More ranks to a core count as this many. Else plans with the least work in all would win, however long one rank's
+/// part.
+const MAX_RANKS_PER_CORE: u32 = 4;
 
 /// What it costs to talk to another rank.
 #[derive(Clone, Copy, Debug)]
@@ -43,12 +44,12 @@ pub(crate) struct Link {
     /// Sending a byte, and again receiving it.
     byte: f64,
     /// Whether the ranks of a host share the bandwidth.
-    one_wire: bool,
+    shares_bandwidth: bool,
     /// Whether consecutive sends of one span are a single copy, which all receivers read.
     multicasts: bool,
     pub segment: usize,
-    /// With one slab, what was just reduced is sent at once, from cache. A second one hides the latency.
-    pub slabs_in_flight: usize,
+    /// With one chunk, what was just reduced is sent at once, from cache. A second one hides the latency.
+    pub chunks_in_flight: usize,
 }
 
 pub(crate) const SHARED_MEMORY: Link = Link {
@@ -56,23 +57,23 @@ pub(crate) const SHARED_MEMORY: Link = Link {
     ramp: 4_000.0,
     overhead: 60.0,
     byte: 0.08,
-    one_wire: false,
+    shares_bandwidth: false,
     multicasts: true,
     segment: SHARED_MEMORY_SEGMENT,
-    slabs_in_flight: 1,
+    chunks_in_flight: 1,
 };
 pub(crate) const LOOPBACK: Link = Link {
     latency: 2_000.0,
     ramp: 0.0,
     overhead: 3_000.0,
     byte: 0.2,
-    one_wire: false,
+    shares_bandwidth: false,
     multicasts: false,
     segment: TCP_SEGMENT,
-    slabs_in_flight: 2,
+    chunks_in_flight: 2,
 };
 /// 10 Gbit/s Ethernet.
-pub(crate) const NETWORK: Link = Link { latency: 25_000.0, byte: 0.4, one_wire: true, ..LOOPBACK };
+pub(crate) const NETWORK: Link = Link { latency: 25_000.0, byte: 0.4, shares_bandwidth: true, ..LOOPBACK };
 
 /// What a rank does. Sending and receiving both count.
 #[derive(Clone, Copy, Default)]
@@ -129,12 +130,12 @@ impl Mul<f64> for Work {
     }
 }
 
-/// The time of one slab, in the parts that add up differently over many.
+/// The time of one chunk, in the parts that add up differently over many.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Time {
     /// From start to end, on its own.
     pub alone: f64,
-    /// What it adds behind another slab.
+    /// What it adds behind another chunk.
     pub pipelined: f64,
 }
 
@@ -144,8 +145,8 @@ impl Time {
         Time { alone: self.alone + next.alone, pipelined: self.pipelined.max(next.pipelined) }
     }
 
-    /// Two flows in opposite directions. The next slab waits for both, so neither streams.
-    pub fn there_and_back(self, back: Time) -> Time {
+    /// Two flows in opposite directions. The next chunk waits for both, so neither streams.
+    pub fn round_trip(self, back: Time) -> Time {
         let alone = self.alone + back.alone;
         Time { alone, pipelined: alone }
     }
@@ -161,57 +162,73 @@ impl Add for Time {
 
 /// All that the choice may depend on. It is the same on every rank.
 #[derive(Clone, Copy)]
-pub(crate) struct Job<'a> {
+pub(crate) struct Problem<'a> {
     pub ranks: usize,
-    /// The elements of one slab.
+    /// The elements of one chunk.
     pub count: usize,
-    pub slabs: usize,
+    pub chunks: usize,
     pub element_size: usize,
     pub commutative: bool,
     pub widens: bool,
     pub link: Link,
     /// How many ranks of a host use the link at once.
-    pub sharers: usize,
+    pub ranks_per_link: usize,
     /// How many ranks share a core.
-    pub crowding: u32,
+    pub ranks_per_core: u32,
     pub groups: Option<&'a Groups>,
 }
 
-impl<'a> Job<'a> {
+impl<'a> Problem<'a> {
     pub fn new(shape: &Shape, topology: &'a Topology) -> Self {
         let groups = topology.groups.as_ref();
-        let sharers = groups.map_or(1, |groups| groups.largest);
-        Job { groups, sharers, crowding: topology.crowding, ..Job::flat(shape, topology.ranks, topology.link) }
+        let ranks_per_link = groups.map_or(1, |groups| groups.largest);
+        Problem {
+            groups,
+            ranks_per_link,
+            ranks_per_core: topology.ranks_per_core,
+            ..Problem::flat(shape, topology.ranks, topology.link)
+        }
     }
 
     pub fn flat(shape: &Shape, ranks: usize, link: Link) -> Self {
         let Shape { commutative, widens, .. } = *shape;
         let count = if shape.kind == Kind::Barrier || shape.element_size == 0 { 0 } else { shape.count };
         let element_size = shape.element_size.max(1);
-        Job { ranks, count, slabs: 1, element_size, commutative, widens, link, sharers: 1, crowding: 1, groups: None }
+        Problem {
+            ranks,
+            count,
+            chunks: 1,
+            element_size,
+            commutative,
+            widens,
+            link,
+            ranks_per_link: 1,
+            ranks_per_core: 1,
+            groups: None,
+        }
     }
 
-    /// The call as slabs of about equal length: at most `limit` bytes, or one element. There is always a slab, so that
-    /// a rank with nothing to send still meets the others and a disagreement is noticed.
+    /// The call as chunks of about equal length: at most `limit` bytes, or one element. There is always a chunk, so
+    /// that a rank with nothing to send still meets the others and a disagreement is noticed.
     pub fn cut(&self, limit: usize) -> Self {
         let most = (limit / self.element_size).max(1);
         if self.count <= most {
             return *self;
         }
-        // Where it costs little, a slab is made of equal shards, and those of whole cache lines.
+        // Where it costs little, a chunk is made of equal shards, and those of whole cache lines.
         let unit = [64 * self.ranks, self.ranks].into_iter().find(|unit| 4 * unit <= most).unwrap_or(1);
         let count = self.count.div_ceil(self.count.div_ceil(most - most % unit)).next_multiple_of(unit);
-        Job { count, slabs: self.count.div_ceil(count), ..*self }
+        Problem { count, chunks: self.count.div_ceil(count), ..*self }
     }
 
-    /// The slabs of a job that was cut from `total` elements.
+    /// The chunks of a problem that was cut from `total` elements.
     pub fn ranges(self, total: usize) -> impl Iterator<Item = Range<usize>> {
-        (0..self.slabs).map(move |slab| slab * self.count..total.min((slab + 1) * self.count))
+        (0..self.chunks).map(move |chunk| chunk * self.count..total.min((chunk + 1) * self.count))
     }
 
-    /// The time of all slabs, if one takes `time`.
+    /// The time of all chunks, if one takes `time`.
     pub fn total(&self, time: Time) -> f64 {
-        time.alone + (self.slabs - 1) as f64 * time.pipelined
+        time.alone + (self.chunks - 1) as f64 * time.pipelined
     }
 
     /// n in the algorithms' formulas: the bytes of the vector or, where each rank has one, of a block.
@@ -263,7 +280,7 @@ impl<'a> Job<'a> {
     /// The time of `rounds` dependent rounds with `path` on the critical path, and `mean` for the average rank. The
     /// latter decides when ranks share cores.
     pub fn uneven(&self, rounds: f64, path: Work, mean: Work) -> Time {
-        let turn = if self.crowding > 1 { SCHEDULER_TURN } else { 0.0 };
+        let turn = if self.ranks_per_core > 1 { CONTEXT_SWITCH } else { 0.0 };
         let turn = turn + if path.bytes > path.messages * SHORT_MESSAGE { self.link.ramp } else { 0.0 };
         let alone = rounds * (self.link.latency + turn) + self.busy(path, mean);
         Time { alone, pipelined: alone }
@@ -274,15 +291,19 @@ impl<'a> Job<'a> {
         self.uneven(rounds, work, work)
     }
 
-    /// The time when data flows one way, so that a slab follows the one before as soon as the `busiest` rank is free.
+    /// The time when data flows one way, so that a chunk follows the one before as soon as the `busiest` rank is free.
     pub fn streamed(&self, rounds: f64, path: Work, busiest: Work, mean: Work) -> Time {
         Time { pipelined: self.busy(busiest, mean), ..self.uneven(rounds, path, mean) }
     }
 
     fn busy(&self, path: Work, mean: Work) -> f64 {
-        let byte = self.link.byte * if self.link.one_wire { self.sharers as f64 } else { 1.0 };
-        let overhead = self.link.overhead + if self.crowding > 1 { CROWDED_MESSAGE } else { 0.0 };
+        let byte = self.link.byte * if self.link.shares_bandwidth { self.ranks_per_link as f64 } else { 1.0 };
+        let overhead = self.link.overhead + if self.ranks_per_core > 1 { OVERSUBSCRIBED_MESSAGE } else { 0.0 };
         let price = |work: Work| work.messages * overhead + work.bytes * byte + work.local * LOCAL_BYTE;
-        price(path).max(if self.crowding > 1 { f64::from(self.crowding.min(MOST_CROWDING)) * price(mean) } else { 0.0 })
+        price(path).max(if self.ranks_per_core > 1 {
+            f64::from(self.ranks_per_core.min(MAX_RANKS_PER_CORE)) * price(mean)
+        } else {
+            0.0
+        })
     }
 }

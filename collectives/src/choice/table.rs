@@ -1,11 +1,11 @@
-//! Every algorithm of every collective. One that does well with short slabs and with long ones has a row for each.
+//! Every algorithm of every collective. One that does well with short chunks and with long ones has a row for each.
 
 use super::Row;
-use super::cost::{Job, SCRATCH_BUDGET, Time};
+use super::cost::{Problem, SCRATCH_BUDGET, Time};
 use crate::Algorithm::{self, *};
 use crate::Kind;
 use crate::algorithms::*;
-use crate::algorithms::{direct::AtOnce, halving::ByHalves, pairwise::InTurn, ring::RoundTheRing};
+use crate::algorithms::{direct::DirectPhases, halving::HalvingPhases, pairwise::PairwisePhases, ring::RingPhases};
 use crate::build::{Builder, Task, Team};
 
 pub(super) fn rows(kind: Kind) -> &'static [Row] {
@@ -39,18 +39,18 @@ const BROADCAST: &[Row] = &[
     row(Ring, segment, ring::broadcast_time, ring::broadcast),
     row(Bruck, segment_per_level, bruck::broadcast_time, bruck::broadcast),
     row(Hierarchical, segment, hierarchical::broadcast_time, hierarchical::broadcast),
-    row(Hierarchical, hierarchical::slab, hierarchical::broadcast_time, hierarchical::broadcast),
+    row(Hierarchical, hierarchical::chunk, hierarchical::broadcast_time, hierarchical::broadcast),
 ];
 
 const REDUCE: &[Row] = &[
     row(Direct, held_segment, direct::reduce_time, direct::reduce),
     row(Tree, segment, tree::reduce_time, tree::reduce),
-    row(Sharded, held_segment_per_rank, sharded::reduce_time::<AtOnce>, sharded::reduce::<AtOnce>),
+    row(Sharded, held_segment_per_rank, sharded::reduce_time::<DirectPhases>, sharded::reduce::<DirectPhases>),
     row(Ring, segment, ring::reduce_time, ring::reduce),
-    row(Pairwise, segment_per_rank, sharded::reduce_time::<InTurn>, sharded::reduce::<InTurn>),
-    row(Halving, segment_per_level, sharded::reduce_time::<ByHalves>, sharded::reduce::<ByHalves>),
+    row(Pairwise, segment_per_rank, sharded::reduce_time::<PairwisePhases>, sharded::reduce::<PairwisePhases>),
+    row(Halving, segment_per_level, sharded::reduce_time::<HalvingPhases>, sharded::reduce::<HalvingPhases>),
     row(Hierarchical, segment, hierarchical::reduce_time, hierarchical::reduce),
-    row(Hierarchical, hierarchical::slab, hierarchical::reduce_time, hierarchical::reduce),
+    row(Hierarchical, hierarchical::chunk, hierarchical::reduce_time, hierarchical::reduce),
 ];
 
 const ALLREDUCE: &[Row] = &[
@@ -58,18 +58,23 @@ const ALLREDUCE: &[Row] = &[
     row(Star, held_segment, star::allreduce_time, star::allreduce),
     row(Doubling, segment, doubling::allreduce_time, doubling::allreduce),
     row(Tree, segment, tree::allreduce_time, tree::allreduce),
-    row(Sharded, held_segment_per_rank, sharded::allreduce_time::<AtOnce>, sharded::allreduce::<AtOnce>),
-    row(Ring, segment_per_rank, sharded::allreduce_time::<RoundTheRing>, sharded::allreduce::<RoundTheRing>),
-    row(Pairwise, segment_per_rank, sharded::allreduce_time::<InTurn>, sharded::allreduce::<InTurn>),
-    row(Halving, segment_per_level, sharded::allreduce_time::<ByHalves>, sharded::allreduce::<ByHalves>),
-    row(Hierarchical, hierarchical::slab, hierarchical::allreduce_time, hierarchical::allreduce),
+    row(Sharded, held_segment_per_rank, sharded::allreduce_time::<DirectPhases>, sharded::allreduce::<DirectPhases>),
+    row(Ring, segment_per_rank, sharded::allreduce_time::<RingPhases>, sharded::allreduce::<RingPhases>),
+    row(Pairwise, segment_per_rank, sharded::allreduce_time::<PairwisePhases>, sharded::allreduce::<PairwisePhases>),
+    row(Halving, segment_per_level, sharded::allreduce_time::<HalvingPhases>, sharded::allreduce::<HalvingPhases>),
+    row(Hierarchical, hierarchical::chunk, hierarchical::allreduce_time, hierarchical::allreduce),
 ];
 
 const REDUCE_SCATTER: &[Row] = &[
-    row(Direct, held_segment, sharded::reduce_scatter_time::<AtOnce>, sharded::reduce_scatter::<AtOnce>),
-    row(Ring, segment, sharded::reduce_scatter_time::<RoundTheRing>, sharded::reduce_scatter::<RoundTheRing>),
-    row(Pairwise, segment, sharded::reduce_scatter_time::<InTurn>, sharded::reduce_scatter::<InTurn>),
-    row(Halving, share_of_levels, sharded::reduce_scatter_time::<ByHalves>, sharded::reduce_scatter::<ByHalves>),
+    row(Direct, held_segment, sharded::reduce_scatter_time::<DirectPhases>, sharded::reduce_scatter::<DirectPhases>),
+    row(Ring, segment, sharded::reduce_scatter_time::<RingPhases>, sharded::reduce_scatter::<RingPhases>),
+    row(Pairwise, segment, sharded::reduce_scatter_time::<PairwisePhases>, sharded::reduce_scatter::<PairwisePhases>),
+    row(
+        Halving,
+        share_of_levels,
+        sharded::reduce_scatter_time::<HalvingPhases>,
+        sharded::reduce_scatter::<HalvingPhases>,
+    ),
     row(Hierarchical, held_segment_of_group, relay::reduce_scatter_time, relay::reduce_scatter),
 ];
 
@@ -92,10 +97,10 @@ const SCATTER: &[Row] =
     &[row(Direct, uncut, direct::gather_time, direct::scatter), row(Tree, uncut, tree::gather_time, tree::scatter)];
 
 const ALLGATHER: &[Row] = &[
-    row(Direct, segment, sharded::allgather_time::<AtOnce>, sharded::allgather::<AtOnce>),
-    row(Doubling, uncut, sharded::allgather_time::<ByHalves>, sharded::allgather::<ByHalves>),
-    row(Bruck, uncut, sharded::allgather_time::<ByHalves>, bruck::allgather),
-    row(Ring, segment, sharded::allgather_time::<RoundTheRing>, sharded::allgather::<RoundTheRing>),
+    row(Direct, segment, sharded::allgather_time::<DirectPhases>, sharded::allgather::<DirectPhases>),
+    row(Doubling, uncut, sharded::allgather_time::<HalvingPhases>, sharded::allgather::<HalvingPhases>),
+    row(Bruck, uncut, sharded::allgather_time::<HalvingPhases>, bruck::allgather),
+    row(Ring, segment, sharded::allgather_time::<RingPhases>, sharded::allgather::<RingPhases>),
     row(Hierarchical, segment, relay::allgather_time, relay::allgather),
 ];
 
@@ -107,55 +112,55 @@ const ALL_TO_ALL: &[Row] = &[
 
 const fn row(
     algorithm: Algorithm,
-    slab: fn(&Job) -> usize,
-    time: fn(&Job) -> Option<Time>,
+    chunk: fn(&Problem) -> usize,
+    time: fn(&Problem) -> Option<Time>,
     build: fn(&mut Builder, Team, Task),
 ) -> Row {
-    Row { algorithm, slab, time, build }
+    Row { algorithm, chunk, time, build }
 }
 
-// The slab sizes. Each makes its algorithms' messages about one segment long.
+// The chunk sizes. Each makes its algorithms' messages about one segment long.
 
-fn uncut(_: &Job) -> usize {
+fn uncut(_: &Problem) -> usize {
     usize::MAX
 }
 
-fn segment(job: &Job) -> usize {
-    job.link.segment
+fn segment(problem: &Problem) -> usize {
+    problem.link.segment
 }
 
 /// One message to one peer gains nothing from being cut: the transport streams it.
-fn segment_unless_two(job: &Job) -> usize {
-    if job.ranks > 2 { segment(job) } else { uncut(job) }
+fn segment_unless_two(problem: &Problem) -> usize {
+    if problem.ranks > 2 { segment(problem) } else { uncut(problem) }
 }
 
 /// Shorter where a message from every rank has to fit in working memory.
-fn held_segment(job: &Job) -> usize {
-    segment(job).min(SCRATCH_BUDGET / job.ranks)
+fn held_segment(problem: &Problem) -> usize {
+    segment(problem).min(SCRATCH_BUDGET / problem.ranks)
 }
 
-fn held_segment_of_group(job: &Job) -> usize {
-    segment(job).min(SCRATCH_BUDGET / job.groups.map_or(1, |groups| groups.largest))
+fn held_segment_of_group(problem: &Problem) -> usize {
+    segment(problem).min(SCRATCH_BUDGET / problem.groups.map_or(1, |groups| groups.largest))
 }
 
-fn segment_per_rank(job: &Job) -> usize {
-    segment(job) * job.ranks
+fn segment_per_rank(problem: &Problem) -> usize {
+    segment(problem) * problem.ranks
 }
 
-fn held_segment_per_rank(job: &Job) -> usize {
-    held_segment(job) * job.ranks
+fn held_segment_per_rank(problem: &Problem) -> usize {
+    held_segment(problem) * problem.ranks
 }
 
 /// For messages that halve from round to round.
-fn segment_per_level(job: &Job) -> usize {
-    segment(job) * (job.depth() + 1)
+fn segment_per_level(problem: &Problem) -> usize {
+    segment(problem) * (problem.depth() + 1)
 }
 
-fn share_of_levels(job: &Job) -> usize {
-    segment_per_level(job) / job.ranks
+fn share_of_levels(problem: &Problem) -> usize {
+    segment_per_level(problem) / problem.ranks
 }
 
 /// For messages that carry half of the blocks.
-fn share_of_segment(job: &Job) -> usize {
-    2 * segment(job) / job.ranks
+fn share_of_segment(problem: &Problem) -> usize {
+    2 * segment(problem) / problem.ranks
 }

@@ -94,10 +94,10 @@ fn a_large_allreduce_sends_each_result_before_it_has_reduced_much_more() {
 
 /// On 2 cores, one round of P² messages measured 1.7 times as fast as the star with 4 ranks, and slower from 8 on.
 #[test]
-fn few_crowded_ranks_take_one_round_and_more_send_the_fewest_messages() {
+fn few_oversubscribed_ranks_take_one_round_and_more_send_the_fewest_messages() {
     for (ranks, best) in [(3, Algorithm::Direct), (4, Algorithm::Direct), (8, Algorithm::Star), (16, Algorithm::Star)] {
         for shape in [floats(Kind::Barrier, 0), floats(Kind::Allreduce, 2), floats(Kind::Allreduce, 200)] {
-            assert_eq!(plan(&shape, &Crowded.topology(ranks), 0, None).algorithm, best, "{ranks} ranks");
+            assert_eq!(plan(&shape, &Oversubscribed.topology(ranks), 0, None).algorithm, best, "{ranks} ranks");
         }
     }
 }

@@ -6,7 +6,7 @@ use ringmesh_collectives::Topology;
 pub enum Placement {
     OneHost,
     /// One host with two cores.
-    Crowded,
+    Oversubscribed,
     /// One host, and no shared memory.
     Tcp,
     /// One host, where the last rank shares no memory.
@@ -25,7 +25,7 @@ pub enum Placement {
 impl Placement {
     pub fn host(self, rank: u32) -> u32 {
         match self {
-            Placement::OneHost | Placement::Crowded | Placement::Tcp | Placement::OneOnTcp => 0,
+            Placement::OneHost | Placement::Oversubscribed | Placement::Tcp | Placement::OneOnTcp => 0,
             Placement::HostPerRank => rank,
             Placement::Blocks(size) => rank / size,
             Placement::Cyclic(hosts) => rank % hosts,
@@ -35,14 +35,14 @@ impl Placement {
     }
 
     pub fn topology(self, ranks: usize) -> Topology {
-        let island = |rank| match self {
+        let shm_domain = |rank| match self {
             Placement::Tcp => rank,
             Placement::OneOnTcp => u32::from(rank + 1 == ranks as u32),
             _ => self.host(rank),
         };
-        let crowding = if self == Placement::Crowded { ranks.div_ceil(2) as u32 } else { 1 };
+        let ranks_per_core = if self == Placement::Oversubscribed { ranks.div_ceil(2) as u32 } else { 1 };
         let ranks = 0..ranks as u32;
         let hosts = ranks.clone().map(|rank| self.host(rank)).collect();
-        Topology::new(ranks.map(island).collect(), hosts, crowding)
+        Topology::new(ranks.map(shm_domain).collect(), hosts, ranks_per_core)
     }
 }

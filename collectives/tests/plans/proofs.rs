@@ -12,12 +12,12 @@ use crate::placements::Placement::{self, *};
 const MOST_RANKS: usize = 33;
 const EXHAUSTIVE: usize = 7;
 
-/// So large that two of them fill a segment, and a few elements make several slabs.
+/// So large that two of them fill a segment, and a few elements make several chunks.
 const HUGE_ELEMENT: usize = 128 << 10;
 
 const FLAT: &[Placement] = &[OneHost, Tcp];
 const GROUPED: &[Placement] = &[OneOnTcp, Blocks(2), Blocks(4), Cyclic(2), Cyclic(3), Growing, Scattered];
-const ANY: &[Placement] = &[OneHost, Crowded, Tcp, HostPerRank, Blocks(3), Scattered];
+const ANY: &[Placement] = &[OneHost, Oversubscribed, Tcp, HostPerRank, Blocks(3), Scattered];
 
 struct Draw(u64);
 
@@ -42,7 +42,7 @@ fn operations(kind: Kind) -> Vec<Shape> {
     }
 }
 
-/// Counts and element sizes: nothing, one, fewer than the ranks, uneven shards, and several slabs.
+/// Counts and element sizes: nothing, one, fewer than the ranks, uneven shards, and several chunks.
 fn sizes(kind: Kind, ranks: usize) -> Vec<(usize, usize)> {
     match kind {
         Kind::Barrier => vec![(0, 1)],

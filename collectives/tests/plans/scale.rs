@@ -5,7 +5,7 @@ use ringmesh_collectives::{Action, Kind, Place, Plan, Shape, plan};
 use crate::checker::{Call, schedule};
 use crate::placements::Placement::{self, *};
 
-const PLACEMENTS: [Placement; 5] = [OneHost, Crowded, Tcp, HostPerRank, Blocks(8)];
+const PLACEMENTS: [Placement; 5] = [OneHost, Oversubscribed, Tcp, HostPerRank, Blocks(8)];
 
 pub fn floats(kind: Kind, count: usize) -> Shape {
     Shape { element_size: 4, ..Shape::new(kind, count) }
@@ -76,7 +76,7 @@ fn large_allreduces_send_the_least_possible() {
 fn working_memory_is_bounded() {
     use ringmesh_collectives::{Algorithm, InPlace};
     for kind in Kind::ALL {
-        for (ranks, placement) in [(2, OneHost), (7, Crowded), (48, Tcp), (48, Blocks(20))] {
+        for (ranks, placement) in [(2, OneHost), (7, Oversubscribed), (48, Tcp), (48, Blocks(20))] {
             let has_blocks =
                 matches!(kind, Kind::ReduceScatter | Kind::Gather | Kind::Scatter | Kind::Allgather | Kind::AllToAll);
             let count = (32 << 20) / if has_blocks { ranks } else { 1 };
