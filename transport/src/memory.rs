@@ -22,6 +22,8 @@ struct Pipe {
     bytes: VecDeque<u8>,
     /// How many of them the reader can see.
     delivered: usize,
+    /// How many a cut has destroyed. They are never acknowledged.
+    lost: usize,
     /// The writer has closed; and the reader can see that.
     closing: bool,
     closed: bool,
@@ -117,6 +119,7 @@ impl Switch {
         let mut wires = self.wires();
         for route in [(one, other), (other, one)] {
             let pipe = wires.pipe(route);
+            pipe.lost += pipe.bytes.len() - pipe.delivered;
             pipe.bytes.truncate(pipe.delivered);
             wires.hang_up(route);
         }
@@ -249,7 +252,7 @@ impl ByteStream for PipeEnd {
     fn unacknowledged(&self) -> usize {
         let mut wires = self.switch.wires();
         let pipe = wires.pipe(self.route);
-        pipe.bytes.len() - pipe.delivered
+        pipe.lost + pipe.bytes.len() - pipe.delivered
     }
 }
 

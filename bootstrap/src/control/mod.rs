@@ -125,8 +125,10 @@ pub struct Card {
 /// From a rank to the coordinator.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Up {
-    /// What the rank is doing.
+    /// What the rank is doing: the answer to [`Down::Probe`], or its last word.
     Report(Report),
+    /// The same of its own accord, after a long wait. It may have crossed a probe, so it answers none.
+    LongWait(Report),
     /// End the whole job.
     Abort {
         /// The job's exit status.

@@ -166,14 +166,15 @@ impl Coordinator {
         match event {
             _ if record.is_being_spawned => self.handle_in_spawn(now, rank, event),
             Event::Joined(joining) => self.joined(now, rank, joining),
-            Event::Up(Up::Report(report)) if record.may_report(&report.state) => self.reported(now, rank, report),
+            Event::Up(Up::Report(report)) if record.may_report(&report.state) => self.reported(now, rank, report, true),
+            Event::Up(Up::LongWait(report)) if record.may_report(&report.state) => self.reported(now, rank, report, false),
             Event::Up(Up::Abort { status, message }) => self.aborted(now, rank, status, &message),
             Event::Up(Up::LookUp { rank: wanted }) => self.look_up(rank, wanted),
             Event::Up(Up::Warning { topic, message }) => self.warn(topic, &message),
             Event::Up(Up::LinkBroken { peer, why }) => self.link_broken(now, rank, peer, why),
             Event::Up(Up::Explain(wait)) => self.waits.questions.push((rank, wait)),
             Event::Up(Up::Acknowledged(ranks)) => self.departures.acknowledged.extend(ranks),
-            Event::Up(Up::Report(_) | Up::Trace(_) | Up::Ask(..)) => {}
+            Event::Up(Up::Report(_) | Up::LongWait(_) | Up::Trace(_) | Up::Ask(..)) => {}
             Event::Closed => self.closed(now, rank),
             Event::Exited(exit) => self.exited(now, rank, exit),
             Event::Stopped(stopped) => record.stopped = stopped,
@@ -218,11 +219,11 @@ impl Coordinator {
         self.verdict.take()
     }
 
-    fn reported(&mut self, now: Instant, rank: u32, report: Report) {
+    fn reported(&mut self, now: Instant, rank: u32, report: Report, answers_probe: bool) {
         self.clock += 1;
         let mismatch = self.signatures.replace(rank, report.collectives);
         let finalized = report.state == RankState::Finalized;
-        self.ranks[rank as usize].update(now, self.clock, report.state, report.traffic);
+        self.ranks[rank as usize].update(now, self.clock, report.state, report.traffic, answers_probe);
         if let Some(message) = mismatch {
             // It explains any deadlock or timeout that was about to be announced.
             self.waits.drop_pending_verdict();

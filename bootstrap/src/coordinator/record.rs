@@ -96,9 +96,9 @@ impl RankRecord {
         self.phase == Phase::Active || (self.phase == Phase::Leaving && *state == RankState::Finalized)
     }
 
-    pub fn update(&mut self, now: Instant, clock: u64, state: RankState, mut traffic: Vec<Traffic>) {
+    pub fn update(&mut self, now: Instant, clock: u64, state: RankState, mut traffic: Vec<Traffic>, answers_probe: bool) {
         traffic.sort_unstable_by_key(|counts| counts.peer);
-        let (probed, before) = (self.probed.take(), self.observed.take());
+        let (probed, before) = (self.probed.take_if(|_| answers_probe), self.observed.take());
         match state {
             RankState::Computing => {}
             RankState::Finalized => self.enter(Phase::Finalized, now),

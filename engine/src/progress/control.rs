@@ -92,7 +92,7 @@ impl State {
         let peers = &self.messages.peers;
         let is_other = |rank: u32| peers.number(peers.own()) != Some(rank);
         match message {
-            Down::Probe => self.report(),
+            Down::Probe => self.report(Up::Report),
             Down::Lost { rank, why } if is_other(rank) => {
                 self.lose(peers.in_own_job(rank), Error::new(ErrorKind::PeerLost, why), false)
             }

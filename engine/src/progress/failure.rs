@@ -104,7 +104,8 @@ impl State {
                 let id = PeerId { job: header.arguments[0], rank: header.arguments[1] as u32 };
                 self.failures.due.push((id, error(ErrorKind::PeerLost)));
             }
-            kind::GOODBYE => self.peer_finalized(from, true),
+            // The link is left for the peer to close, which would otherwise take that for a failure.
+            kind::GOODBYE => self.peer_finalized(from, false),
             _ => return Err("an unknown kind of frame"),
         }
         Ok(())
@@ -119,11 +120,11 @@ impl State {
         self.sleepers.wake_callers(&mut self.messages.requests.to_wake);
     }
 
-    /// `is_last` says that no frame of the peer's can still come.
-    pub(super) fn peer_finalized(&mut self, peer: u32, is_last: bool) {
+    /// `is_unreachable` says that no link to the peer can be made any more.
+    pub(super) fn peer_finalized(&mut self, peer: u32, is_unreachable: bool) {
         self.messages.peers.note_finalized(self.messages.peers.book.id(peer));
         self.messages.changes += 1;
-        if self.forget_broken_link(peer) || is_last {
+        if self.forget_broken_link(peer) || is_unreachable {
             self.messages.close(peer);
         }
         self.sleepers.wake_callers(&mut self.messages.requests.to_wake);

@@ -26,9 +26,9 @@ struct Needs {
 
 impl State {
     /// Tells the coordinator what this rank is doing.
-    pub(super) fn report(&mut self) {
+    pub(super) fn report(&mut self, message: fn(Report) -> Up) {
         if self.coordinator.is_connected() {
-            self.coordinator.send(&Up::Report(self.snapshot(self.rank_state())));
+            self.coordinator.send(&message(self.snapshot(self.rank_state())));
         }
     }
 

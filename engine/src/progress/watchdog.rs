@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use ringmesh_bootstrap::{RankState, Timer};
+use ringmesh_bootstrap::{RankState, Timer, Up};
 use slab::Slab;
 use smallvec::SmallVec;
 
@@ -105,14 +105,14 @@ impl State {
         if watch.report_at.take_if(|due| *due <= now).is_some() {
             self.collectives.check_all_unexpected(&self.messages);
             self.fail_waits_for_finalized();
-            self.report();
+            self.report(Up::LongWait);
             if !self.coordinator.is_connected() {
                 self.judge_alone();
                 watch.report_at = Some(now + REPORT_AFTER);
             }
         }
         if timed_out && watch.verdict.is_none() && self.coordinator.is_connected() {
-            self.report();
+            self.report(Up::LongWait);
             watch.verdict = Some(Timer::start(now, VERDICT_TIME));
         } else if timed_out
             && watch.verdict.as_mut().is_none_or(|verdict| verdict.expired(now))

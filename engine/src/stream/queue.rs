@@ -20,7 +20,7 @@ pub(super) enum Entry {
 }
 
 #[derive(Default)]
-struct State {
+struct Contents {
     entries: VecDeque<Entry>,
     pushed: u64,
     ended: u64,
@@ -33,7 +33,7 @@ struct State {
     reported: bool,
 }
 
-impl State {
+impl Contents {
     fn outcome(&mut self) -> Result<()> {
         self.reported = self.failure.is_some();
         self.failure.clone().map_or(Ok(()), Err)
@@ -42,7 +42,7 @@ impl State {
 
 #[derive(Default)]
 struct Shared {
-    state: Mutex<State>,
+    state: Mutex<Contents>,
     for_worker: Condvar,
     for_callers: Condvar,
 }
@@ -126,12 +126,12 @@ impl Queue {
         self.0.for_worker.notify_one();
     }
 
-    fn lock(&self) -> MutexGuard<'_, State> {
+    fn lock(&self) -> MutexGuard<'_, Contents> {
         lock(&self.0.state)
     }
 
     /// Runs entries until `position` of them have ended or none is left.
-    fn run_until<'a>(&'a self, mut state: MutexGuard<'a, State>, position: u64) -> MutexGuard<'a, State> {
+    fn run_until<'a>(&'a self, mut state: MutexGuard<'a, Contents>, position: u64) -> MutexGuard<'a, Contents> {
         state.running = true;
         while state.ended < position
             && let Some(entry) = state.entries.pop_front()
