@@ -36,6 +36,8 @@ pub struct File {
 
 /// What an access in the background needs of its file.
 struct Parts {
+    /// As the program gave it.
+    name: String,
     comm: Comm,
     hosts: Hosts,
     storage: Storage,
@@ -110,7 +112,7 @@ impl File {
     /// The hints that are in effect.
     pub fn hints(&self) -> Vec<(&'static str, String)> {
         let mut hints = self.state().hints.report();
-        hints.push(("filename", self.path().to_string_lossy().into_owned()));
+        hints.push(("filename", self.parts.name.clone()));
         hints
     }
 

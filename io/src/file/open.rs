@@ -102,7 +102,7 @@ impl File {
         let state = State { view: Arc::default(), hints, atomic: false, position, shared_moved: position > 0 };
         let comm = comm.duplicate();
         let (independent, collective) = (Queue::new(&comm), Queue::new(&comm));
-        let parts = Arc::new(Parts { comm, hosts, storage, shared });
+        let parts = Arc::new(Parts { name: name.to_string_lossy().into_owned(), comm, hosts, storage, shared });
         Ok(Self { parts, mode, state: Mutex::new(state), independent, collective })
     }
 
