@@ -68,7 +68,7 @@ impl<K: AsRef<[u8]>, V: AsRef<[u8]>> FromIterator<(K, V)> for Info {
 }
 
 /// What `MPI_INFO_ENV` holds. Empty `arguments` stand for those of the process.
-fn environment(mut arguments: Vec<Vec<u8>>) -> Info {
+fn environment(mut arguments: Vec<Vec<u8>>, with_job: bool) -> Info {
     if arguments.is_empty() {
         arguments = env::args_os().map(OsStringExt::into_vec).collect();
     }
@@ -79,7 +79,7 @@ fn environment(mut arguments: Vec<Vec<u8>>) -> Info {
             info.set("argv", rest.join(&b' '));
         }
     }
-    if let Ok(engine) = running_engine() {
+    if with_job && let Ok(engine) = running_engine() {
         info.set("maxprocs", engine.size().to_string());
         info.set("host", engine.host_of(engine.rank()));
     }
@@ -92,7 +92,7 @@ fn environment(mut arguments: Vec<Vec<u8>>) -> Info {
 }
 
 fn read<R>(handle: InfoHandle, action: impl FnOnce(&Info) -> Result<R>) -> Result<R> {
-    if handle == INFO_ENV { action(&environment(Vec::new())) } else { action(lock(&INFOS).get(handle)?) }
+    if handle == INFO_ENV { action(&environment(Vec::new(), true)) } else { action(lock(&INFOS).get(handle)?) }
 }
 
 fn valid_key(key: &Text) -> Result<&[u8]> {
@@ -116,8 +116,9 @@ pub fn info_create(info: Out<InfoHandle>) -> Result<()> {
     Info::default().hand_out(info)
 }
 
+/// It gives the same before and after `MPI_Init`, and so nothing about the job.
 pub fn info_create_env(argc: i32, argv: Strings, info: Out<InfoHandle>) -> Result<()> {
-    environment(argv.to_vec(natural(argc, ERR_ARG, "argc")?)?).hand_out(info)
+    environment(argv.to_vec(natural(argc, ERR_ARG, "argc")?)?, false).hand_out(info)
 }
 
 pub fn info_dup(info: InfoHandle, copy: Out<InfoHandle>) -> Result<()> {
