@@ -50,7 +50,7 @@ mod entries {
     use std::ptr::null_mut;
 
     use crate::handles::handle;
-    use crate::sections::{Descriptor, Lifetime, Sections, pending};
+    use crate::sections::{Cfi, Descriptor, Gfortran, Lifetime, Sections, pending};
     use crate::*;
 
     include!(concat!(env!("OUT_DIR"), "/entries.rs"));

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use crate::sections::Descriptor;
+use crate::sections::{Cfi, Descriptor, Gfortran};
 use crate::{Integer, c, elements, report};
 
 /// `MPI_COMM_DUP_FN` and its like, and `MPI_DUP_FN` with its default integers.
@@ -88,14 +88,14 @@ fn report_size(bytes: usize, size: &Integer, ierror: Option<&Integer>) {
 
 /// `MPI_Sizeof` for gfortran.
 #[unsafe(export_name = "ringmesh_fortran_element_size")]
-extern "C" fn element_size(array: Descriptor, size: &Integer, ierror: Option<&Integer>) {
+extern "C" fn element_size(array: Gfortran, size: &Integer, ierror: Option<&Integer>) {
     report_size(array.element_size(), size, ierror);
 }
 
-/// `MPI_Sizeof` for other compilers. Every `CFI_cdesc_t` begins with an address and this size.
+/// `MPI_Sizeof` for other compilers.
 #[unsafe(export_name = "ringmesh_fortran_element_size_cdesc")]
-extern "C" fn element_size_cdesc(&[_, bytes]: &[usize; 2], size: &Integer, ierror: Option<&Integer>) {
-    report_size(bytes, size, ierror);
+extern "C" fn element_size_cdesc(array: Cfi, size: &Integer, ierror: Option<&Integer>) {
+    report_size(array.element_size(), size, ierror);
 }
 
 /// `MPI_Sizeof` as MPICH's modules declare it, with one procedure for each type.

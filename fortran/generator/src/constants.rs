@@ -1,6 +1,6 @@
 //! Writes the named constants, and `mpif.h`.
 
-use ringmesh_mpi_table::{Constant, is_handle, sections};
+use ringmesh_mpi_table::{Constant, Section, is_handle, sections};
 
 use crate::Abi;
 
@@ -10,9 +10,15 @@ pub fn handles(abi: Abi) -> Vec<(Constant, i64)> {
     all.filter(|it| is_handle(&it.c_type)).filter_map(|it| abi.value(&it).map(|value| (it, value))).collect()
 }
 
-/// C's `MPI_LB` and `MPI_UB` are gone from the standard ABI, but old Fortran programs use them.
+/// The constants of `mpi.h`, and those that MPI-3 removed, such as `MPI_UB`: old Fortran programs use them.
+fn declared() -> impl Iterator<Item = Constant> {
+    sections().into_iter().flat_map(|Section { constants, mpich_only, .. }| {
+        constants.into_iter().filter(move |constant| !(mpich_only && constant.name.starts_with("MPIX_")))
+    })
+}
+
 pub fn declared_handles() -> impl Iterator<Item = (Constant, i64)> {
-    handles(Abi::Standard).into_iter().filter(|(constant, _)| !constant.name.starts_with("MPIX_"))
+    declared().filter(|constant| is_handle(&constant.c_type)).map(|constant| (constant.clone(), constant.standard()))
 }
 
 pub fn status_size(abi: Abi) -> i64 {
@@ -28,7 +34,6 @@ fn parameter(kind: u8, name: &str, value: i64) -> String {
 
 /// The constants that are integers in every binding.
 pub fn integers() -> String {
-    let public = sections().into_iter().filter(|section| !section.mpich_only).flat_map(|section| section.constants);
     let declaration = |constant: Constant| {
         let (name, value) = (constant.name.as_str(), constant.standard());
         Some(match (constant.c_type.as_str(), name.strip_prefix("F_")) {
@@ -42,7 +47,7 @@ pub fn integers() -> String {
         })
     };
     let kinds = [("INTEGER_KIND", 4), ("ADDRESS_KIND", 8), ("COUNT_KIND", 8), ("OFFSET_KIND", 8)];
-    kinds.into_iter().map(|(name, kind)| parameter(4, name, kind)).chain(public.filter_map(declaration)).collect()
+    kinds.into_iter().map(|(name, kind)| parameter(4, name, kind)).chain(declared().filter_map(declaration)).collect()
 }
 
 /// What `mpif.h` and `use mpi` have besides [`integers`].

@@ -11,8 +11,10 @@ use crate::procedures::{Argument, Intent, Procedure, Type, procedures};
 pub enum Entry {
     /// A buffer is an address.
     Plain,
-    /// For `mpi_f08` with gfortran: a buffer is an array descriptor.
-    Sections,
+    /// For `mpi_f08`: a buffer is an array descriptor of gfortran's.
+    Gfortran,
+    /// For `mpi_f08`: a buffer that MPI keeps is a `CFI_cdesc_t`.
+    Cfi,
     /// For `mpi_f08`: the address of a detached buffer is returned.
     Detach,
 }
@@ -21,7 +23,8 @@ impl Entry {
     pub fn symbol(self, procedure: &Procedure) -> String {
         let suffix = match self {
             Entry::Plain => "",
-            Entry::Sections => "_sections",
+            Entry::Gfortran => "_gfortran",
+            Entry::Cfi => "_cfi",
             Entry::Detach => "_f08",
         };
         format!("ringmesh_fortran_{}{suffix}", procedure.function.name.to_lowercase())
@@ -41,7 +44,10 @@ pub fn rust_entries() -> String {
             define(Entry::Detach, body(procedure, Entry::Detach));
         }
         if procedure.in_f08 && procedure.has(&Type::Buffer) {
-            define(Entry::Sections, sections_body(procedure));
+            define(Entry::Gfortran, sections_body(procedure));
+            if procedure.keeps_buffers() {
+                define(Entry::Cfi, sections_body(procedure));
+            }
         }
     }
     text
@@ -66,7 +72,8 @@ fn signature(procedure: &Procedure, entry: Entry) -> String {
 
 fn rust_type(argument: &Argument, entry: Entry) -> &'static str {
     match argument.kind {
-        Type::Buffer if entry == Entry::Sections => "Descriptor",
+        Type::Buffer if entry == Entry::Gfortran => "Gfortran",
+        Type::Buffer if entry == Entry::Cfi => "Cfi",
         Type::Buffer | Type::Status | Type::Text | Type::BasePointer | Type::DetachedBuffer => "*mut u8",
         Type::Callback(_) => "*const ()",
         Type::Wide(_) if argument.is_array => "*mut i64",

@@ -61,8 +61,11 @@ fn of_procedure(procedure: &Procedure, abi: Abi) -> Vec<Alias> {
             add(spellings(&format!("{name}_cptr")), Entry::Plain);
         }
     }
+    if abi == Abi::Standard && procedure.in_f08 && procedure.has(&Type::Buffer) && procedure.keeps_buffers() {
+        add(["", "P"].map(|prefix| format!("{prefix}{}_f08ts", procedure.function.name)).to_vec(), Entry::Cfi);
+    }
     let f08 = if procedure.has(&Type::DetachedBuffer) { Entry::Detach } else { Entry::Plain };
-    let sections = procedure.has(&Type::Buffer).then_some(("_f08ts", Entry::Sections));
+    let sections = procedure.has(&Type::Buffer).then_some(("_f08ts", Entry::Gfortran));
     for (suffix, entry) in [("_f08", f08)].into_iter().chain(sections).filter(|_| procedure.in_f08) {
         if abi == Abi::Standard {
             add(spellings(&format!("{name}{suffix}")), entry);
@@ -154,10 +157,15 @@ mod tests {
     #[test]
     fn every_procedure_of_the_modules_is_exported() {
         let exported: HashSet<_> = front_functions(Abi::Standard).into_iter().map(|(name, _)| name).collect();
-        let source = crate::modules().to_lowercase();
-        let heads = source.lines().filter(|line| !line.contains("bind(c") && !line.contains("_function"));
-        let names = heads.filter_map(|line| line.split_once("subroutine ").or_else(|| line.split_once("function ")));
-        let names: Vec<_> = names.filter_map(|(_, rest)| Some(format!("{}_", rest.split_once('(')?.0))).collect();
+        let source = crate::modules();
+        let symbol = |line: &str| {
+            if let Some((_, label)) = line.split_once(") BIND(C, NAME='") {
+                return Some(label.split_once('\'')?.0.to_owned());
+            }
+            let (_, rest) = line.split_once("SUBROUTINE ").or_else(|| line.split_once("FUNCTION "))?;
+            Some(rest.split_once('(')?.0.to_lowercase() + "_")
+        };
+        let names: Vec<_> = source.lines().filter_map(symbol).filter(|name| !name.contains("_function")).collect();
         assert!(names.len() > 2000);
         assert_eq!(names.iter().find(|name| !exported.contains(*name)), None);
     }

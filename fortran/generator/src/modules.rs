@@ -15,11 +15,13 @@ enum Binding {
     F08,
     /// In `mpi_f08`, with buffers of assumed rank.
     F08Sections,
+    /// The same with `BIND(C)`, for which gfortran makes no copy of a section such as `particles(:)%x`.
+    F08Interoperable,
 }
 
 impl Binding {
     fn is_f08(self) -> bool {
-        matches!(self, Binding::F08 | Binding::F08Sections)
+        !matches!(self, Binding::Legacy | Binding::LegacyPointer)
     }
 
     /// What the standard appends to the name of the specific procedure.
@@ -28,7 +30,7 @@ impl Binding {
             Binding::Legacy => "",
             Binding::LegacyPointer => "_cptr",
             Binding::F08 => "_f08",
-            Binding::F08Sections => "_f08ts",
+            Binding::F08Sections | Binding::F08Interoperable => "_f08ts",
         }
     }
 }
@@ -36,8 +38,9 @@ impl Binding {
 /// The text of one file with all the modules.
 pub fn modules() -> String {
     let procedures = procedures();
-    let f08 = |with_buffers: bool, binding| {
-        let chosen = procedures.iter().filter(|it| it.in_f08 && it.has(&Type::Buffer) == with_buffers);
+    let f08 = |keeps_buffers: Option<bool>, binding| {
+        let buffers = |procedure: &Procedure| procedure.has(&Type::Buffer).then(|| procedure.keeps_buffers());
+        let chosen = procedures.iter().filter(|procedure| procedure.in_f08 && buffers(procedure) == keeps_buffers);
         let distinct = chosen.filter(|procedure| !is_indistinct(procedure, &procedures));
         distinct.map(|procedure| interface(procedure, &[binding])).collect::<String>()
     };
@@ -55,9 +58,12 @@ pub fn modules() -> String {
         ("LEGACY_INTERFACES", legacy.collect()),
         ("HANDLES", handles.collect()),
         ("CALLBACKS", callbacks::interfaces()),
-        ("INTERFACES_WITH_SECTIONS", f08(true, Binding::F08Sections)),
-        ("INTERFACES_WITH_ADDRESSES", f08(true, Binding::F08)),
-        ("OTHER_INTERFACES", f08(false, Binding::F08)),
+        ("NO_BUFFERS", f08(None, Binding::F08)),
+        ("BLOCKING_WITH_DESCRIPTORS", f08(Some(false), Binding::F08Sections)),
+        ("BLOCKING_WITH_ADDRESSES", f08(Some(false), Binding::F08)),
+        ("NONBLOCKING_INTEROPERABLE", f08(Some(true), Binding::F08Interoperable)),
+        ("NONBLOCKING_WITH_DESCRIPTORS", f08(Some(true), Binding::F08Sections)),
+        ("NONBLOCKING_WITH_ADDRESSES", f08(Some(true), Binding::F08)),
     ];
     let template = include_str!("../templates/modules.F90").to_owned();
     parts.iter().fold(template, |text, (name, part)| text.replace(&format!("@{name}@\n"), part))
@@ -124,7 +130,16 @@ fn body(prefix: &str, procedure: &Procedure, binding: Binding) -> String {
     lines.extend(procedure.result.iter().map(|result| format!("{} :: {name}", type_name(result, binding))));
 
     let word = if procedure.result.is_some() { "FUNCTION" } else { "SUBROUTINE" };
-    format!("    {word} {name}({})\n      {}\n    END {word}\n", names.join(", &\n        "), lines.join("\n      "))
+    let label = if binding == Binding::F08Interoperable {
+        format!(" &\n        ) BIND(C, NAME='{name}'")
+    } else {
+        String::new()
+    };
+    format!(
+        "    {word} {name}({}{label})\n      {}\n    END {word}\n",
+        names.join(", &\n        "),
+        lines.join("\n      ")
+    )
 }
 
 fn type_name(kind: &Type, binding: Binding) -> String {
@@ -173,7 +188,7 @@ fn buffer(procedure: &Procedure, Argument { name, intent, .. }: &Argument, bindi
     let intent = if binding.is_f08() && *intent == Intent::In && !takes_address { ", INTENT(IN)" } else { "" };
     // Without TARGET, gfortran assumes that no later call, such as MPI_Wait, can reach the buffer.
     let kept = if procedure.keeps_buffers() { ", ASYNCHRONOUS, TARGET" } else { "" };
-    if binding == Binding::F08Sections {
+    if matches!(binding, Binding::F08Sections | Binding::F08Interoperable) {
         return vec![format!("TYPE(*), DIMENSION(..){intent}{kept} :: {name}")];
     }
     vec![

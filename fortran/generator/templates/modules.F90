@@ -94,13 +94,24 @@ MODULE mpi_f08
   PROCEDURE(MPI_Datarep_conversion_function) :: MPI_CONVERSION_FN_NULL
   PROCEDURE(MPI_Datarep_conversion_function_c) :: MPI_CONVERSION_FN_NULL_C
 
-  ! The library reads the array descriptors of gfortran only.
+@NO_BUFFERS@
+
+  ! A blocking call may take an address, since the compiler then copies a section in and out.
 #ifdef __GFORTRAN__
+@BLOCKING_WITH_DESCRIPTORS@
+#else
+@BLOCKING_WITH_ADDRESSES@
+#endif
+
+  ! The library knows the array descriptors of these compilers only.
+#if defined(__flang__) || (defined(__GFORTRAN__) && __GNUC__ >= 12)
   LOGICAL, PARAMETER :: MPI_SUBARRAYS_SUPPORTED = .TRUE.
-@INTERFACES_WITH_SECTIONS@
+@NONBLOCKING_INTEROPERABLE@
+#elif defined(__GFORTRAN__)
+  LOGICAL, PARAMETER :: MPI_SUBARRAYS_SUPPORTED = .TRUE.
+@NONBLOCKING_WITH_DESCRIPTORS@
 #else
   LOGICAL, PARAMETER :: MPI_SUBARRAYS_SUPPORTED = .FALSE.
-@INTERFACES_WITH_ADDRESSES@
+@NONBLOCKING_WITH_ADDRESSES@
 #endif
-@OTHER_INTERFACES@
 END MODULE

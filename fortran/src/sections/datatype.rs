@@ -1,7 +1,7 @@
 //! Describes a buffer that is an array section by a datatype, so that it needs no copy.
 
-use super::descriptor::{Level, Section};
-use crate::c;
+use super::section::{Level, Section};
+use crate::{Integer, c, handles};
 
 /// Datatypes that are freed with this value. An operation that has started keeps its own.
 #[derive(Default)]
@@ -82,7 +82,7 @@ impl Datatypes {
         // The count, written with one digit for each level, gives the whole blocks to take from that level.
         let (mut parts, mut block, mut rest) = (Vec::new(), datatype, count);
         for (depth, level) in levels.enumerate() {
-            let last = rest <= level.count || depth == section.levels.len();
+            let last = rest < level.count || depth == section.levels.len();
             let digit = if last { rest } else { rest % level.count };
             if digit > 0 {
                 parts.push((self.repeat(Level { count: digit, ..level }, block)?, digit as isize * level.stride));
@@ -101,10 +101,11 @@ impl Datatypes {
     fn concatenate(&mut self, parts: &[(c::Handle, isize)]) -> Option<c::Handle> {
         let (mut types, mut offsets, mut offset) = (Vec::new(), Vec::new(), 0);
         for &(part, distance) in parts.iter().rev() {
-            types.push(part);
+            types.push(Integer::new(part as i32));
             offsets.push(offset);
             offset += distance as i64;
         }
+        let mut types = handles::Array::input(&types);
         let (len, ones) = (parts.len() as i32, vec![1; parts.len()]);
         // SAFETY: the arrays have this length, and the last pointer is to a live variable.
         self.keep(|new| unsafe {

@@ -7,13 +7,14 @@
 mod datatype;
 mod descriptor;
 pub mod pending;
+mod section;
 mod staged;
 
 use std::cell::Cell;
 
 use self::datatype::{Bounds, Datatypes};
-pub use self::descriptor::Descriptor;
-use self::descriptor::Section;
+pub use self::descriptor::{Cfi, Descriptor, Gfortran};
+use self::section::Section;
 use self::staged::Staged;
 use crate::handles::handle;
 use crate::{Integer, c, report};
@@ -53,14 +54,14 @@ impl<'a> Sections<'a> {
     }
 
     /// The address of the array if it is contiguous, or else of a copy. `None` after an error.
-    pub fn contiguous(&mut self, array: Descriptor, written: bool) -> Option<*mut u8> {
+    pub fn contiguous(&mut self, array: impl Descriptor, written: bool) -> Option<*mut u8> {
         array.section().map_or(Some(array.base()), |section| self.stage(section, written))
     }
 
     /// Like [`Self::contiguous`], but it may replace the buffer's count and datatype instead.
     pub fn described<Count: Copy + Into<i64> + From<i32>>(
         &mut self,
-        array: Descriptor,
+        array: impl Descriptor,
         written: bool,
         count: &Cell<Count>,
         datatype: &Integer,

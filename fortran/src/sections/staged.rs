@@ -1,6 +1,6 @@
 //! A contiguous copy of an array section.
 
-use super::descriptor::{Direction, Section};
+use super::section::{Direction, Section};
 
 pub struct Staged {
     section: Section,

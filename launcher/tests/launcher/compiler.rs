@@ -1,4 +1,4 @@
-//! `mpicc` and `mpicxx`, in a prefix with a stand-in library.
+//! The compiler wrappers, in a prefix with stand-ins for the library and the Fortran compiler.
 
 use std::fs;
 use std::os::unix::fs::symlink;
@@ -42,4 +42,39 @@ fn a_moved_prefix_builds_programs_that_find_their_library() {
         assert_eq!(shell(line).success().trim_end(), answer);
     }
     shell("./mpicc -cc=absent-cc main.c").fails(127, &["absent-cc"]);
+}
+
+#[test]
+fn each_fortran_compiler_gets_its_modules_once() {
+    let folder = tempfile::tempdir().unwrap();
+    let folder = folder.path().canonicalize().unwrap();
+    install(RINGMESH, &folder.join("bin/ringmesh"));
+    symlink("ringmesh", folder.join("bin/mpifort")).unwrap();
+    // A stand-in compiler. Its name is its version, and it notes each compilation.
+    let compiler = "#!/bin/sh\n[ $1 = --version ] && exec echo GNU Fortran $0\n\
+                    echo $0 >>$NOTES; grep -q good $2 && touch mpi.mod || { echo bad source >&2; exit 1; }\n";
+    fs::write(folder.join("compiler"), compiler).unwrap();
+    let shell = |line: &str| {
+        let mut command = Command::new("sh");
+        command.args(["-ec", line]).current_dir(&folder).env_clear().env("PATH", std::env::var_os("PATH").unwrap());
+        command.env("HOME", folder.join("home")).env("NOTES", folder.join("notes")).finish()
+    };
+    shell("mkdir include lib; touch include/mpi.h; echo good >include/mpi_modules.F90").success();
+    shell("for name in a b c; do cp compiler $name; chmod +x $name; done").success();
+    let modules = |compiler: &str| {
+        let folder = shell(&format!("bin/mpifort -fc=./{compiler} --showme:moddir")).success().trim_end().to_owned();
+        assert!(fs::exists(format!("{folder}/mpi.mod")).unwrap());
+        std::path::PathBuf::from(folder)
+    };
+
+    assert!(modules("a").starts_with(folder.join("lib")));
+    assert_ne!(modules("a"), modules("b"));
+    assert_eq!(fs::read_to_string(folder.join("notes")).unwrap().lines().count(), 2);
+
+    shell("rm -r lib; touch lib").success();
+    assert!(modules("c").starts_with(folder.join("home/.cache")));
+
+    let failed = shell("echo bad >include/mpi_modules.F90; bin/mpifort -fc=./c -show 2>&1").success().to_owned();
+    assert!(failed.contains("only mpif.h will work") && failed.contains("bad source"), "{failed}");
+    assert!(failed.ends_with("-lmpifort_abi -lmpi_abi\n"), "{failed}");
 }

@@ -53,6 +53,12 @@ fn invalid_arguments() {
 }
 
 #[test]
+fn fortran_entry_points_need_no_fortran_compiler() {
+    let program = Program::c("mpi/tests/programs/fortran_entries.c", &["-lmpifort_abi"]);
+    assert_eq!(program.job(2, "auto").run().success(), "passed on 2\n");
+}
+
+#[test]
 fn threads() {
     passes("threads", &[1, 3]);
 }
