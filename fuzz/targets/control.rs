@@ -41,7 +41,7 @@ fn coordinate(bytes: &[u8], keep_going: bool) {
             assert!(!ended, "an action after the end");
             ended = matches!(action, Action::End { .. });
         }
-        assert!(coordinator.deadline().is_none_or(|deadline| deadline > now), "its owner would spin");
+        assert!(coordinator.deadline().is_none_or(|deadline| deadline > now), "the caller would spin");
     }
     assert!(coordinator.table(now).to_string().contains("rank"));
 }

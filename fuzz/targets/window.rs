@@ -1,4 +1,4 @@
-//! No demand makes the target of a window panic, write outside the window, or act on what it refuses.
+//! No request makes the target of a window panic, write outside the window, or act on what it refuses.
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|script: &[u8]| {

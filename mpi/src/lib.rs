@@ -1,8 +1,8 @@
 //! MPI-5.0 on ringmesh, in the standard ABI (`libmpi_abi.so.1`) and in MPICH's (`libmpi.so.12`).
 //!
 //! The exported functions are generated from `table/functions.txt`. Each wraps its raw pointers in the types of
-//! [`abi`] and calls the function of the same name in one of the modules below, which checks the arguments,
-//! translates the handles and calls the engine. Outside [`abi`], every value is the standard ABI's.
+//! `abi` and calls the function of the same name in one of the modules below, which checks the arguments,
+//! translates the handles and calls the engine. Outside `abi`, every value is the standard ABI's.
 
 // The standard fixes the parameter lists.
 #![allow(clippy::too_many_arguments)]

@@ -84,6 +84,7 @@ pub fn install(prefix: &Path, profile: Profile) -> io::Result<()> {
     link(&lib.join("libringmesh-audit.so"), &AUDITOR_SOURCES, |cc| {
         cc.args(["-fvisibility=hidden", "-Wl,-z,defs"]);
     })?;
+    copy(&repository().join("library/valgrind.supp"), &lib.join("ringmesh-valgrind.supp"))?;
     for headers in HEADER_FOLDERS.map(|folder| repository().join(folder)) {
         for header in fs::read_dir(&headers).map_err(about(&headers))? {
             let header = header?;

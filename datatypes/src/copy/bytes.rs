@@ -20,7 +20,7 @@ fn prefers_vectors() -> bool {
 
 /// Whether a long copy between these addresses would hit the slow case of `rep movsb` in the C library or the kernel.
 #[inline]
-pub fn copy_crawls(from: usize, to: usize) -> bool {
+pub fn rep_movsb_is_slow(from: usize, to: usize) -> bool {
     (1..32).contains(&(to.wrapping_sub(from) % 4096)) && prefers_vectors()
 }
 

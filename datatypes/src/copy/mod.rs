@@ -21,7 +21,7 @@ use std::sync::OnceLock;
 
 use crate::Datatype;
 use crate::layout::{Repeat, Sequence, Visitor};
-pub use bytes::{copy_bytes, copy_crawls};
+pub use bytes::{copy_bytes, rep_movsb_is_slow};
 #[cfg(not(target_arch = "x86_64"))]
 use other::{Cpu, VectorPlan};
 #[cfg(target_arch = "x86_64")]

@@ -3,7 +3,7 @@
 use std::mem::MaybeUninit;
 
 use ringmesh_collectives::Kernel;
-use ringmesh_datatypes::copy_crawls;
+use ringmesh_datatypes::rep_movsb_is_slow;
 use ringmesh_transport::Sink;
 use smallvec::SmallVec;
 
@@ -113,7 +113,7 @@ impl Sink for ReceiveSink {
 
     fn takes_single_copy(&self, address: usize) -> bool {
         match self.into.contiguous() {
-            Some(into) if self.fold.is_none() => !copy_crawls(address, into.addr().wrapping_add(self.received)),
+            Some(into) if self.fold.is_none() => !rep_movsb_is_slow(address, into.addr().wrapping_add(self.received)),
             _ => has_slow_shared_cache() && !self.past_caches,
         }
     }

@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 use std::os::fd::{AsRawFd, RawFd};
+use std::os::unix::thread::JoinHandleExt;
 use std::thread::{self, JoinHandle};
 use std::time::Instant;
 
@@ -44,10 +45,12 @@ impl Platform for Linux {
     fn spawn(&self, name: &str, work: Task) -> io::Result<Task> {
         let (thread, process) = (spawn_unsignalled(name, work)?, std::process::id());
         Ok(Box::new(move || {
+            // SAFETY: it has no precondition. `thread::current` would allocate a handle that valgrind calls a leak.
+            let caller = unsafe { libc::pthread_self() };
             // A forked child has no such thread.
             if process != std::process::id() {
                 std::mem::forget(thread);
-            } else if thread.thread().id() != thread::current().id() {
+            } else if thread.as_pthread_t() != caller {
                 let _ = thread.join();
             }
         }))

@@ -12,8 +12,8 @@ use crate::{Error, Result};
 
 const AUDITOR: &str = "libringmesh-audit.so";
 
-/// With any auditor, glibc's clean-up for valgrind frees memory that is not from `malloc`, which valgrind reports.
-const VALGRIND_OPTION: &str = "--run-libc-freeres=no";
+/// Keeps valgrind from reporting a fault that glibc has with any auditor.
+const SUPPRESSIONS: &str = "ringmesh-valgrind.supp";
 
 /// The auditor that `--copy` sent to `store`, or else the one installed with us. `cargo install` installs none.
 pub(super) fn find_auditor(store: Option<&Path>) -> Option<PathBuf> {
@@ -36,18 +36,31 @@ pub(super) fn set_auditor(
     })?;
     if list.is_empty() {
         command.env_remove("LD_AUDIT");
-        return Ok(());
+    } else {
+        command.env("LD_AUDIT", list);
     }
-    // The user's own options come last, and so win.
-    let options = [VALGRIND_OPTION.into()].into_iter().chain(variable("VALGRIND_OPTS")).collect::<Vec<OsString>>();
-    command.env("LD_AUDIT", list).env("VALGRIND_OPTS", options.join(OsStr::new(" ")));
+    if let Some(auditor) = auditor {
+        // The user's own options come last, and so win.
+        let options = [valgrind_option(auditor)].into_iter().chain(variable("VALGRIND_OPTS"));
+        command.env("VALGRIND_OPTS", Vec::from_iter(options).join(OsStr::new(" ")));
+    }
     Ok(())
+}
+
+/// valgrind splits its variable at spaces. The other option avoids the fault, but leaves each thread's storage unfreed.
+fn valgrind_option(auditor: &Path) -> OsString {
+    let file = auditor.with_file_name(SUPPRESSIONS);
+    match file.to_str().filter(|path| !path.contains(char::is_whitespace) && file.exists()) {
+        Some(path) => format!("--suppressions={path}").into(),
+        None => "--run-libc-freeres=no".into(),
+    }
 }
 
 /// The files of `lib/` that `--copy` sends along with a program: all, if it names an MPI library or `libeccl.so`.
 pub(crate) fn libraries_for(program: &[u8]) -> Vec<&'static str> {
     const ALL: &[&str] = &[
         AUDITOR,
+        SUPPRESSIONS,
         "libeccl.so",
         "libmpi.so.12",
         "libmpi_abi.so.1",
