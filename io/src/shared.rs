@@ -6,7 +6,7 @@ use std::sync::{Mutex, PoisonError};
 
 use ringmesh_collectives::Op;
 use ringmesh_datatypes::Basic;
-use ringmesh_engine::window::{Backing, WindowOptions, Completion, Effect, LockMode, Target, Window};
+use ringmesh_engine::window::{Backing, Completion, Effect, LockMode, Target, Window, WindowOptions};
 use ringmesh_engine::{Call, Comm};
 
 use crate::memory::with_buffer;

@@ -167,7 +167,9 @@ impl Coordinator {
             _ if record.is_being_spawned => self.handle_in_spawn(now, rank, event),
             Event::Joined(joining) => self.joined(now, rank, joining),
             Event::Up(Up::Report(report)) if record.may_report(&report.state) => self.reported(now, rank, report, true),
-            Event::Up(Up::LongWait(report)) if record.may_report(&report.state) => self.reported(now, rank, report, false),
+            Event::Up(Up::LongWait(report)) if record.may_report(&report.state) => {
+                self.reported(now, rank, report, false)
+            }
             Event::Up(Up::Abort { status, message }) => self.aborted(now, rank, status, &message),
             Event::Up(Up::LookUp { rank: wanted }) => self.look_up(rank, wanted),
             Event::Up(Up::Warning { topic, message }) => self.warn(topic, &message),

@@ -96,7 +96,14 @@ impl RankRecord {
         self.phase == Phase::Active || (self.phase == Phase::Leaving && *state == RankState::Finalized)
     }
 
-    pub fn update(&mut self, now: Instant, clock: u64, state: RankState, mut traffic: Vec<Traffic>, answers_probe: bool) {
+    pub fn update(
+        &mut self,
+        now: Instant,
+        clock: u64,
+        state: RankState,
+        mut traffic: Vec<Traffic>,
+        answers_probe: bool,
+    ) {
         traffic.sort_unstable_by_key(|counts| counts.peer);
         let (probed, before) = (self.probed.take_if(|_| answers_probe), self.observed.take());
         match state {

@@ -1,6 +1,6 @@
 //! Making windows and freeing them, and the memory behind them.
 
-use ringmesh_engine::window::{Backing, WindowOptions, Window};
+use ringmesh_engine::window::{Backing, Window, WindowOptions};
 use ringmesh_engine::{self as engine, Call, ErrorKind};
 
 use super::epoch::Epochs;

@@ -16,7 +16,7 @@ use self::ending::Open;
 use crate::{Communicator, Error, ErrorKind, Op, Receivable, Result, Sendable, Sink, Source};
 use ringmesh_engine::Call;
 use ringmesh_engine::region::{readable, writable};
-use ringmesh_engine::window::{self as engine, Backing, WindowOptions, Completion, Effect};
+use ringmesh_engine::window::{self as engine, Backing, Completion, Effect, WindowOptions};
 
 /// An array of `T` on each rank, which all ranks read and write with no call by its owner.
 ///
