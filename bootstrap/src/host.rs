@@ -3,8 +3,7 @@
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 
-use nix::sched::{CpuSet, sched_getaffinity};
-use nix::unistd::{Pid, gethostname};
+use nix::unistd::gethostname;
 
 /// This host's name. It is never looked up in DNS.
 pub fn host_name() -> String {
@@ -14,12 +13,6 @@ pub fn host_name() -> String {
 /// The cores that this process may use, by its affinity and its cgroup's quota.
 pub fn usable_cores() -> u32 {
     std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32)
-}
-
-/// The numbers of the cores in this process's affinity mask.
-pub(crate) fn allowed_cores() -> Vec<u16> {
-    let Ok(mask) = sched_getaffinity(Pid::from_raw(0)) else { return Vec::new() };
-    (0..CpuSet::count()).filter(|&core| mask.is_set(core) == Ok(true)).map(|core| core as u16).collect()
 }
 
 /// Equal for processes that share loopback and abstract sockets: one kernel, one network namespace.

@@ -10,6 +10,7 @@ mod directory;
 pub mod dynamic;
 mod error;
 pub mod handshake;
+pub mod hardware;
 mod host;
 mod join;
 pub mod log;

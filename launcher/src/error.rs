@@ -17,7 +17,7 @@ pub struct Error {
 }
 
 /// The result of everything in the launcher that can fail.
-pub type Result<T> = std::result::Result<T, Error>;
+pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 impl Error {
     /// A failure at run time, with status 1.

@@ -8,27 +8,31 @@ mod cli;
 mod compiler;
 mod demo;
 mod doctor;
+mod environment;
 mod error;
 pub mod hosts;
 mod job;
 mod link;
 mod output;
+mod placement;
 mod ps;
+mod rank_set;
 mod system;
 mod table;
+mod tree;
 
-use std::io::Write;
 use std::process::ExitCode;
 
 pub use cli::{HostOptions, JobOptions, Variable};
 pub use error::{Error, Result};
 pub use job::launch_self;
+pub use rank_set::RankSet;
 
 /// Runs this process's command line, and reports a failure on standard error.
 pub fn main() -> ExitCode {
     let Err(error) = cli::execute(std::env::args_os().collect()) else { return ExitCode::SUCCESS };
     if !error.message.is_empty() {
-        let _ = std::io::stderr().write_all(format!("ringmesh: {error}\n").as_bytes());
+        cli::note(&error.message);
     }
     ExitCode::from(error.status)
 }

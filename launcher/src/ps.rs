@@ -1,14 +1,14 @@
 //! `ringmesh ps`: asks the user's launchers on this host what their ranks are doing.
 
 use std::collections::BTreeMap;
-use std::io::{self, BufReader};
+use std::io::{self, BufReader, Write};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixStream};
 use std::time::Duration;
 use std::{fs, thread};
 
 use crate::error::Context;
-use crate::job::{Snapshot, socket_prefix};
+use crate::job::{STACKS_REQUEST, STACKS_TIME, Snapshot, socket_prefix};
 use crate::{Error, Result, cli};
 
 /// A launcher answers within a fraction of this, unless it is suspended.
@@ -21,12 +21,15 @@ pub(crate) struct Options {
     /// Print an array of jobs, each with an entry for every rank
     #[arg(long)]
     json: bool,
+    /// Also show the stack of each thread, taken with eu-stack or gdb on its host
+    #[arg(long)]
+    stacks: bool,
 }
 
 pub(crate) fn show(options: &Options) -> Result<()> {
     let launchers = launchers(options.job)?;
     let answers: Vec<_> = thread::scope(|scope| {
-        let asking: Vec<_> = launchers.iter().map(|(name, &job)| scope.spawn(move || (job, ask(name)))).collect();
+        let asking: Vec<_> = launchers.iter().map(|(name, &job)| scope.spawn(move || (job, ask(name, options.stacks)))).collect();
         asking.into_iter().filter_map(|thread| thread.join().ok()).collect()
     });
     let (mut snapshots, mut silent) = (Vec::new(), Vec::new());
@@ -64,15 +67,16 @@ fn launchers(wanted: Option<u32>) -> Result<BTreeMap<String, u32>> {
     Ok(String::from_utf8_lossy(&sockets).lines().filter_map(launcher).collect())
 }
 
-fn ask(name: &str) -> io::Result<Snapshot> {
+fn ask(name: &str, stacks: bool) -> io::Result<Snapshot> {
     let stream = UnixStream::connect_addr(&SocketAddr::from_abstract_name(name)?)?;
     if !ringmesh_bootstrap::net::same_user(&stream) {
         return Err(io::ErrorKind::PermissionDenied.into());
     }
-    stream.set_read_timeout(Some(PATIENCE))?;
+    stream.set_read_timeout(Some(if stacks { PATIENCE + STACKS_TIME } else { PATIENCE }))?;
+    (&stream).write_all(if stacks { STACKS_REQUEST } else { "\n" }.as_bytes())?;
     Ok(serde_json::from_reader(BufReader::new(stream))?)
 }
 
-fn describe(Snapshot { job, command, seconds, table }: &Snapshot) -> String {
-    format!("job {job}, running for {seconds:.0} s: {command}\n{table}")
+fn describe(snapshot @ Snapshot { job, command, seconds, .. }: &Snapshot) -> String {
+    format!("job {job}, running for {seconds:.0} s: {command}\n{snapshot}")
 }

@@ -1,6 +1,6 @@
 //! What a rank tells about itself.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
@@ -105,6 +105,8 @@ pub struct CollectiveCall {
 pub struct TraceEvent {
     /// The name that the user called.
     pub call: String,
+    /// The kernel's id of the thread that made it.
+    pub thread: u32,
     /// When it began, by `CLOCK_REALTIME`.
     pub start_ns: u64,
     /// How long it took.
@@ -113,4 +115,13 @@ pub struct TraceEvent {
     pub waited_for: Option<u32>,
     /// How long it waited.
     pub waited_ns: u64,
+}
+
+impl TraceEvent {
+    /// A call that this thread makes now.
+    pub fn begin(call: &str) -> TraceEvent {
+        let start_ns = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
+        let thread = nix::unistd::gettid().as_raw() as u32;
+        TraceEvent { call: call.to_owned(), thread, start_ns, duration_ns: 0, waited_for: None, waited_ns: 0 }
+    }
 }

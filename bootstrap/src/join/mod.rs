@@ -113,7 +113,7 @@ impl Ticket {
         let own = card.clone();
         let join_timeout = (!self.launched).then_some(settings.join_timeout.min(settings::LONGEST));
         // Fewer cores than the mask has means a quota, which other ranks' masks do not raise.
-        let bound_to = if self.launched { Vec::new() } else { host::allowed_cores() };
+        let bound_to = if self.launched { Vec::new() } else { crate::hardware::allowed_cpus().into_iter().map(|cpu| cpu as u16).collect() };
         let bound_to = if bound_to.len() == card.cores as usize { bound_to } else { Vec::new() };
         let (timeout, host_timeout, leaves_last) = (settings.timeout, settings.host_timeout, self.leaves_last);
         let joining = Joining { card, size: self.size, timeout, join_timeout, host_timeout, bound_to, leaves_last };

@@ -1,7 +1,7 @@
 //! Records each call for `ringmesh run --trace`.
 
 use std::sync::{Mutex, PoisonError};
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use ringmesh_bootstrap::{TraceEvent, Up};
 
@@ -23,8 +23,7 @@ pub(super) struct Span {
 impl Span {
     #[cold]
     pub fn begin(call: &str) -> Box<Self> {
-        let start_ns = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
-        let event = TraceEvent { call: call.into(), start_ns, duration_ns: 0, waited_for: None, waited_ns: 0 };
+        let event = TraceEvent::begin(call);
         Box::new(Self { event, began: Instant::now() })
     }
 

@@ -1,7 +1,7 @@
 //! Reads one output stream of a rank and cuts it into whole lines.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::os::fd::OwnedFd;
 use std::time::{Duration, Instant};
 
@@ -10,7 +10,7 @@ use nix::pty::{Winsize, openpty};
 use nix::sys::termios::{OutputFlags, SetArg, tcgetattr, tcsetattr};
 
 use crate::link::Terminal;
-use crate::system::{Watch, is_transient, set_nonblocking};
+use crate::system::{read_available, set_nonblocking};
 
 /// How long the start of a line waits for its end, before it is taken for a prompt or a progress bar.
 const PARTIAL_LINE_DELAY: Duration = Duration::from_millis(100);
@@ -23,6 +23,7 @@ pub(super) struct Capture {
     source: Option<File>,
     held: Vec<u8>,
     due: Option<Instant>,
+    delay: Duration,
 }
 
 impl Capture {
@@ -33,18 +34,22 @@ impl Capture {
             None => io::pipe().map(|(reader, writer)| (reader.into(), writer.into()))?,
         };
         set_nonblocking(&ours)?;
-        Ok((Capture { source: Some(ours.into()), held: Vec::new(), due: None }, theirs))
+        Ok((Capture { source: Some(ours.into()), held: Vec::new(), due: None, delay: PARTIAL_LINE_DELAY }, theirs))
     }
 
-    pub(super) fn is_open(&self) -> bool {
-        self.source.is_some()
+    /// Passes on every byte at once, as a person at a prompt needs.
+    pub(super) fn unbuffered(self) -> Capture {
+        Capture { delay: Duration::ZERO, ..self }
     }
 
-    pub(super) fn watch<'a, Event>(&'a self, watch: &mut Watch<'a, Event>, event: Event) {
-        if let Some(source) = &self.source {
-            watch.readable(source, event);
-        }
-        watch.until(self.due);
+    /// Nothing once it has ended.
+    pub(super) fn source(&self) -> Option<&File> {
+        self.source.as_ref()
+    }
+
+    /// When `take_overdue` has something.
+    pub(super) fn due(&self) -> Option<Instant> {
+        self.due
     }
 
     /// The lines that are complete after one read.
@@ -52,7 +57,7 @@ impl Capture {
         let before = self.held.len();
         self.read(READ_SIZE);
         let end = match self.held[before..].iter().rposition(|&byte| byte == b'\n') {
-            _ if !self.is_open() || self.held.len() > LONGEST_HELD => self.held.len(),
+            _ if self.source.is_none() || self.held.len() > LONGEST_HELD => self.held.len(),
             Some(newline) => before + newline + 1,
             None => 0,
         };
@@ -71,13 +76,7 @@ impl Capture {
     }
 
     fn read(&mut self, limit: usize) {
-        let Some(source) = &self.source else { return };
-        match source.take(limit as u64).read_to_end(&mut self.held) {
-            Ok(count) if count == limit => {}
-            Err(error) if is_transient(&error) => {}
-            // A terminal ends with EIO.
-            _ => self.source = None,
-        }
+        self.source.take_if(|source| !read_available(&*source, limit, &mut self.held));
     }
 
     fn take(&mut self, end: usize) -> Vec<u8> {
@@ -88,7 +87,7 @@ impl Capture {
             self.due = None;
         }
         if !self.held.is_empty() {
-            self.due.get_or_insert_with(|| Instant::now() + PARTIAL_LINE_DELAY);
+            self.due.get_or_insert_with(|| Instant::now() + self.delay);
         }
         taken
     }

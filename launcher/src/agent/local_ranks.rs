@@ -1,230 +1,360 @@
-//! All the ranks of one host: starting them, letting them in, and ending them.
+//! All the ranks of one host: starting them, relaying for them, and ending them.
+//!
+//! No step of the agent's loop goes through all ranks, so a host's cost grows in proportion to them.
 
-use std::os::unix::net::UnixListener;
-use std::process::Stdio;
+use std::collections::{BTreeSet, HashMap};
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::process::ExitStatus;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
+use nix::unistd::Pid;
 use ringmesh_bootstrap::check_version;
-use ringmesh_bootstrap::control::{FromRank, ToRank, Welcome, encode};
+use ringmesh_bootstrap::control::{FromRank, ToRank, encode};
+use ringmesh_bootstrap::coordinator::{Event, Exit};
 
 use super::channel::Channel;
+use super::local_world::LocalWorld;
 use super::rank::Rank;
-use super::spawn::{Spawner, Store};
-use super::stdin::StdinPipe;
-use crate::Result;
+use super::spawn::Spawner;
+use super::stacks::Stacks;
+use super::uplink::Uplink;
 use crate::error::Context;
-use crate::link::{Assignment, FromAgent, Link, Stream, Wanted};
-use crate::system::{Change, Watch, accept_own_user, listen_abstract, next_child_change};
+use crate::link::{Assignment, FromAgent, RankNews, Stream, Wanted, World};
+use crate::system::{OpenFiles, Poller, Watch, exit_of};
+use crate::tree::Target;
+use crate::{Error, RankSet, Result};
 
 /// How long starting ranks may keep the agent from its other duties.
 const SPAWNING_TURN: Duration = Duration::from_millis(50);
 /// How long a rank's children, such as a `tee`, get to finish their output after the last rank has ended.
 const LINGER: Duration = Duration::from_millis(250);
 
-/// What can need the attention of `LocalRanks`.
+/// What can need the attention of `LocalRanks`. Numbers are positions in its lists.
 #[derive(Clone, Copy)]
 pub(super) enum Source {
-    Listener,
-    /// Any connection that has not said which rank it is.
-    Unidentified,
-    Control(usize),
+    /// A world's listener, or a connection to it that has not said which rank it is.
+    Connections(usize),
+    AnyRequest,
+    AnyOutput,
     Output(usize, Stream),
-    Input,
+    Writable,
 }
 
 pub(super) struct LocalRanks {
     spawner: Spawner,
-    listener: Option<UnixListener>,
-    unidentified: Vec<Channel>,
+    worlds: Vec<LocalWorld>,
     /// Those started so far, in rising order.
     ranks: Vec<Rank>,
-    pub stdin: StdinPipe,
-    /// When the ranks, having been asked to end, are killed.
+    /// The position of each that has not been reaped.
+    running: HashMap<Pid, usize>,
+    /// Control channels and PMI connections. A token is twice a rank's position, plus one for PMI.
+    requests: Poller,
+    /// The same for output, plus one for standard error.
+    outputs: Poller,
+    /// The ranks that have an unfinished line, or bytes that wait for them.
+    pending: BTreeSet<usize>,
+    /// The ranks whose input comes over the link.
+    readers: Vec<usize>,
+    stacks: Stacks,
+    /// No more ranks will start.
+    is_closed: bool,
+    asked_to_end: Option<Signal>,
     kill_at: Option<Instant>,
-    stopping: bool,
+    is_killed: bool,
     linger_until: Option<Instant>,
 }
 
 impl LocalRanks {
-    pub(super) fn new(assignment: Assignment, store: Store) -> Result<LocalRanks> {
-        let listening = listen_abstract("ringmesh-agent.");
-        let (listener, name) = listening.context(format_args!("cannot listen for ranks on {}", assignment.host))?;
+    pub(super) fn new(target: &Target, open_files: Option<OpenFiles>) -> std::io::Result<LocalRanks> {
         Ok(LocalRanks {
-            spawner: Spawner::new(assignment, name, store),
-            listener: Some(listener),
-            unidentified: Vec::new(),
+            spawner: Spawner::new(target, open_files)?,
+            worlds: Vec::new(),
             ranks: Vec::new(),
-            stdin: StdinPipe::default(),
+            running: HashMap::new(),
+            requests: Poller::new()?,
+            outputs: Poller::new()?,
+            pending: BTreeSet::new(),
+            readers: Vec::new(),
+            stacks: Stacks::default(),
+            is_closed: false,
+            asked_to_end: None,
             kill_at: None,
-            stopping: false,
+            is_killed: false,
             linger_until: None,
         })
     }
 
     pub(super) fn host(&self) -> &str {
-        &self.spawner.assignment.host
+        &self.spawner.host
     }
 
-    pub(super) fn watch<'a, Event: Copy + From<Source>>(&'a self, watch: &mut Watch<'a, Event>, wanted: &Wanted) {
-        self.listener.iter().for_each(|listener| watch.readable(listener, Source::Listener.into()));
-        self.unidentified.iter().for_each(|channel| channel.watch(watch, Source::Unidentified.into()));
-        self.stdin.watch(watch, Source::Input.into());
-        for (position, rank) in self.ranks.iter().enumerate() {
-            rank.channel.iter().for_each(|channel| channel.watch(watch, Source::Control(position).into()));
-            for stream in Stream::BOTH.into_iter().filter(|_| wanted.includes(rank.number)) {
-                let event = Source::Output(position, stream).into();
-                rank.captures[stream as usize].iter().for_each(|capture| capture.watch(watch, event));
+    pub(super) fn store(&mut self, name: &Path, bytes: &[u8]) -> Result<()> {
+        self.spawner.store(name, bytes)
+    }
+
+    /// Its ranks start in the next turns. Their numbers are higher than all before.
+    pub(super) fn add_world(&mut self, world: World, assignment: Assignment, uplink: &mut Uplink) {
+        let numbers = Vec::from_iter(assignment.ranks.iter().map(|&(rank, _)| world.welcome.world.first + rank));
+        match LocalWorld::new(world, assignment, self.host(), uplink) {
+            Ok(world) => self.worlds.push(world),
+            Err(error) => report_not_started(&numbers, error, uplink),
+        }
+    }
+
+    pub(super) fn watch<'a, E>(&'a self, watch: &mut Watch<'a, E>, wanted: &Wanted, event: impl Fn(Source) -> E) {
+        for (index, world) in self.worlds.iter().enumerate() {
+            world.watch(watch, || event(Source::Connections(index)));
+        }
+        watch.readable(&self.requests, event(Source::AnyRequest));
+        match wanted {
+            Wanted::All => watch.readable(&self.outputs, event(Source::AnyOutput)),
+            Wanted::Only(ranks) => {
+                for position in ranks.iter().filter_map(|&rank| self.position(rank)) {
+                    self.ranks[position].watch_output(watch, |stream| event(Source::Output(position, stream)));
+                }
             }
         }
-        watch.until(self.has_unstarted().then(Instant::now));
+        for rank in self.pending.iter().map(|&position| &self.ranks[position]) {
+            rank.watch_unsent(watch, || event(Source::Writable));
+            watch.until(rank.line_due().filter(|_| wanted.includes(rank.number)));
+        }
+        watch.until(self.next_to_start().map(|_| Instant::now()));
+        watch.until(self.stacks.deadline());
         watch.until(self.kill_at);
         watch.until(self.linger_until);
     }
 
-    pub(super) fn serve(&mut self, source: Source, link: &mut Link) -> Result<()> {
+    pub(super) fn serve(&mut self, source: Source, uplink: &mut Uplink) -> Result<()> {
         match source {
-            Source::Listener => return self.accept(),
-            Source::Unidentified => self.identify_connections(),
-            Source::Control(position) => self.ranks[position].relay_control(link),
-            Source::Output(position, stream) => self.ranks[position].relay_lines(stream, link),
-            Source::Input => {}
+            Source::Connections(world) => return self.admit(world, uplink),
+            Source::AnyRequest => {
+                for token in self.requests.readable::<256>() {
+                    let position = token as usize / 2;
+                    match token % 2 {
+                        0 => self.ranks[position].relay_control(uplink),
+                        _ => self.serve_pmi(position, uplink),
+                    }
+                    self.pending.insert(position);
+                }
+            }
+            // A few at a time, so that the link's backlog is looked at in between.
+            Source::AnyOutput => {
+                for token in self.outputs.readable::<16>() {
+                    self.serve(Source::Output(token as usize / 2, Stream::BOTH[token as usize % 2]), uplink)?;
+                }
+            }
+            Source::Output(position, stream) => {
+                self.ranks[position].relay_lines(stream, uplink);
+                self.pending.insert(position);
+            }
+            Source::Writable => {}
         }
         Ok(())
     }
 
     /// Does what time alone has made due. Lines are overdue only if the pipes were watched in this turn.
-    pub(super) fn advance(&mut self, now: Instant, watched: &Wanted, link: &mut Link) -> Result<()> {
-        for rank in self.ranks.iter_mut().filter(|rank| watched.includes(rank.number)) {
-            rank.relay_overdue(now, link);
-        }
+    pub(super) fn advance(&mut self, now: Instant, watched: &Wanted, uplink: &mut Uplink) {
+        self.pending.retain(|&position| {
+            let rank = &mut self.ranks[position];
+            if watched.includes(rank.number) {
+                rank.relay_overdue(now, uplink);
+            }
+            rank.flush(uplink) || rank.line_due().is_some()
+        });
+        self.stacks.advance(now, uplink);
         if self.kill_at.take_if(|kill_at| *kill_at <= now).is_some() {
-            self.signal(Signal::SIGKILL);
+            self.signal(&RankSet::all(), Signal::SIGKILL);
+            self.is_killed = true;
         }
-        while self.has_unstarted() && now.elapsed() < SPAWNING_TURN {
-            self.start_next(link)?;
+        while let Some(world) = self.next_to_start().filter(|_| now.elapsed() < SPAWNING_TURN) {
+            if let Err(error) = self.start_next(world, uplink) {
+                report_not_started(&self.worlds[world].give_up_unstarted(), error, uplink);
+            }
         }
-        if let taken @ 1.. = self.stdin.flush() {
-            link.send(&FromAgent::InputTaken(taken), &[]);
-        }
-        Ok(())
     }
 
     /// Whether nothing is left to wait for.
     pub(super) fn is_done(&mut self, now: Instant) -> bool {
-        if self.has_unstarted() || self.ranks.iter().any(|rank| rank.pid.is_some()) {
+        if !self.is_closed || !self.running.is_empty() {
             return false;
         }
-        let killed = self.stopping && self.kill_at.is_none();
-        killed || !self.ranks.iter().any(Rank::has_open_output) || *self.linger_until.get_or_insert(now + LINGER) <= now
+        let is_quiet = !self.ranks.iter().any(Rank::has_open_output);
+        self.is_killed || is_quiet || *self.linger_until.get_or_insert(now + LINGER) <= now
     }
 
-    /// Kills whatever is left, and passes on the last of its output.
-    pub(super) fn shut_down(mut self, link: &mut Link) {
-        self.signal(Signal::SIGKILL);
-        super::orphans::sweep();
-        self.ranks.iter_mut().for_each(|rank| rank.relay_all_output(link));
+    /// Kills every process but those that are `spared`, and passes on the last of the output.
+    pub(super) fn shut_down(&mut self, spared: impl Fn(Pid) -> bool, uplink: &mut Uplink) {
+        self.signal(&RankSet::all(), Signal::SIGKILL);
+        super::orphans::sweep(spared);
+        self.ranks.iter_mut().for_each(|rank| rank.relay_all_output(uplink));
+        self.running.clear();
+        self.ranks.clear();
+        self.pending.clear();
+        self.spawner.clear_store();
     }
 
-    pub(super) fn signal(&self, signal: Signal) {
-        self.ranks.iter().for_each(|rank| rank.signal(signal));
+    pub(super) fn close(&mut self) {
+        self.is_closed = true;
     }
 
-    pub(super) fn stop(&mut self, signal: Signal, grace: Duration) {
-        self.signal(signal);
-        self.signal(Signal::SIGCONT);
-        self.kill_at = self.kill_at.into_iter().chain([Instant::now() + grace]).min();
-        self.stopping = true;
+    /// Sends a signal that asks the ranks to end, unless they have it.
+    pub(super) fn ask_to_end(&mut self, signal: Signal, they_have_it: bool) {
+        if self.asked_to_end.replace(signal) != Some(signal) && !they_have_it {
+            self.signal(&RankSet::all(), signal);
+        }
+        self.signal(&RankSet::all(), Signal::SIGCONT);
     }
 
-    pub(super) fn send(&mut self, ranks: &[u32], encoded: Vec<u8>) {
-        let encoded = Rc::new(encoded);
-        for &rank in ranks {
-            if let Some(channel) = self.position(rank).and_then(|position| self.ranks[position].channel.as_mut()) {
-                channel.send(encoded.clone());
-            }
+    /// The earliest time wins.
+    pub(super) fn kill_at(&mut self, time: Instant) {
+        self.kill_at = self.kill_at.into_iter().chain([time]).min();
+        self.close();
+    }
+
+    pub(super) fn signal(&self, ranks: &RankSet, signal: Signal) {
+        self.positions(ranks).into_iter().for_each(|position| self.ranks[position].signal(signal));
+    }
+
+    pub(super) fn send(&mut self, ranks: &RankSet, encoded: &[u8]) {
+        let encoded = Rc::new(encoded.to_vec());
+        for position in self.positions(ranks) {
+            self.ranks[position].channel.iter_mut().for_each(|channel| channel.send(encoded.clone()));
+            self.pending.insert(position);
         }
     }
 
-    pub(super) fn inspect(&mut self, link: &mut Link) {
-        self.ranks.iter_mut().for_each(|rank| rank.inspect(link));
-    }
-
-    /// Orphans that we inherited are reaped here too.
-    pub(super) fn reap(&mut self, link: &mut Link) {
-        while let Some((pid, change)) = next_child_change() {
-            match (self.ranks.iter_mut().find(|rank| rank.pid == Some(pid)), change) {
-                (Some(rank), Change::Ended(exit)) => rank.on_exit(exit, link),
-                (Some(rank), Change::Stopped(stopped)) => rank.set_stopped(stopped, link),
-                (None, _) => {}
-            }
+    /// No bytes mean the end of the input.
+    pub(super) fn push_input(&mut self, bytes: &[u8]) {
+        let bytes = Rc::new(bytes.to_vec());
+        for world in &mut self.worlds {
+            world.unstarted_inputs.values_mut().for_each(|stdin| stdin.push(bytes.clone()));
+        }
+        for &position in &self.readers {
+            self.ranks[position].stdin.iter_mut().for_each(|stdin| stdin.push(bytes.clone()));
+            self.pending.insert(position);
         }
     }
 
-    fn has_unstarted(&self) -> bool {
-        !self.stopping && self.ranks.len() < self.spawner.assignment.ranks.len()
+    pub(super) fn end_pmi_barrier(&mut self, first: u32, pairs: Vec<(String, String)>) {
+        let Some(world) = self.worlds.iter_mut().find(|world| world.first() == first) else { return };
+        world.pmi.extend(pairs);
+        for position in world.positions() {
+            self.ranks[position].pmi.iter_mut().for_each(|session| session.end_barrier());
+            self.pending.insert(position);
+        }
     }
 
-    fn start_next(&mut self, link: &mut Link) -> Result<()> {
+    pub(super) fn inspect(&mut self, uplink: &mut Uplink) {
+        self.ranks.iter_mut().for_each(|rank| rank.inspect(uplink));
+    }
+
+    pub(super) fn take_stacks(&mut self) {
+        self.stacks.take(self.ranks.iter().filter_map(|rank| Some((rank.number, rank.process()?))));
+    }
+
+    pub(super) fn on_child_change(&mut self, pid: Pid, status: ExitStatus, uplink: &mut Uplink) {
+        if exit_of(status).is_some() {
+            self.stacks.on_exit(pid, uplink);
+        }
+        let Some(&position) = self.running.get(&pid) else { return };
+        let Some(exit) = exit_of(status) else { return self.ranks[position].set_stopped(!status.continued(), uplink) };
+        self.running.remove(&pid);
+        self.stacks.skip(self.ranks[position].number);
+        self.serve_pmi(position, uplink);
+        self.ranks[position].on_exit(exit, uplink);
+        self.worlds[self.ranks[position].world].on_exit();
+    }
+
+    fn next_to_start(&self) -> Option<usize> {
+        self.worlds.iter().position(LocalWorld::has_unstarted).filter(|_| !self.is_closed)
+    }
+
+    fn start_next(&mut self, world: usize, uplink: &mut Uplink) -> Result<()> {
         let position = self.ranks.len();
-        let (rank, _) = self.spawner.assignment.ranks[position];
-        let input = match (rank, self.spawner.assignment.relays_input) {
-            (0, true) => self.stdin.connect().context("cannot make a pipe")?.into(),
-            (0, false) => Stdio::inherit(),
-            _ => Stdio::null(),
-        };
-        let (pid, captures) = self.spawner.spawn(position, input)?;
-        link.send(&FromAgent::Started { rank, pid: pid.as_raw() as u32 }, &[]);
-        self.ranks.push(Rank::new(rank, pid, captures));
-        Ok(())
+        let token = 2 * position as u64;
+        let (pid, rank) = self.spawner.spawn(&mut self.worlds[world], world)?;
+        let added = rank.register(&self.requests, &self.outputs, token);
+        self.worlds[world].on_started(position);
+        uplink.report_rank(rank.number, RankNews::Started { pid: pid.as_raw() as u32 }, &[]);
+        self.running.insert(pid, position);
+        self.pending.insert(position);
+        self.readers.extend(rank.stdin.is_some().then_some(position));
+        self.ranks.push(rank);
+        added.context(format_args!("cannot watch a rank on {}", self.host()))
     }
 
     fn position(&self, rank: u32) -> Option<usize> {
         self.ranks.binary_search_by_key(&rank, |rank| rank.number).ok()
     }
 
-    fn accept(&mut self) -> Result<()> {
-        let Some(listener) = self.listener.take() else { return Ok(()) };
-        let host = &self.spawner.assignment.host;
-        // After an error the listener would stay readable for ever, so it is put back only after success.
-        while let Some(stream) = accept_own_user(&listener).context(format_args!("cannot accept a rank on {host}"))? {
-            self.unidentified.push(Channel::new(stream));
-        }
-        self.listener = Some(listener);
-        self.identify_connections();
-        // Connections that never speak cannot use up our descriptors.
-        let surplus = self.unidentified.len().saturating_sub(self.spawner.assignment.ranks.len() + 16);
-        self.unidentified.drain(..surplus);
-        Ok(())
+    fn positions(&self, ranks: &RankSet) -> Vec<usize> {
+        let within = |&(first, last): &(u32, u32)| {
+            self.ranks.partition_point(|it| it.number < first)..self.ranks.partition_point(|it| it.number <= last)
+        };
+        ranks.runs().iter().flat_map(within).collect()
     }
 
-    fn identify_connections(&mut self) {
-        for mut channel in std::mem::take(&mut self.unidentified) {
-            match channel.exchange().first() {
-                Some(FromRank::Hello { version, rank }) => match self.claim(version, *rank) {
-                    Ok(position) => {
-                        let Assignment { welcome, ranks, .. } = &self.spawner.assignment;
-                        let welcome = Welcome { program_index: ranks[position].1 as u32, ..welcome.clone() };
-                        channel.send(encode(&ToRank::Welcome(welcome)).into());
-                        self.ranks[position].channel = Some(channel);
-                    }
-                    Err(message) => channel.send(encode(&ToRank::Refused { message }).into()),
-                },
-                None if channel.is_open() => self.unidentified.push(channel),
-                _ => {}
+    fn serve_pmi(&mut self, position: usize, uplink: &mut Uplink) {
+        let world = &mut self.worlds[self.ranks[position].world];
+        if self.ranks[position].serve_pmi(&mut world.pmi, uplink) {
+            for position in world.positions() {
+                self.ranks[position].pmi.iter_mut().for_each(|session| session.retry(&world.pmi));
+                self.pending.insert(position);
             }
         }
     }
 
-    fn claim(&mut self, version: &str, rank: u32) -> std::result::Result<usize, String> {
-        check_version(version).map_err(|error| error.to_string())?;
-        let position = self.position(rank).ok_or_else(|| format!("rank {rank} does not run on {}", self.host()))?;
-        if std::mem::replace(&mut self.ranks[position].claimed, true) {
-            return Err(format!(
-                "rank {rank} has already joined its job: of all that one rank runs, only one program may call init, once"
-            ));
+    /// Answers the connections that have said which rank they are.
+    fn admit(&mut self, world: usize, uplink: &mut Uplink) -> Result<()> {
+        let doing = format!("cannot accept a rank on {}", self.host());
+        for (mut channel, hello) in self.worlds[world].accept().context(&doing)? {
+            let FromRank::Hello { version, rank } = hello else { continue };
+            match self.claim(world, &version, rank, uplink) {
+                Ok(position) => self.welcome(position, channel).context(&doing)?,
+                Err(message) => channel.send(encode(&ToRank::Refused { message }).into()),
+            }
         }
-        Ok(position)
+        Ok(())
     }
+
+    fn claim(&mut self, world: usize, version: &str, rank: u32, uplink: &mut Uplink) -> Result<usize, String> {
+        check_version(version).map_err(|error| error.to_string())?;
+        let position = self.worlds[world].first().checked_add(rank).and_then(|number| self.position(number));
+        let position = position.filter(|&position| self.ranks[position].world == world);
+        let position = position.ok_or_else(|| format!("rank {rank} does not run on {}", self.host()))?;
+        // The end of the program before this one may be waiting to be read.
+        self.ranks[position].relay_control(uplink);
+        match self.ranks[position].channel {
+            None => Ok(position),
+            Some(_) => Err(format!(
+                "rank {rank} has already joined its job: of all that one rank runs, only one program at a time may \
+                 call init"
+            )),
+        }
+    }
+
+    fn welcome(&mut self, position: usize, mut channel: Channel) -> nix::Result<()> {
+        let rank = &mut self.ranks[position];
+        channel.send(encode(&ToRank::Welcome(self.worlds[rank.world].welcome(rank.program))).into());
+        self.requests.add(&channel, 2 * position as u64)?;
+        rank.channel = Some(channel);
+        self.pending.insert(position);
+        // This program has no use for PMI. Another that the rank runs later would, but descriptors come first.
+        if self.spawner.is_short_of_descriptors(self.worlds[rank.world].local_size()) {
+            rank.pmi = None;
+        }
+        Ok(())
+    }
+}
+
+fn report_not_started(ranks: &[u32], error: Error, uplink: &mut Uplink) {
+    let exit = Exit::Code(error.status.into());
+    match ranks.first() {
+        Some(&first) => uplink.report_rank(first, RankNews::NotStarted(error), &[]),
+        None => uplink.report(FromAgent::Failed(error)),
+    }
+    ranks.iter().for_each(|&rank| uplink.report_rank(rank, RankNews::Event(Event::Exited(exit)), &[]));
 }

@@ -1,16 +1,24 @@
 //! The agent: one process on each host that starts that host's ranks, relays for them and outlives them.
 //!
-//! It decides nothing about the job. Without its launcher it kills all that it started.
+//! In a large job it also starts other agents, and relays for those. It decides nothing about the job. Without its
+//! launcher it kills all that it started.
 
-mod binding;
 mod capture;
 mod channel;
+mod keeper;
 mod local_ranks;
+mod local_world;
 mod mpi_library;
 mod orphans;
+mod outside_signals;
+mod pmi;
 mod rank;
 mod spawn;
+mod stacks;
 mod stdin;
+mod survey;
+mod uplink;
+mod variables;
 
 use std::ffi::OsStr;
 use std::io;
@@ -20,20 +28,27 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal::{self, *};
 
-use local_ranks::{LocalRanks, Source};
+use keeper::Keeper;
+use local_ranks::LocalRanks;
 pub(crate) use mpi_library::libraries_for;
-use spawn::Store;
+use outside_signals::{OutsideSignals, Recipient};
 pub(crate) use spawn::locate;
+pub(crate) use survey::Survey;
+use uplink::Uplink;
 
 use crate::error::Context;
-use crate::link::{FromAgent, GREETING, Heartbeat, IDENTITY, Link, ToAgent, Wanted};
-use crate::system::{Signals, Watch};
-use crate::{Error, Result};
+use crate::link::{
+    EVERY_NODE, Frame, FromAgent, GREETING, Heartbeat, IDENTITY, Link, NEIGHBOUR, Setup, ToAgent, ToNeighbour, Wanted,
+    World,
+};
+use crate::system::{ENDING_SIGNALS, FORWARDED_SIGNALS, OpenFiles, Signals, Watch, next_child_change};
+use crate::tree::{self, Access, Arrival, Children};
+use crate::{Error, RankSet, Result};
 
-/// With this much not yet taken by the launcher, the ranks' output stays in their pipes.
+/// With this much not yet taken by the parent, the ranks' output stays in their pipes, and the children's in their links.
 const MOST_UNSENT: usize = 256 << 10;
 
-/// `ringmesh agent ROLE`, which only the launcher runs.
+/// `ringmesh agent ROLE`, which only the launcher and other agents run.
 pub(crate) fn main(role: &OsStr) -> Result<()> {
     let (stdin, stdout) = (io::stdin(), io::stdout());
     let input = match role.to_str() {
@@ -51,175 +66,300 @@ pub(crate) fn main(role: &OsStr) -> Result<()> {
 }
 
 fn serve(mut link: Link) -> Result<()> {
-    // Out of the launcher's session, no key and no `kill` of its group can reach us before we have cleaned up.
-    let _ = nix::unistd::setsid();
-    let _ = nix::sys::prctl::set_child_subreaper(true);
+    let signals = Signals::take(&[&ENDING_SIGNALS[..], &FORWARDED_SIGNALS, &[SIGTSTP, SIGCONT]].concat())?;
+    let keeper = Keeper::split_off(&signals)?;
     link.send_bytes(Rc::new(format!("\n{GREETING}\n").into_bytes()));
+    let Some(Setup { target, descendants, settings }) = await_setup(&mut link)? else { return Ok(()) };
+    let mut uplink = Uplink { link, node: target.node };
+    let is_remote = target.access != Access::Local;
+    if is_remote {
+        uplink.report(FromAgent::Ready(settings.survey.take()));
+        uplink.link.flush();
+    }
+    let open_files = OpenFiles::raise();
     let mut agent = Agent {
-        link,
-        signals: Signals::take(&[SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2])?,
-        heartbeat: None,
-        store: Store::default(),
-        local: None,
+        uplink,
+        signals,
+        keeper,
+        outside_signals: OutsideSignals::default(),
+        heartbeat: is_remote.then(|| Heartbeat::new(settings.host_timeout, Instant::now())),
+        grace: settings.grace,
+        local: LocalRanks::new(&target, open_files).context("the agent cannot watch its ranks")?,
+        children: Children::new(settings, open_files),
+        next_world: None,
         wanted: Wanted::All,
-        finished: false,
-        abandoned: false,
+        stage: Stage::Running,
+        is_signalled: false,
+        has_suspended_ranks: false,
+        has_parent: true,
+        has_keeper: true,
     };
+    agent.children.start(descendants);
     let outcome = agent.run();
-    agent.finish();
+    agent.finish_host();
+    agent.children.abandon_all();
     outcome
+}
+
+/// Nothing if the parent hangs up first.
+fn await_setup(link: &mut Link) -> Result<Option<Setup>> {
+    loop {
+        link.flush();
+        if let Some(frame) = link.next() {
+            return match frame.message().context("the agent got a malformed order")? {
+                ToNeighbour::Setup(setup) => Ok(Some(*setup)),
+                _ => Err(Error::new("the agent got an order out of turn")),
+            };
+        }
+        let mut watch = Watch::new();
+        link.watch_input(&mut watch, ());
+        link.watch_output(&mut watch, ());
+        watch.wait()?;
+        if !link.fill() {
+            return Ok(None);
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
 enum Event {
-    Link,
-    Writable,
     Signals,
-    Ranks(Source),
+    Keeper,
+    Parent,
+    Writable,
+    Child(tree::Source),
+    Ranks(local_ranks::Source),
 }
 
-impl From<Source> for Event {
-    fn from(source: Source) -> Event {
-        Event::Ranks(source)
-    }
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Stage {
+    Running,
+    /// Nothing of the job is left on this host.
+    HostFinished,
+    /// Nor on the descendants, and the parent has been told.
+    TreeFinished,
 }
 
 struct Agent {
-    link: Link,
+    uplink: Uplink,
     signals: Signals,
+    keeper: Keeper,
+    outside_signals: OutsideSignals,
     heartbeat: Option<Heartbeat>,
-    store: Store,
-    /// From `ToAgent::Start` until all ranks have ended.
-    local: Option<LocalRanks>,
+    grace: Duration,
+    local: LocalRanks,
+    children: Children,
+    /// Between `ToAgent::World` and `ToAgent::Start`.
+    next_world: Option<Box<World>>,
     wanted: Wanted,
-    finished: bool,
-    /// The launcher is gone.
-    abandoned: bool,
+    stage: Stage,
+    /// Someone else has told us to end. The ranks then get the whole grace, whatever happens to the launcher.
+    is_signalled: bool,
+    has_suspended_ranks: bool,
+    has_parent: bool,
+    has_keeper: bool,
 }
 
 impl Agent {
     fn run(&mut self) -> Result<()> {
+        self.take_orders(Instant::now())?;
         loop {
-            self.link.flush();
-            if self.abandoned || self.finished && self.link.backlog() == 0 {
+            self.uplink.link.flush();
+            self.children.flush();
+            let awaits_ranks = self.is_signalled && self.stage == Stage::Running;
+            let is_done = self.stage == Stage::TreeFinished && self.uplink.link.backlog() == 0;
+            if is_done || !self.has_keeper || !self.has_parent && !awaits_ranks {
                 return Ok(());
             }
-            let wanted = if self.link.backlog() < MOST_UNSENT { self.wanted.clone() } else { Wanted::Only(Vec::new()) };
-            let mut watch = Watch::new();
-            self.link.watch(&mut watch, Event::Link, Event::Writable);
-            self.local.iter().for_each(|local| local.watch(&mut watch, &wanted));
-            watch.readable(&self.signals, Event::Signals);
-            watch.until(self.heartbeat.as_ref().and_then(Heartbeat::deadline));
-            let events = watch.wait()?;
+            let has_room = self.uplink.link.backlog() < MOST_UNSENT;
+            let wanted = if has_room { self.wanted.clone() } else { Wanted::Only(Vec::new()) };
+            let events = self.wait(has_room, &wanted)?;
 
             let now = Instant::now();
-            for event in events {
-                self.handle(event, now).unwrap_or_else(|error| self.fail(error, SIGKILL));
+            if !has_room {
+                self.children.reset_timeouts();
             }
-            self.advance(now, &wanted).unwrap_or_else(|error| self.fail(error, SIGKILL));
+            for event in events {
+                self.handle(event, now).unwrap_or_else(|error| self.fail(error));
+            }
+            self.advance(now, &wanted).unwrap_or_else(|error| self.fail(error));
         }
+    }
+
+    /// Signals come first, so that the launcher hears of one before it hears of the ranks that it killed.
+    fn wait(&self, has_room: bool, wanted: &Wanted) -> Result<Vec<Event>> {
+        let mut watch = Watch::new();
+        watch.readable(&self.keeper, Event::Keeper);
+        watch.readable(&self.signals, Event::Signals);
+        if self.has_parent {
+            self.uplink.link.watch_input(&mut watch, Event::Parent);
+            self.uplink.link.watch_output(&mut watch, Event::Writable);
+            watch.until(self.heartbeat.as_ref().and_then(Heartbeat::deadline));
+        }
+        self.children.watch(&mut watch, has_room, Event::Child);
+        if self.stage == Stage::Running {
+            self.local.watch(&mut watch, wanted, Event::Ranks);
+        }
+        watch.until(self.outside_signals.deadline());
+        watch.wait()
     }
 
     fn handle(&mut self, event: Event, now: Instant) -> Result<()> {
-        match (event, &mut self.local) {
-            (Event::Link, _) => {
-                self.abandoned = !self.link.fill();
+        match event {
+            Event::Parent => {
+                self.has_parent = self.uplink.link.fill();
                 self.heartbeat.iter_mut().for_each(|heartbeat| heartbeat.hear(now));
-                while let Some((order, payload)) = self.link.next().context("the agent got a malformed order")? {
-                    self.execute(order, payload, now).unwrap_or_else(|error| self.fail(error, SIGKILL));
+                self.take_orders(now)?;
+            }
+            Event::Signals => {
+                while let Some(received) = self.signals.next() {
+                    match received.signal {
+                        SIGCHLD => self.reap(),
+                        signal => self.on_outside_signal(signal, Recipient::Agent, now),
+                    }
                 }
             }
-            (Event::Signals, _) => self.on_signals(),
-            (Event::Ranks(source), Some(local)) => local.serve(source, &mut self.link)?,
-            (Event::Ranks(_), None) | (Event::Writable, _) => {}
+            Event::Keeper => match self.keeper.signals() {
+                Some(signals) => signals.into_iter().for_each(|it| self.on_outside_signal(it, Recipient::Keeper, now)),
+                None => {
+                    self.has_keeper = false;
+                    return Err(Error::new(format!("lost host {}: its agent was killed", self.local.host())));
+                }
+            },
+            Event::Child(source) => self.children.serve(source, now),
+            Event::Ranks(source) => self.local.serve(source, &mut self.uplink)?,
+            Event::Writable => {}
         }
         Ok(())
     }
 
-    fn execute(&mut self, order: ToAgent, payload: Vec<u8>, now: Instant) -> Result<()> {
+    fn take_orders(&mut self, now: Instant) -> Result<()> {
+        while let Some(frame) = self.uplink.link.next() {
+            self.children.send(&frame);
+            if [EVERY_NODE, self.uplink.node].contains(&frame.node()) {
+                self.execute(&frame, now).unwrap_or_else(|error| self.fail(error));
+            } else if frame.node() == NEIGHBOUR {
+                self.heartbeat.iter_mut().for_each(|heartbeat| heartbeat.hear(now));
+            }
+        }
+        Ok(())
+    }
+
+    fn execute(&mut self, frame: &Frame, now: Instant) -> Result<()> {
         let known = |number: i32| Signal::try_from(number).context("the agent got an unknown signal");
-        match (order, &mut self.local) {
-            _ if self.finished => {}
-            (ToAgent::Store { name }, _) => {
-                let doing = format!("cannot copy {} to a temporary folder of {}", name.display(), self.host());
-                self.store.add(name.as_ref(), &payload).context(doing)?;
+        match frame.message().context("the agent got a malformed order")? {
+            ToAgent::Suspended => self.heartbeat.iter_mut().for_each(Heartbeat::pause_timeout),
+            ToAgent::Stop { signal, grace } => {
+                self.children.abandon_connecting();
+                if !self.is_signalled {
+                    self.local.ask_to_end(known(signal)?, false);
+                }
+                if !self.is_signalled || grace.is_zero() {
+                    self.local.kill_at(now + grace);
+                }
             }
-            (ToAgent::StartHeartbeats { timeout }, _) => self.heartbeat = Some(Heartbeat::new(timeout, now)),
-            (ToAgent::Start(assignment), _) => {
-                self.local = Some(LocalRanks::new(*assignment, std::mem::take(&mut self.store))?);
+            ToAgent::Finish => {
+                self.children.abandon_connecting();
+                self.local.close();
             }
-            (ToAgent::Output(wanted), _) => self.wanted = wanted,
-            (ToAgent::Suspended, _) => self.heartbeat.iter_mut().for_each(Heartbeat::pause_timeout),
-            (ToAgent::Heartbeat, _) => self.heartbeat.iter_mut().for_each(|heartbeat| heartbeat.hear(now)),
-            (_, None) => {}
-            (ToAgent::Input, Some(local)) => local.stdin.push(payload),
-            (ToAgent::Control { ranks }, Some(local)) => local.send(&ranks, payload),
-            (ToAgent::Signal(number), Some(local)) => local.signal(known(number)?),
-            (ToAgent::Stop { signal, grace }, Some(local)) => local.stop(known(signal)?, grace),
-            (ToAgent::Inspect, Some(local)) => {
-                local.inspect(&mut self.link);
-                self.link.send(&FromAgent::Inspected, &[]);
+            ToAgent::Inspect => {
+                self.local.inspect(&mut self.uplink);
+                self.uplink.report(FromAgent::Inspected);
             }
+            ToAgent::TakeStacks if self.stage > Stage::Running => self.uplink.report(FromAgent::Inspected),
+            _ if self.stage > Stage::Running => {}
+            ToAgent::TakeStacks => self.local.take_stacks(),
+            ToAgent::Store { name } => self.local.store(name.as_ref(), frame.payload())?,
+            ToAgent::World(world) => self.next_world = Some(world),
+            ToAgent::Start(assignment) => {
+                let world = self.next_world.take().ok_or_else(|| Error::new("the agent got an order out of turn"))?;
+                self.local.add_world(*world, assignment, &mut self.uplink);
+            }
+            ToAgent::Output(wanted) => self.wanted = wanted,
+            ToAgent::Input => self.local.push_input(frame.payload()),
+            ToAgent::Control { ranks } => self.local.send(&ranks, frame.payload()),
+            ToAgent::PmiBarrierDone { first, pairs } => self.local.end_pmi_barrier(first, pairs),
+            ToAgent::Signal { signal, .. } if self.outside_signals.covers(known(signal)?) => {}
+            ToAgent::Signal { ranks, signal } => self.local.signal(&ranks, known(signal)?),
         }
         Ok(())
     }
 
-    fn on_signals(&mut self) {
-        while let Some(received) = self.signals.next() {
-            match (received.signal, &mut self.local) {
-                (SIGCHLD, Some(local)) => local.reap(&mut self.link),
-                // A scheduler's warnings go to every process of the job, so the ranks have them already.
-                (SIGCHLD | SIGUSR1 | SIGUSR2, _) => {}
-                (signal, _) => {
-                    let host = self.host();
-                    self.fail(
-                        Error::with_status(128 + signal as u8, format!("the agent on {host} got {signal}")),
-                        signal,
-                    );
+    /// Orphans that we inherited are reaped here too.
+    fn reap(&mut self) {
+        while let Some((pid, status)) = next_child_change() {
+            self.local.on_child_change(pid, status, &mut self.uplink);
+            if crate::system::exit_of(status).is_some() {
+                self.children.on_exit(pid, status);
+            }
+        }
+    }
+
+    fn on_outside_signal(&mut self, signal: Signal, recipient: Recipient, now: Instant) {
+        self.outside_signals.note(signal, recipient, now);
+        if ENDING_SIGNALS.contains(&signal) && !std::mem::replace(&mut self.is_signalled, true) {
+            self.uplink.report(FromAgent::Signalled(signal as i32));
+            self.local.kill_at(now + self.grace);
+        }
+    }
+
+    fn pass_on_outside_signals(&mut self, now: Instant) {
+        for (signal, ranks_have_it) in self.outside_signals.take_due(now) {
+            match signal {
+                _ if ENDING_SIGNALS.contains(&signal) => self.local.ask_to_end(signal, ranks_have_it),
+                _ if ranks_have_it => {}
+                SIGCONT if !std::mem::take(&mut self.has_suspended_ranks) => {}
+                SIGTSTP => {
+                    self.has_suspended_ranks = true;
+                    self.local.signal(&RankSet::all(), SIGSTOP);
                 }
+                _ => self.local.signal(&RankSet::all(), signal),
             }
         }
     }
 
     fn advance(&mut self, now: Instant, watched: &Wanted) -> Result<()> {
-        if let Some(heartbeat) = &mut self.heartbeat {
-            if heartbeat.is_due(now) && !self.finished {
-                self.link.send(&FromAgent::Heartbeat, &[]);
-            }
-            if let Some(silence) = heartbeat.silence(now) {
-                self.abandoned = true;
-                let host = self.host();
-                return Err(Error::new(format!("{host} ended its ranks, because the launcher was {silence}")));
+        self.pass_on_outside_signals(now);
+        for arrival in self.children.advance(now) {
+            match arrival {
+                Arrival::Frame(frame) => self.uplink.link.send(&frame),
+                Arrival::Lost(branch) => self.uplink.report(FromAgent::BranchLost(branch)),
             }
         }
-        let Some(local) = &mut self.local else { return Ok(()) };
-        local.advance(now, watched, &mut self.link)?;
-        if local.is_done(now) {
-            self.finish();
+        if self.stage == Stage::Running {
+            self.local.advance(now, watched, &mut self.uplink);
+            if self.local.is_done(now) {
+                self.finish_host();
+            }
         }
-        Ok(())
+        if self.stage == Stage::HostFinished && self.children.is_closed() {
+            self.uplink.tell_parent(ToNeighbour::Goodbye);
+            self.stage = Stage::TreeFinished;
+        }
+        self.check_heartbeat(now)
     }
 
-    fn host(&self) -> String {
-        self.local.as_ref().map_or_else(ringmesh_bootstrap::host_name, |local| local.host().to_owned())
+    fn check_heartbeat(&mut self, now: Instant) -> Result<()> {
+        let Some(heartbeat) = self.heartbeat.as_mut().filter(|_| self.has_parent) else { return Ok(()) };
+        if heartbeat.is_due(now) && self.stage < Stage::TreeFinished {
+            self.uplink.tell_parent(ToNeighbour::Heartbeat);
+        }
+        let Some(silence) = heartbeat.silence(now) else { return Ok(()) };
+        self.has_parent = false;
+        Err(Error::new(format!("{} ended its ranks, because the launcher was {silence}", self.local.host())))
     }
 
-    fn fail(&mut self, error: Error, signal: Signal) {
-        self.link.send(&FromAgent::Failed(error), &[]);
-        match &mut self.local {
-            Some(local) => local.stop(signal, if signal == SIGKILL { Duration::ZERO } else { Duration::from_secs(1) }),
-            None => self.finish(),
-        }
+    fn fail(&mut self, error: Error) {
+        self.uplink.report(FromAgent::Failed(error));
+        self.local.kill_at(Instant::now());
     }
 
-    fn finish(&mut self) {
-        if let Some(local) = self.local.take() {
-            local.shut_down(&mut self.link);
+    fn finish_host(&mut self) {
+        if self.stage == Stage::Running {
+            self.stage = Stage::HostFinished;
+            self.local.shut_down(|pid| self.children.owns(pid), &mut self.uplink);
+            self.uplink.report(FromAgent::Finished);
         }
-        self.store = Store::default();
-        if !std::mem::replace(&mut self.finished, true) {
-            self.link.send(&FromAgent::Finished, &[]);
-        }
-        self.link.flush();
+        self.uplink.link.flush();
     }
 }

@@ -6,8 +6,8 @@
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
+use super::variables::Variables;
 use crate::{Error, Result};
 
 const AUDITOR: &str = "libringmesh-audit.so";
@@ -21,28 +21,24 @@ pub(super) fn find_auditor(store: Option<&Path>) -> Option<PathBuf> {
     store.into_iter().chain(installed.as_deref()).map(|folder| folder.join(AUDITOR)).find(|path| path.exists())
 }
 
-/// Gives a rank `auditor` in place of any that an outer job set. `variable` reads the rank's environment.
-pub(super) fn set_auditor(
-    command: &mut Command,
-    auditor: Option<&Path>,
-    variable: impl Fn(&str) -> Option<OsString>,
-) -> Result<()> {
-    let inherited = variable("LD_AUDIT").unwrap_or_default();
-    let others = env::split_paths(&inherited).filter(|path| path.file_name().is_some_and(|name| name != AUDITOR));
+/// Gives a rank `auditor` in place of any that an outer job set.
+pub(super) fn set_auditor(variables: &mut Variables, auditor: Option<&Path>) -> Result<()> {
+    let inherited = variables.get("LD_AUDIT").unwrap_or_default();
+    let others = env::split_paths(inherited).filter(|path| path.file_name().is_some_and(|name| name != AUDITOR));
     let list = env::join_paths(others.chain(auditor.map(Path::to_owned))).map_err(|_| {
         Error::new(
             "the path of this install has a colon, so LD_AUDIT cannot name it: move it, or pass --keep-mpi-library",
         )
     })?;
     if list.is_empty() {
-        command.env_remove("LD_AUDIT");
+        variables.remove("LD_AUDIT");
     } else {
-        command.env("LD_AUDIT", list);
+        variables.set("LD_AUDIT", list);
     }
     if let Some(auditor) = auditor {
         // The user's own options come last, and so win.
-        let options = [valgrind_option(auditor)].into_iter().chain(variable("VALGRIND_OPTS"));
-        command.env("VALGRIND_OPTS", Vec::from_iter(options).join(OsStr::new(" ")));
+        let options = [valgrind_option(auditor)].into_iter().chain(variables.get("VALGRIND_OPTS").map(OsStr::to_owned));
+        variables.set("VALGRIND_OPTS", Vec::from_iter(options).join(OsStr::new(" ")));
     }
     Ok(())
 }

@@ -10,12 +10,19 @@ use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::{Id, WaitPidFlag, waitid};
 use nix::unistd::Pid;
 
-/// Kills and reaps every descendant. It costs one system call when there is none.
-pub(super) fn sweep() {
+/// Makes this process the parent of its descendants' orphans, and takes it out of its parent's session: there no key
+/// and no `kill` of a group can reach it before it has cleaned up.
+pub(super) fn adopt() {
+    let _ = nix::unistd::setsid();
+    let _ = nix::sys::prctl::set_child_subreaper(true);
+}
+
+/// Kills and reaps every descendant but the `spared` children. It costs one system call when there is none.
+pub(super) fn sweep(spared: impl Fn(Pid) -> bool) {
     while is_unreaped(Id::All) {
         let processes = fs::read_dir("/proc").into_iter().flatten().flatten();
         let ids = processes.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).map(Pid::from_raw);
-        let children = ids.filter(|&pid| is_unreaped(Id::Pid(pid)));
+        let children = ids.filter(|&pid| !spared(pid) && is_unreaped(Id::Pid(pid)));
         let killed: Vec<Pid> = children.filter(|&pid| kill(pid, Signal::SIGKILL).is_ok()).collect();
         if killed.is_empty() {
             return;

@@ -1,32 +1,42 @@
 //! Starts the process of one rank.
 
 use std::env;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::fs::{self, OpenOptions};
 use std::io::{self, Write};
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use nix::sys::resource::{Resource, getrlimit};
 use nix::sys::signal::Signal;
 use nix::unistd::{AccessFlags, Pid, access};
-use ringmesh_bootstrap::control::{AGENT_VARIABLE, RANK_VARIABLE, SIZE_VARIABLE};
 use tempfile::TempDir;
 
 use super::capture::Capture;
-use super::{binding, mpi_library};
+use super::local_world::LocalWorld;
+use super::pmi::Session;
+use super::rank::Rank;
+use super::stdin::StdinPipe;
+use super::variables::Variables;
+use super::mpi_library;
 use crate::error::Context;
-use crate::link::{Assignment, Executable, Invocation};
-use crate::system::{ChildSetup, OpenFiles, own_program};
+use crate::link::{Executable, Invocation, World};
+use crate::system::{ChildSetup, OpenFiles, cpu_set, own_program, reserve_descriptor};
+use crate::tree::{Access, Target};
 use crate::{Error, Result};
+
+/// The least number of `PMI_FD`. Shell scripts use those below for files of their own.
+const LEAST_PMI_DESCRIPTOR: i32 = 10;
 
 /// The files that `--copy` sent. They are removed with this.
 #[derive(Default)]
-pub(super) struct Store(Option<TempDir>);
+struct Store(Option<TempDir>);
 
 impl Store {
-    pub(super) fn add(&mut self, name: &Path, bytes: &[u8]) -> io::Result<()> {
+    fn add(&mut self, name: &Path, bytes: &[u8]) -> io::Result<()> {
         let folder = match &mut self.0 {
             Some(folder) => folder,
             empty => {
@@ -45,100 +55,154 @@ impl Store {
 }
 
 pub(super) struct Spawner {
-    pub assignment: Assignment,
-    socket_name: String,
+    /// The user's name for this host.
+    pub host: String,
+    access: Access,
     store: Store,
-    core_shares: Option<Vec<Vec<usize>>>,
     open_files: Option<OpenFiles>,
+    /// Keeps free the number under which each rank finds its PMI connection.
+    pmi_descriptor: OwnedFd,
 }
 
 impl Spawner {
-    pub(super) fn new(mut assignment: Assignment, socket_name: String, store: Store) -> Spawner {
-        assignment.welcome.cores = ringmesh_bootstrap::usable_cores();
-        let shares = || binding::core_shares(assignment.ranks.len(), assignment.welcome.cores);
-        let core_shares = assignment.binds.then(shares).flatten();
-        Spawner { assignment, socket_name, store, core_shares, open_files: OpenFiles::raise() }
+    pub(super) fn new(target: &Target, open_files: Option<OpenFiles>) -> io::Result<Spawner> {
+        Ok(Spawner {
+            host: crate::hosts::without_user(&target.name).to_owned(),
+            access: target.access,
+            store: Store::default(),
+            open_files,
+            pmi_descriptor: reserve_descriptor(LEAST_PMI_DESCRIPTOR)?,
+        })
     }
 
-    /// Starts the rank at `position` among this host's, as the leader of a new process group.
-    pub(super) fn spawn(&self, position: usize, input: Stdio) -> Result<(Pid, [Option<Capture>; 2])> {
-        let Assignment { host, ranks, programs, capturing, welcome, .. } = &self.assignment;
-        let (rank, program) = ranks[position];
-        let invocation = &programs[program];
-        let directory = self.directory(invocation)?;
-        let executable = self.executable(invocation, directory);
+    /// The launcher's own host has the original.
+    pub(super) fn store(&mut self, name: &Path, bytes: &[u8]) -> Result<()> {
+        let stored = if self.access == Access::Local { Ok(()) } else { self.store.add(name, bytes) };
+        stored.context(format_args!("cannot copy {} to a temporary folder of {}", name.display(), self.host))
+    }
 
-        let mut command = Command::new(&executable);
-        if let Executable::Named(name) = &invocation.executable {
-            command.arg0(name);
-        }
-        command.args(&invocation.arguments).stdin(input).process_group(0);
-        command.envs(self.assignment.environment.iter().chain(&invocation.environment).cloned());
-        if let Some(directory) = directory {
-            command.current_dir(directory).env("PWD", directory);
-        }
-        if let Some(folder) = self.store.folder() {
-            let inherited = self.variable(invocation, "LD_LIBRARY_PATH");
-            let folders = [folder.to_owned()].into_iter().chain(inherited.iter().flat_map(env::split_paths));
-            command.env("LD_LIBRARY_PATH", env::join_paths(folders).map_err(Error::new)?);
-        }
-        let auditor = mpi_library::find_auditor(self.store.folder()).filter(|_| !self.assignment.keeps_mpi_library);
-        mpi_library::set_auditor(&mut command, auditor.as_deref(), |name| self.variable(invocation, name))?;
-        command.env(AGENT_VARIABLE, &self.socket_name);
-        command.env(RANK_VARIABLE, rank.to_string()).env(SIZE_VARIABLE, welcome.size.to_string());
-        command.env("RINGMESH_LOCAL_RANK", position.to_string()).env("RINGMESH_LOCAL_SIZE", ranks.len().to_string());
+    pub(super) fn clear_store(&mut self) {
+        self.store = Store::default();
+    }
 
-        let mut connect = || -> io::Result<_> {
-            let (output, stdout) = Capture::open(capturing.terminals[0])?;
-            let (error, stderr) = match capturing.merged {
-                true => (None, stdout.try_clone()?),
-                false => Capture::open(capturing.terminals[1]).map(|(error, stderr)| (Some(error), stderr))?,
-            };
-            command.stdout(stdout).stderr(stderr);
-            Ok([Some(output), error])
-        };
-        let captures = connect().context(format_args!("cannot start rank {rank} on {host}"))?;
+    /// Whether so many ranks cannot each have two output streams, a control channel and a PMI connection.
+    pub(super) fn is_short_of_descriptors(&self, ranks: usize) -> bool {
+        getrlimit(Resource::RLIMIT_NOFILE).is_ok_and(|(limit, _)| 4 * ranks as u64 + 64 > limit)
+    }
+
+    /// Starts the next rank of `world`, which is the host's `index`th, as the leader of a new process group.
+    pub(super) fn spawn(&self, world: &mut LocalWorld, index: usize) -> Result<(Pid, Rank)> {
+        let local_rank = world.next_local_rank();
+        let (rank, program) = world.assignment.ranks[local_rank];
+        let mut stdin = world.unstarted_inputs.remove(&rank);
+        let mut command = self.command(world, local_rank)?;
+        let spec = &world.spec;
+        let cannot_start = format!("cannot start rank {rank} on {}", self.host);
+        let (captures, takes_terminal) = connect(&mut command, spec, rank, &mut stdin).context(&cannot_start)?;
+        let (pmi, pmi_end) = Session::open(rank, program).context(&cannot_start)?;
+        if !takes_terminal {
+            command.process_group(0);
+        }
         let setup = ChildSetup {
             parent_death: Some(Signal::SIGKILL),
-            cores: self.core_shares.as_ref().map(|shares| binding::as_set(&shares[position])),
+            cores: world.cpus[local_rank].as_deref().map(cpu_set),
+            inherits: Some((pmi_end.as_raw_fd(), self.pmi_descriptor.as_raw_fd())),
+            takes_terminal,
             open_files: self.open_files,
             ignores_keys: false,
         };
-        match setup.spawn(&mut command) {
-            Ok(child) => Ok((Pid::from_raw(child.id() as i32), captures)),
-            Err(error) => Err(Error::cannot_run(&executable, format_args!(" on {host}"), error)),
+        let child = setup.spawn(&mut command);
+        let child = child.map_err(|it| Error::cannot_run(command.get_program(), format_args!(" on {}", self.host), it))?;
+        let pid = Pid::from_raw(child.id() as i32);
+        let (number, pmi) = (world.first() + rank, Some(pmi));
+        Ok((pid, Rank { number, world: index, program, pid: Some(pid), captures, stdin, channel: None, pmi, stopped: false }))
+    }
+
+    fn command(&self, world: &LocalWorld, local_rank: usize) -> Result<Command> {
+        let (spec, (rank, program)) = (&world.spec, world.assignment.ranks[local_rank]);
+        let invocation = &spec.programs[program];
+        let directory = self.directory(spec, invocation)?;
+        let mut variables = Variables::inherited(spec, invocation, self.access);
+        variables.describe_rank(world, local_rank, self.access, self.pmi_descriptor.as_raw_fd());
+        self.choose_libraries(spec, &mut variables)?;
+
+        let (executable, name) = match &invocation.executable {
+            Executable::Ringmesh => (own_program(), None),
+            Executable::Copied { stored, .. } if self.access != Access::Local => {
+                (self.store.folder().unwrap_or(Path::new("")).join(stored), None)
+            }
+            Executable::Named(name) | Executable::Copied { name, .. } => {
+                let first = spec.search_path.as_deref().and_then(|folders| locate(name, Some(folders), directory));
+                (first.or_else(|| locate(name, variables.get("PATH"), directory)).unwrap_or_else(|| name.into()), Some(name))
+            }
+        };
+        let mut command = Command::new(&executable);
+        if spec.debugged == Some(rank) {
+            command = Command::new("gdb");
+            command.args(["--quiet", "--return-child-result", "--args"]).arg(executable);
+        } else if let Some(name) = name {
+            command.arg0(name);
         }
+        if let Some(directory) = directory {
+            command.current_dir(directory);
+            variables.set("PWD", directory);
+        }
+        command.args(&invocation.arguments).env_clear().envs(variables.into_pairs());
+        Ok(command)
+    }
+
+    fn choose_libraries(&self, spec: &World, variables: &mut Variables) -> Result<()> {
+        if let Some(folder) = self.store.folder() {
+            let inherited = variables.get("LD_LIBRARY_PATH").into_iter().flat_map(env::split_paths);
+            let folders = env::join_paths([folder.to_owned()].into_iter().chain(inherited)).map_err(Error::new)?;
+            variables.set("LD_LIBRARY_PATH", folders);
+        }
+        let auditor = mpi_library::find_auditor(self.store.folder()).filter(|_| !spec.keeps_mpi_library);
+        mpi_library::set_auditor(variables, auditor.as_deref())
     }
 
     /// Checked here, since the error of a failed start would not say whether the directory or the program is at fault.
-    fn directory<'a>(&'a self, invocation: &'a Invocation) -> Result<Option<&'a Path>> {
-        let Some(directory) = invocation.directory.as_deref().map(Path::new) else { return Ok(None) };
+    fn directory<'a>(&'a self, spec: &'a World, invocation: &'a Invocation) -> Result<Option<&'a Path>> {
+        let launchers = spec.launcher_directory.as_ref().filter(|_| self.access != Access::Local);
+        let Some(directory) = invocation.directory.as_ref().or(launchers).map(Path::new) else { return Ok(None) };
         match (access(&directory.join("."), AccessFlags::X_OK), self.store.folder()) {
             // With no shared disk, the user's directory is not expected to exist.
             (Err(_), Some(folder)) => Ok(Some(folder)),
             (outcome, _) => outcome.map(|()| Some(directory)).context(format_args!(
                 "cannot enter the directory {} on {}",
                 directory.display(),
-                self.assignment.host
+                self.host
             )),
         }
     }
+}
 
-    fn executable(&self, invocation: &Invocation, directory: Option<&Path>) -> PathBuf {
-        match &invocation.executable {
-            Executable::Ringmesh => own_program(),
-            Executable::Stored(name) => self.store.folder().unwrap_or(Path::new("")).join(name),
-            Executable::Named(name) => {
-                locate(name, self.variable(invocation, "PATH").as_deref(), directory).unwrap_or_else(|| name.into())
-            }
+/// Connects the standard streams. Also returns whether all three are one terminal, which the rank should control.
+fn connect(
+    command: &mut Command,
+    spec: &World,
+    rank: u32,
+    stdin: &mut Option<StdinPipe>,
+) -> io::Result<([Option<Capture>; 2], bool)> {
+    let is_debugged = spec.debugged == Some(rank);
+    let (output, stdout) = Capture::open(spec.capturing.terminals[0])?;
+    let output = if is_debugged { output.unbuffered() } else { output };
+    let takes_terminal = is_debugged && spec.relays_keys;
+    let input = match (stdin, output.source()) {
+        (Some(stdin), Some(terminal)) if takes_terminal => {
+            stdin.connect_to(terminal.try_clone()?);
+            stdout.try_clone()?.into()
         }
-    }
-
-    /// A variable as the rank will see it.
-    fn variable(&self, invocation: &Invocation, name: &str) -> Option<OsString> {
-        let given = self.assignment.environment.iter().chain(&invocation.environment).rfind(|(key, _)| key == name);
-        given.map(|(_, value)| value.clone()).or_else(|| env::var_os(name))
-    }
+        (Some(stdin), _) => stdin.connect()?.into(),
+        (None, _) if spec.readers.contains(rank) => Stdio::inherit(),
+        (None, _) => Stdio::null(),
+    };
+    let (error, stderr) = match spec.capturing.merged || takes_terminal {
+        true => (None, stdout.try_clone()?),
+        false => Capture::open(spec.capturing.terminals[1]).map(|(error, stderr)| (Some(error), stderr))?,
+    };
+    command.stdin(input).stdout(stdout).stderr(stderr);
+    Ok(([Some(output), error], takes_terminal))
 }
 
 /// Where a bare name leads: to `search_path` as in a shell, and then, as with every `mpiexec`, to the directory.

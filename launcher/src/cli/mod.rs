@@ -1,5 +1,6 @@
 //! The command line: which name we were called by, and what is wanted.
 
+mod foreign;
 mod man;
 mod mpiexec;
 mod options;
@@ -11,12 +12,15 @@ use std::path::Path;
 use clap::error::ErrorKind;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, ValueHint};
 
+pub(crate) use foreign::{ForeignOptions, StarterChoice};
+pub(crate) use mpiexec::with_cluster_variables;
 use options::skip_empty_variables;
 pub use options::{HostOptions, JobOptions, Variable};
 
 use crate::compiler::{self, Language};
 use crate::error::Context;
 use crate::job::{Launch, Program};
+use crate::tree::callback;
 use crate::{Error, Result, agent, bench, demo, doctor, ps};
 
 #[derive(Parser)]
@@ -53,12 +57,14 @@ struct RunOptions {
 pub(crate) fn execute(mut words: Vec<OsString>) -> Result<()> {
     let called = if words.is_empty() { OsString::new() } else { words.remove(0) };
     match (Path::new(&called).file_name().and_then(OsStr::to_str), &words[..]) {
-        (Some("mpiexec"), _) => run_as_mpiexec("mpiexec", words),
+        (Some("mpiexec" | "mpiexec.hydra"), _) => run_as_mpiexec("mpiexec", words),
         (Some("mpirun"), _) => run_as_mpiexec("mpirun", words),
         (Some("mpicc"), _) => print(&compiler::wrap(Language::C, words)?),
         (Some("mpicxx" | "mpic++"), _) => print(&compiler::wrap(Language::Cxx, words)?),
         (Some("mpifort" | "mpif90" | "mpif77"), _) => print(&compiler::wrap(Language::Fortran, words)?),
         (_, [command, role]) if command == "agent" => agent::main(role),
+        (_, [command, words @ ..]) if command == callback::NEAR_END => callback::near_end(words),
+        (_, [command, file, shell]) if command == callback::FAR_END => callback::far_end(Path::new(file), shell),
         // Not in the help: only the install needs it.
         (_, [command, folder]) if command == "man-pages" => man::write(Path::new(folder)),
         _ => run_as_ringmesh(words),
@@ -87,26 +93,29 @@ fn run(RunOptions { mut command, job: options }: RunOptions) -> Result<()> {
     let others = colon.map(|before| command.split_off(before + 1)).unwrap_or_default();
     let first = Program { command, ranks: options.ranks, ..Program::default() };
     let translation = mpiexec::translate(Some(first), others)?;
-    if let Some(flag) = translation.flags.first() {
-        return Err(Error::usage(format!(
-            "{} is for the whole job, so it goes before the first program",
-            flag.display()
-        )));
+    if let Some(flag) = translation.first_job_flag {
+        return Err(Error::usage(format!("{flag} is for the whole job, so it goes before the first program")));
     }
-    Launch { options, programs: translation.programs, runs_ringmesh: false }.run()
+    let options = with_cluster_variables(options)?;
+    Launch { options, programs: translation.programs, runs_ringmesh: false, sets_torch_variables: true }.run()
 }
 
 fn run_as_mpiexec(name: &'static str, words: Vec<OsString>) -> Result<()> {
-    let mpiexec::Translation { flags, mut programs, .. } = mpiexec::translate(None, words)?;
+    let mpiexec::Translation { flags, foreign, mut programs, .. } = mpiexec::translate(None, words)?;
     let mut options = JobOptions::from_flags(name, flags)?;
+    options.foreign = ForeignOptions { is_mpiexec: true, ..foreign };
     let Some((first, others)) = programs.split_first_mut() else {
         return Err(Error::usage(format!("no program is named; try `{name} -n 4 PROGRAM`, or --help")));
     };
     // The first program's hosts are the whole job's, where other programs would otherwise have none.
-    if !options.hosts.names_hosts() && others.iter().any(|program| program.hosts.is_empty()) {
+    if !options.hosts.names_hosts() && (others.is_empty() || others.iter().any(|program| program.hosts.is_empty())) {
         options.hosts.host = std::mem::take(&mut first.hosts);
     }
-    Launch { options, programs, runs_ringmesh: false }.run()
+    let options = mpiexec::with_variables(options, &programs)?;
+    for program in &mut programs {
+        program.command.splice(..0, options.foreign.wrapper.iter().map(OsString::from));
+    }
+    Launch { options, programs, runs_ringmesh: false, sets_torch_variables: false }.run()
 }
 
 /// A bad value becomes an error of one line. For anything else, clap's own advice is better.
@@ -122,6 +131,16 @@ fn parse<T: FromArgMatches>(command: clap::Command, words: Vec<OsString>) -> Res
 /// Like `println!`, with an error in place of a panic.
 pub(crate) fn print(text: &str) -> Result<()> {
     printed(writeln!(io::stdout(), "{}", text.trim_end()))
+}
+
+/// Our own words on standard error, before a job has its output.
+pub(crate) fn note(text: &str) {
+    write_error_line(&format!("ringmesh: {text}"));
+}
+
+/// One write, and no panic if the stream is closed.
+fn write_error_line(line: &str) {
+    let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
 }
 
 /// What the outcome of a write to standard output means for the command.

@@ -16,9 +16,9 @@ use serde::de::DeserializeOwned;
 use probes::{Description, Probe, Speed};
 
 use crate::error::Context;
-use crate::hosts::{Host, current_allocation};
-use crate::job::plan::{Access, access_to, chosen_hosts};
+use crate::hosts::{Host, JobHosts, merge, without_user};
 use crate::system::own_program;
+use crate::tree::Access;
 use crate::{Error, HostOptions, JobOptions, Result, cli, launch_self};
 
 /// How many hosts are logged in to at once.
@@ -53,8 +53,10 @@ pub(crate) fn examine(options: &Options) -> Result<()> {
         }
         None => {}
     }
-    let allocation = current_allocation()?;
-    let mut hosts = chosen_hosts(&options.hosts, allocation.as_deref())?;
+    let job = JobOptions { hosts: options.hosts.clone(), ..JobOptions::from_flags("ringmesh", Vec::new())? };
+    let job = cli::with_cluster_variables(job)?;
+    let job_hosts = JobHosts::new(&job.hosts, &job.foreign)?;
+    let mut hosts = Vec::from_iter(merge(&job_hosts.entries).into_iter().map(|it| Host { name: it.name, slots: it.slots.unwrap_or(1) }));
     hosts.retain(|host| host.slots > 0);
     let (mut first_working, mut troubled) = (None, 0);
     for batch in hosts.chunks(AT_ONCE) {
@@ -65,10 +67,9 @@ pub(crate) fn examine(options: &Options) -> Result<()> {
                     chart.describe(host, &description);
                     chart.add(
                         "reached",
-                        match access_to(host, &options.hosts, allocation.as_deref()) {
+                        match job_hosts.access(&host.name) {
                             Access::Local => "directly".to_owned(),
-                            Access::RemoteShell => format!("by {} in {seconds:.2} s", options.hosts.remote_shell()),
-                            Access::Slurm => format!("by srun in {seconds:.2} s"),
+                            access => format!("by {} in {seconds:.2} s", job_hosts.starter_name(access)),
                         },
                     );
                     // One pair at a time, so that they do not compete for the first host's link.
@@ -108,7 +109,7 @@ impl Options {
     fn trial_on<Finding: DeserializeOwned>(&self, hosts: &[&Host], probe: Probe) -> Result<Finding> {
         let mut command = Command::new(own_program());
         command.args(["doctor", "--trial", probe.name()]).stdin(Stdio::null());
-        for shaping in ["HOSTFILE", "PER_HOST", "DRY_RUN", "LABEL", "OUTPUT", "ERROR", "TRACE", "KEEP_GOING"] {
+        for shaping in ["HOSTFILE", "PER_HOST", "DRY_RUN", "LABEL", "OUTPUT", "ERROR", "TRACE", "KEEP_GOING", "MAP_BY", "RANKFILE", "GDB"] {
             command.env_remove(format!("RINGMESH_{shaping}"));
         }
         command.env("RINGMESH_HOST", hosts.iter().map(|host| host.name.as_str()).collect::<Vec<_>>().join(","));
@@ -169,7 +170,7 @@ impl Chart {
 
     fn add_speed(&mut self, from: &Host, speed: &Speed) {
         let route = match &speed.address {
-            Some(address) => format!("{} reaches it at {address}", from.bare_name()),
+            Some(address) => format!("{} reaches it at {address}", without_user(&from.name)),
             None => "shared memory within the host".to_owned(),
         };
         let (microseconds, megabytes) = (speed.latency_seconds * 1e6, speed.bytes_per_second / 1e6);

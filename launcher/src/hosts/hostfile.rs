@@ -1,41 +1,77 @@
 //! Hostfiles and `--host` lists, in Open MPI's dialect (`a slots=2`) and MPICH's (`a:2`).
 
+use std::collections::HashSet;
 use std::net::Ipv6Addr;
 
 use super::ranges::{expand_ranges, split_outside_brackets, whole_number};
-use super::{Host, HostList, MAX_RANKS};
+use super::{Entry, Host, MAX_HOSTS, MAX_RANKS, merge};
 use crate::{Error, Result};
 
-type Parsed<T> = std::result::Result<T, String>;
+type Parsed<T> = Result<T, String>;
 
 /// The hosts of a hostfile. Errors name `file_name` and the line.
 pub fn parse_hostfile(file_name: &str, contents: &[u8]) -> Result<Vec<Host>> {
-    let mut hosts = HostList::default();
-    for (index, line) in decode(contents).replace("\r\n", "\n").split(['\n', '\r']).enumerate() {
-        let line = line.split('#').next().unwrap_or_default();
-        add_line(&mut hosts, line).map_err(|why| Error::usage(format!("{file_name}, line {}: {why}", index + 1)))?;
-    }
-    with_some_slot(hosts).map_err(|why| Error::usage(format!("{file_name} {why}")))
+    hostfile_entries(file_name, contents).map(hosts)
 }
 
 /// The hosts of a list such as `a:2,n[1-3],user@b`.
 pub fn parse_list(list: &str) -> Result<Vec<Host>> {
-    let mut hosts = HostList::default();
-    add_line(&mut hosts, list)
-        .and_then(|()| with_some_slot(hosts).map_err(|why| format!("it {why}")))
+    list_entries(list).map(hosts)
+}
+
+pub(crate) fn hostfile_entries(file_name: &str, contents: &[u8]) -> Result<Vec<Entry>> {
+    let mut entries = Entries::default();
+    for (number, line) in text_lines(contents) {
+        add_line(&mut entries, &line).map_err(|why| Error::usage(format!("{file_name}, line {number}: {why}")))?;
+    }
+    entries.with_some_slot().map_err(|why| Error::usage(format!("{file_name} {why}")))
+}
+
+pub(super) fn list_entries(list: &str) -> Result<Vec<Entry>> {
+    let mut entries = Entries::default();
+    add_line(&mut entries, list)
+        .and_then(|()| entries.with_some_slot().map_err(|why| format!("it {why}")))
         .map_err(|why| Error::usage(format!("bad host list '{list}': {why}")))
 }
 
-fn with_some_slot(hosts: HostList) -> Parsed<Vec<Host>> {
-    match hosts.into_hosts() {
-        hosts if hosts.is_empty() => Err("names no host".to_owned()),
-        hosts if hosts.iter().all(|host| host.slots == 0) => Err("gives no host a slot".to_owned()),
-        hosts => Ok(hosts),
+/// The lines that hold more than a comment, each with its number.
+pub(crate) fn text_lines(contents: &[u8]) -> Vec<(usize, String)> {
+    let text = decode(contents).replace("\r\n", "\n");
+    let lines = text.split(['\n', '\r']).map(|line| line.split('#').next().unwrap_or_default().trim().to_owned());
+    (1..).zip(lines).filter(|(_, line)| !line.is_empty()).collect()
+}
+
+fn hosts(entries: Vec<Entry>) -> Vec<Host> {
+    merge(&entries).into_iter().map(|entry| Host { name: entry.name, slots: entry.slots.unwrap_or(1) }).collect()
+}
+
+#[derive(Default)]
+struct Entries {
+    entries: Vec<Entry>,
+    names: HashSet<String>,
+}
+
+impl Entries {
+    fn add(&mut self, entry: Entry) -> Parsed<()> {
+        self.names.insert(entry.name.to_ascii_lowercase());
+        self.entries.push(entry);
+        match self.names.len() > MAX_HOSTS || self.entries.len() > MAX_RANKS as usize {
+            true => Err(format!("there are more than {MAX_HOSTS} hosts, or more than {MAX_RANKS} entries")),
+            false => Ok(()),
+        }
+    }
+
+    fn with_some_slot(self) -> Parsed<Vec<Entry>> {
+        match self.entries {
+            entries if entries.is_empty() => Err("names no host".to_owned()),
+            entries if entries.iter().all(|entry| entry.slots == Some(0)) => Err("gives no host a slot".to_owned()),
+            entries => Ok(entries),
+        }
     }
 }
 
 /// Text as editors save it. Bytes that are not UTF-8 may stand in comments, and fail as names elsewhere.
-fn decode(contents: &[u8]) -> String {
+pub(crate) fn decode(contents: &[u8]) -> String {
     let utf16 = |unit: fn([u8; 2]) -> u16| {
         String::from_utf16_lossy(&contents.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
     };
@@ -49,7 +85,7 @@ fn decode(contents: &[u8]) -> String {
 }
 
 /// A line is a comma-separated list of hosts, then `key=value` words that apply to each of them.
-fn add_line(hosts: &mut HostList, line: &str) -> Parsed<()> {
+fn add_line(hosts: &mut Entries, line: &str) -> Parsed<()> {
     let line = close_up(line);
     let mut words = line.split_whitespace();
     let Some(entries) = words.next() else { return Ok(()) };
@@ -78,7 +114,7 @@ fn add_line(hosts: &mut HostList, line: &str) -> Parsed<()> {
                 Some(login) => format!("{}@{name}", checked(login, "user name", "._-@\\$")?),
                 None => name,
             };
-            hosts.add(Host { name, slots: count.or(slots).or(most).unwrap_or(1) })?;
+            hosts.add(Entry { name, slots: count.or(slots).or(most), most })?;
         }
     }
     Ok(())

@@ -1,18 +1,26 @@
-//! Which hosts a job may use, and which rank goes where. Nothing here starts a process.
+//! Which hosts a job may use, and how each is reached. Nothing here starts a process.
 
 mod hostfile;
+mod job_hosts;
 mod placement;
 mod ranges;
+mod schedulers;
 mod slurm;
 
 use std::collections::HashMap;
 use std::net::IpAddr;
+use std::path::Path;
 
+pub(crate) use hostfile::{decode, hostfile_entries, text_lines};
 pub use hostfile::{parse_hostfile, parse_list};
+pub(crate) use job_hosts::JobHosts;
 pub use placement::Placement;
 pub use ranges::expand_ranges;
-pub(crate) use slurm::current_allocation;
+pub(crate) use schedulers::Scheduler;
 pub use slurm::parse_allocation;
+
+use crate::error::explain;
+use crate::{Error, Result};
 
 /// The most hosts that a list may name. It bounds what `n[0-99999999]` can cost.
 pub const MAX_HOSTS: usize = 100_000;
@@ -28,46 +36,57 @@ pub struct Host {
     pub slots: u32,
 }
 
-impl Host {
-    /// The name without its user.
-    pub(crate) fn bare_name(&self) -> &str {
-        self.name.rsplit('@').next().unwrap_or_default()
-    }
+/// One mention of a host in a list.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Entry {
+    pub name: String,
+    /// None if the list does not say.
+    pub slots: Option<u32>,
+    /// Open MPI's `max_slots`.
+    pub most: Option<u32>,
+}
 
-    /// Whether this names the machine and the user that we already are. It asks no name server.
-    pub(crate) fn is_local(&self) -> bool {
-        if let Ok(address) = self.name.parse::<IpAddr>() {
-            let is_ours = |interface: &if_addrs::Interface| interface.ip() == address;
-            return address.is_loopback() || if_addrs::get_if_addrs().is_ok_and(|all| all.iter().any(is_ours));
-        }
-        let ours = ringmesh_bootstrap::host_name();
-        let short = ours.split('.').next().unwrap_or_default();
-        ["localhost", &ours, short].iter().any(|name| name.eq_ignore_ascii_case(&self.name))
+impl Entry {
+    fn with_a_slot(self) -> Entry {
+        Entry { slots: self.slots.or(Some(1)), ..self }
     }
 }
 
-/// Hosts in the order of their first mention. Naming one again adds to its slots.
-#[derive(Default)]
-pub(crate) struct HostList {
-    hosts: Vec<Host>,
-    positions: HashMap<String, usize>,
+/// One entry for each host, in the order of their first mention. Naming one again adds to its slots.
+pub(crate) fn merge(entries: &[Entry]) -> Vec<Entry> {
+    let (mut merged, mut positions) = (Vec::<Entry>::new(), HashMap::new());
+    for entry in entries {
+        let position = *positions.entry(entry.name.to_ascii_lowercase()).or_insert(merged.len());
+        match merged.get_mut(position) {
+            Some(known) => known.slots = Some((known.slots.unwrap_or(1) + entry.slots.unwrap_or(1)).min(MAX_RANKS)),
+            None => merged.push(entry.clone()),
+        }
+    }
+    merged
 }
 
-impl HostList {
-    /// Returns the host's position in the list.
-    pub(crate) fn add(&mut self, host: Host) -> Result<usize, String> {
-        let position = *self.positions.entry(host.name.to_ascii_lowercase()).or_insert(self.hosts.len());
-        if position >= MAX_HOSTS {
-            return Err(format!("there are more than {MAX_HOSTS} hosts"));
-        }
-        match self.hosts.get_mut(position) {
-            Some(known) => known.slots = known.slots.saturating_add(host.slots).min(MAX_RANKS),
-            None => self.hosts.push(host),
-        }
-        Ok(position)
-    }
+/// `name`, from `user@name`.
+pub(crate) fn without_user(login: &str) -> &str {
+    login.rsplit('@').next().unwrap_or_default()
+}
 
-    pub(crate) fn into_hosts(self) -> Vec<Host> {
-        self.hosts
+/// Whether this names the machine and the user that we already are. It asks no name server.
+fn is_local(name: &str) -> bool {
+    if let Ok(address) = name.parse::<IpAddr>() {
+        let is_ours = |interface: &if_addrs::Interface| interface.ip() == address;
+        return address.is_loopback() || if_addrs::get_if_addrs().is_ok_and(|all| all.iter().any(is_ours));
     }
+    let ours = ringmesh_bootstrap::host_name();
+    let short = ours.split('.').next().unwrap_or_default();
+    ["localhost", &ours, short].iter().any(|known| known.eq_ignore_ascii_case(name))
+}
+
+/// A file that the user has named.
+pub(crate) fn read(path: &Path) -> Result<Vec<u8>> {
+    std::fs::read(path).map_err(|error| Error::usage(format!("cannot read {}: {}", path.display(), explain(&error))))
+}
+
+/// An empty variable counts as unset.
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
 }

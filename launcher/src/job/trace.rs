@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use ringmesh_bootstrap::TraceEvent;
+use serde::Serialize;
 use serde_json::json;
 
 use crate::Result;
@@ -17,6 +18,8 @@ use crate::table::align;
 /// The longest lists in the summary.
 const CALLS_SHOWN: usize = 10;
 const RANKS_SHOWN: usize = 3;
+/// Above the id of every process in the trace.
+const FIRST_ROW: u32 = 2 * crate::hosts::MAX_RANKS;
 
 #[derive(Default)]
 struct Totals {
@@ -25,51 +28,84 @@ struct Totals {
     waited: Duration,
 }
 
+struct Thread {
+    /// Its id in the trace.
+    row: u32,
+    /// The start of its first call and the end of its last.
+    first: u64,
+    last: u64,
+}
+
+/// A complete event of the format.
+#[derive(Serialize)]
+struct Call<'a> {
+    ph: &'a str,
+    pid: u32,
+    tid: u32,
+    ts: f64,
+    dur: f64,
+    name: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    args: Option<Waited>,
+}
+
+#[derive(Serialize)]
+struct Waited {
+    waited_for_rank: u32,
+    waited_us: f64,
+}
+
 /// Events go to the file as they come, so a long job's trace takes no memory.
 pub(super) struct Trace {
     path: PathBuf,
     file: BufWriter<File>,
     written: io::Result<()>,
+    /// What comes before the next entry.
+    separator: &'static str,
     origin_ns: i128,
     hosts: Vec<String>,
     calls: HashMap<String, Totals>,
-    /// For each rank, the start of its first call and the end of its last.
-    spans: Vec<Option<(u64, u64)>>,
+    /// By rank and the kernel's id.
+    threads: HashMap<(u32, u32), Thread>,
     /// How long the first rank waited for the second.
     waits: HashMap<(u32, u32), Duration>,
 }
 
 impl Trace {
-    pub(super) fn create(path: &Path, rank_hosts: &[&str]) -> Result<Trace> {
-        let file = File::create(path).context(format_args!("cannot create {}", path.display()))?;
-        let names = rank_hosts.iter().enumerate().flat_map(|(rank, host)| {
-            let about = |name: &str, args| json!({"ph": "M", "name": name, "pid": rank + 1, "args": args}).to_string();
-            [
-                about("process_name", json!({"name": format!("rank {rank} on {host}")})),
-                about("process_sort_index", json!({"sort_index": rank})),
-            ]
-        });
-        let mut file = BufWriter::new(file);
+    pub(super) fn create(path: &Path) -> Result<Trace> {
+        let mut file = BufWriter::new(File::create(path).context(format_args!("cannot create {}", path.display()))?);
         Ok(Trace {
             path: path.to_owned(),
-            written: write!(file, "{{\"traceEvents\":[\n{}", names.collect::<Vec<_>>().join(",\n")),
+            written: file.write_all(b"{\"traceEvents\":["),
             file,
+            separator: "\n",
             origin_ns: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as i128,
-            hosts: rank_hosts.iter().map(|&host| host.to_owned()).collect(),
+            hosts: Vec::new(),
             calls: HashMap::new(),
-            spans: vec![None; rank_hosts.len()],
+            threads: HashMap::new(),
             waits: HashMap::new(),
         })
     }
 
+    /// A rank on each of these hosts, numbered onward from the last. Process 0 is special to viewers, so ranks count
+    /// from 1 there.
+    pub(super) fn add_ranks(&mut self, hosts: &[String]) {
+        for host in hosts {
+            let rank = self.hosts.len();
+            self.hosts.push(host.clone());
+            let about = |name: &str, args| json!({"ph": "M", "name": name, "pid": rank + 1, "args": args});
+            self.write(&about("process_name", json!({"name": format!("rank {rank} on {host}")})));
+            self.write(&about("process_sort_index", json!({"sort_index": rank})));
+        }
+    }
+
     pub(super) fn record(&mut self, rank: u32, events: Vec<TraceEvent>) {
         for event in events {
-            if self.written.is_ok() {
-                self.written = self.write(rank, &event);
-            }
             let (start, end) = (event.start_ns, event.start_ns.saturating_add(event.duration_ns));
-            let (first, last) = self.spans[rank as usize].get_or_insert((start, end));
-            (*first, *last) = (start.min(*first), end.max(*last));
+            let thread = self.thread(rank, event.thread, start);
+            (thread.first, thread.last) = (start.min(thread.first), end.max(thread.last));
+            let row = thread.row;
+            self.write_call(rank, row, &event);
             let waited = Duration::from_nanos(event.waited_ns);
             if let Some(other) = event.waited_for.filter(|&other| (other as usize) < self.hosts.len()) {
                 *self.waits.entry((rank, other)).or_default() += waited;
@@ -89,17 +125,29 @@ impl Trace {
         Ok(summary)
     }
 
-    /// Times are in microseconds from the launch. Process 0 is special to viewers, so ranks count from 1 there.
-    fn write(&mut self, rank: u32, event: &TraceEvent) -> io::Result<()> {
-        let start = (i128::from(event.start_ns) - self.origin_ns).max(0) as f64 / 1e3;
-        let (id, duration) = (rank + 1, event.duration_ns as f64 / 1e3);
-        write!(self.file, ",\n{{\"ph\":\"X\",\"pid\":{id},\"tid\":{id},\"ts\":{start},\"dur\":{duration},\"name\":")?;
-        serde_json::to_writer(&mut self.file, &event.call)?;
-        if let Some(other) = event.waited_for {
-            let waited = event.waited_ns as f64 / 1e3;
-            write!(self.file, ",\"args\":{{\"waited_for_rank\":{other},\"waited_us\":{waited}}}")?;
+    fn thread(&mut self, rank: u32, id: u32, start: u64) -> &mut Thread {
+        // Viewers take a thread's id to be unique in the trace, which the kernel's is not across hosts.
+        let row = FIRST_ROW + self.threads.len() as u32;
+        if !self.threads.contains_key(&(rank, id)) {
+            let name = json!({"name": format!("thread {id}")});
+            self.write(&json!({"ph": "M", "name": "thread_name", "pid": rank + 1, "tid": row, "args": name}));
         }
-        self.file.write_all(b"}")
+        self.threads.entry((rank, id)).or_insert(Thread { row, first: start, last: start })
+    }
+
+    /// Times are in microseconds from the launch.
+    fn write_call(&mut self, rank: u32, row: u32, event: &TraceEvent) {
+        let start = (i128::from(event.start_ns) - self.origin_ns).max(0) as f64 / 1e3;
+        let args = event.waited_for.map(|rank| Waited { waited_for_rank: rank, waited_us: event.waited_ns as f64 / 1e3 });
+        let duration = event.duration_ns as f64 / 1e3;
+        self.write(&Call { ph: "X", pid: rank + 1, tid: row, ts: start, dur: duration, name: &event.call, args });
+    }
+
+    fn write(&mut self, entry: &impl Serialize) {
+        if self.written.is_ok() {
+            let separator = std::mem::replace(&mut self.separator, ",\n");
+            self.written = self.file.write_all(separator.as_bytes()).and_then(|()| Ok(serde_json::to_writer(&mut self.file, entry)?));
+        }
     }
 
     /// The ranks that held others up, worst first: the longest that anyone waited for each, less its own waiting.
@@ -120,7 +168,7 @@ impl Trace {
     fn summary(&self) -> String {
         let path = self.path.display();
         let whole =
-            self.spans.iter().flatten().map(|(first, last)| Duration::from_nanos(last - first)).sum::<Duration>();
+            self.threads.values().map(|thread| Duration::from_nanos(thread.last - thread.first)).sum::<Duration>();
         if whole.is_zero() {
             return format!("no rank recorded a call, so the trace in {path} is empty");
         }
@@ -151,7 +199,8 @@ mod tests {
 
     #[test]
     fn a_rank_that_passes_on_a_delay_is_not_blamed() {
-        let mut trace = Trace::create(Path::new("/dev/null"), &["a"; 4]).unwrap();
+        let mut trace = Trace::create(Path::new("/dev/null")).unwrap();
+        trace.add_ranks(&vec!["a".to_owned(); 4]);
         trace.waits = [(1, 0), (2, 0), (0, 3)].map(|pair| (pair, Duration::from_secs(2))).into();
         assert_eq!(trace.stragglers(), [(3, Duration::from_secs(2))]);
     }
@@ -159,10 +208,12 @@ mod tests {
     #[test]
     fn the_file_is_json_and_the_summary_names_the_slow_rank() {
         let file = tempfile::NamedTempFile::new().unwrap();
-        let mut trace = Trace::create(file.path(), &["a", "b"]).unwrap();
+        let mut trace = Trace::create(file.path()).unwrap();
+        trace.add_ranks(&["a", "b"].map(str::to_owned));
         let origin = trace.origin_ns as u64;
         let event = |call: &str, start_ms: u64, ms: u64, waited_for: Option<u32>| TraceEvent {
             call: call.to_owned(),
+            thread: 7,
             start_ns: origin + start_ms * 1_000_000,
             duration_ns: ms * 1_000_000,
             waited_for,
@@ -176,8 +227,8 @@ mod tests {
         assert!(words.ends_with("(between calls) 80.0ms 40.0% the others waited longest for rank 1 on b (81.0ms)"));
 
         let json: serde_json::Value = serde_json::from_reader(file.reopen().unwrap()).unwrap();
-        let expected = json!({"ph": "X", "pid": 1, "tid": 1, "ts": 10000, "dur": 90000, "name": "sum \"x\"",
-            "args": {"waited_for_rank": 1, "waited_us": 81000}});
-        assert_eq!(json["traceEvents"][5], expected);
+        let expected = json!({"ph": "X", "pid": 1, "tid": FIRST_ROW, "ts": 10000.0, "dur": 90000.0, "name": "sum \"x\"",
+            "args": {"waited_for_rank": 1, "waited_us": 81000.0}});
+        assert_eq!(json["traceEvents"][6], expected);
     }
 }

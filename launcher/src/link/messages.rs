@@ -1,73 +1,133 @@
-//! What the launcher and an agent tell each other.
+//! What the launcher and the agents tell each other. A rank is named by its number in the job.
 
 use std::ffi::OsString;
 use std::time::Duration;
 
-use ringmesh_bootstrap::control::Welcome;
 use ringmesh_bootstrap::coordinator::Event;
 use serde::{Deserialize, Serialize};
 
-use crate::Error;
+use super::{Assignment, NodeId, Stream, World};
+use crate::placement::Shape;
+use crate::tree::{Target, TreeSettings};
+use crate::{Error, RankSet};
+
+/// Between the two ends of one link.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum ToNeighbour {
+    /// The first frame that an agent gets.
+    Setup(Box<Setup>),
+    Heartbeat,
+    /// An agent's last frame: it and its descendants are done.
+    Goodbye,
+}
+
+/// An agent's place in the tree.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Setup {
+    pub target: Target,
+    /// The hosts whose agents it is to start, directly or through one another.
+    pub descendants: Vec<Target>,
+    pub settings: TreeSettings,
+}
 
 /// From the launcher to an agent.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum ToAgent {
-    /// Send heartbeats from now on, and give the launcher up after so long a silence.
-    StartHeartbeats {
-        timeout: Duration,
-    },
-    /// Keep the payload as a file for this job: a program, or a library that it needs. Comes before `Start`.
-    Store {
-        name: OsString,
-    },
-    Start(Box<Assignment>),
-    /// The payload is for rank 0's standard input. An empty one ends it.
+    /// Keep the payload as a file for this job: a program, or a library that it needs.
+    Store { name: OsString },
+    /// Describes the world of the next `Start`.
+    World(Box<World>),
+    Start(Assignment),
+    /// The payload is standard input for the ranks that read it. An empty one ends it.
     Input,
-    /// The payload is an encoded control message for these ranks.
-    Control {
-        ranks: Vec<u32>,
-    },
-    /// Pass a signal on to every rank.
-    Signal(i32),
-    /// Send this signal, and kill what is left after `grace`.
-    Stop {
-        signal: i32,
-        grace: Duration,
-    },
+    /// The payload is an encoded control message for those of these ranks that run on the host.
+    Control { ranks: RankSet },
+    /// All ranks of the world that begins with rank `first` have entered a PMI barrier, after storing these pairs.
+    PmiBarrierDone { first: u32, pairs: Vec<(String, String)> },
+    /// Pass a signal on to these ranks.
+    Signal { ranks: RankSet, signal: i32 },
+    /// Send every rank this signal, kill what is left after `grace`, and finish.
+    Stop { signal: i32, grace: Duration },
+    /// All ranks have ended, and no more will start.
+    Finish,
     /// Leave all other output unread.
     Output(Wanted),
     /// The user has suspended the launcher, so its silence means nothing until it speaks again.
     Suspended,
     /// Look which ranks are stopped, then answer with `FromAgent::Inspected`.
     Inspect,
-    Heartbeat,
+    /// Report each rank's stack, then answer in the same way.
+    TakeStacks,
 }
 
 /// From an agent to the launcher.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum FromAgent {
-    Started {
-        rank: u32,
-        pid: u32,
-    },
+    /// The agent runs.
+    Ready(HostFacts),
+    /// The link to one of its children has failed.
+    BranchLost(LostBranch),
     /// The host cannot do its part.
     Failed(Error),
-    /// The payload is whole lines, or a piece of one that should not wait.
-    Output {
-        rank: u32,
-        stream: Stream,
-    },
-    /// Rank 0 has read so many more bytes of its input.
-    InputTaken(usize),
-    /// For the coordinator. A rank's exit follows all that it wrote and sent.
-    Event {
-        rank: u32,
-        event: Event,
-    },
+    /// Someone other than the launcher, such as a scheduler, has told the agent to end.
+    Signalled(i32),
+    /// For the user.
+    Note(String),
+    /// News of one rank.
+    Rank(u32, RankNews),
     Inspected,
-    Heartbeat,
     /// No process of the job is left on the host.
     Finished,
+}
+
+/// What an agent reports about a rank.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum RankNews {
+    Started { pid: u32 },
+    /// It cannot start, and the agent will not try the rest of its world. Their exits follow.
+    NotStarted(Error),
+    /// The payload is whole lines, or a piece of one that should not wait.
+    Output(Stream),
+    /// It has read so many more bytes of its input.
+    InputTaken(usize),
+    /// It will read no more.
+    InputClosed,
+    /// Its binding, in words, and why it is so.
+    Bound { place: String, reason: String },
+    /// The payload is the stacks of its threads.
+    Stack,
+    Pmi(PmiEvent),
+    /// For the coordinator. A rank's exit follows all that it wrote and sent.
+    Event(Event),
+}
+
+/// What a rank that speaks PMI has done, as far as other hosts are concerned.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum PmiEvent {
+    Initialized,
+    /// It waits for all the others, having stored these pairs since the last barrier.
+    Barrier(Vec<(String, String)>),
+    Aborted { status: i32, message: String },
+    /// It asked for something that we do not serve.
+    Unsupported(String),
+    Finalized,
+}
+
+/// What the launcher may need to know of a host before it places ranks.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct HostFacts {
+    pub shape: Shape,
+    pub free_port: Option<u16>,
+}
+
+/// A child of the launcher or of an agent, and all hosts that were reached through it.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct LostBranch {
+    /// The child comes first.
+    pub nodes: Vec<NodeId>,
+    /// Whether the child's agent ever ran.
+    pub was_reached: bool,
+    pub error: Error,
 }
 
 /// The ranks whose output is to be read.
@@ -84,68 +144,4 @@ impl Wanted {
             Wanted::Only(ranks) => ranks.contains(&rank),
         }
     }
-}
-
-/// One host's part of a job.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Assignment {
-    /// The user's name for the host.
-    pub host: String,
-    /// What every rank is told, once the agent has filled in the cores and the program.
-    pub welcome: Welcome,
-    /// Each rank, with its position in `programs`.
-    pub ranks: Vec<(u32, usize)>,
-    pub programs: Vec<Invocation>,
-    /// Laid over the agent's own environment.
-    pub environment: Vec<(OsString, OsString)>,
-    pub binds: bool,
-    pub keeps_mpi_library: bool,
-    pub capturing: Capturing,
-    /// Rank 0's input comes in `ToAgent::Input`. Otherwise it is the agent's own.
-    pub relays_input: bool,
-}
-
-/// How to start the ranks of one program.
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Invocation {
-    pub executable: Executable,
-    pub arguments: Vec<OsString>,
-    pub environment: Vec<(OsString, OsString)>,
-    /// None for the agent's own.
-    pub directory: Option<OsString>,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) enum Executable {
-    /// A path, or a name to look up in `PATH`.
-    Named(OsString),
-    /// A file that came by `ToAgent::Store`.
-    Stored(OsString),
-    /// The agent's own program, for `ringmesh bench` and the like.
-    Ringmesh,
-}
-
-/// How a rank's output streams are connected.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub(crate) struct Capturing {
-    /// Both end up in one file, so they share one pipe, which keeps their order.
-    pub merged: bool,
-    /// For each `Stream`.
-    pub terminals: [Option<Terminal>; 2],
-}
-
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub(crate) struct Terminal {
-    pub rows: u16,
-    pub columns: u16,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(crate) enum Stream {
-    Output,
-    Error,
-}
-
-impl Stream {
-    pub(crate) const BOTH: [Stream; 2] = [Stream::Output, Stream::Error];
 }

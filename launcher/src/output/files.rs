@@ -5,37 +5,44 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::path::Path;
 
+use super::pattern::Origin;
 use crate::Result;
 use crate::error::Context;
 use crate::link::Stream;
 
 /// The files that `--output` and `--error` name. Ranks and streams whose names agree share a file.
-#[derive(Default)]
 pub(super) struct RankFiles {
+    /// For each `Stream`.
+    patterns: [Option<String>; 2],
     files: Vec<(String, File)>,
+    positions: HashMap<String, usize>,
     routes: HashMap<(u32, Stream), usize>,
 }
 
 impl RankFiles {
-    /// Creates them all now, so that a bad name fails before anything runs and no file of an older job survives.
-    pub(super) fn create(patterns: [Option<&str>; 2], rank_hosts: &[&str]) -> Result<RankFiles> {
-        let mut all = RankFiles::default();
-        let mut positions = HashMap::new();
-        for (stream, pattern) in Stream::BOTH.into_iter().zip(patterns) {
-            let Some(pattern) = pattern else { continue };
-            for (rank, host) in rank_hosts.iter().enumerate() {
-                let name = pattern.replace("%r", &rank.to_string()).replace("%h", host);
-                let position = *positions.entry(name.clone()).or_insert(all.files.len());
-                if position == all.files.len() {
-                    let folder = Path::new(&name).parent().unwrap_or(Path::new(""));
-                    let file = fs::create_dir_all(folder).and_then(|()| File::create(&name));
-                    let file = file.context(format_args!("cannot create {name}"))?;
-                    all.files.push((name, file));
+    pub(super) fn new(patterns: [Option<&str>; 2]) -> RankFiles {
+        let (files, positions, routes) = Default::default();
+        RankFiles { patterns: patterns.map(|pattern| pattern.map(str::to_owned)), files, positions, routes }
+    }
+
+    /// Creates its files now, so that a bad name fails before it runs and no file of an older job survives.
+    pub(super) fn add(&mut self, rank: u32, origin: &Origin) -> Result<()> {
+        for (stream, pattern) in Stream::BOTH.into_iter().zip(&self.patterns) {
+            let Some(name) = pattern.as_ref().map(|pattern| origin.file_name(pattern, rank)) else { continue };
+            let position = *self.positions.entry(name.clone()).or_insert(self.files.len());
+            if position == self.files.len() {
+                let folder = Path::new(&name).parent().unwrap_or(Path::new(""));
+                match fs::create_dir_all(folder).and_then(|()| File::create(&name)) {
+                    Ok(file) => self.files.push((name, file)),
+                    Err(error) => {
+                        self.positions.remove(&name);
+                        return Err(error).context(format_args!("cannot create {name}"));
+                    }
                 }
-                all.routes.insert((rank as u32, stream), position);
             }
+            self.routes.insert((rank, stream), position);
         }
-        Ok(all)
+        Ok(())
     }
 
     /// Nothing if that stream does not go to a file.

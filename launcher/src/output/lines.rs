@@ -1,7 +1,6 @@
 //! Merges the ranks' output into one stream in which no line mixes ranks. Free of I/O.
 
 use std::collections::VecDeque;
-use std::io::Write;
 use std::time::{Duration, Instant};
 
 /// How long others wait for the end of a line that is already partly shown.
@@ -12,32 +11,38 @@ const MOST_WAITING: usize = 4 << 20;
 /// A rank, or the launcher itself.
 type Author = Option<u32>;
 
+/// Some output of one author.
+pub(super) struct Piece {
+    /// What each of its lines starts with.
+    pub label: Option<String>,
+    pub text: Vec<u8>,
+}
+
 /// Agents send whole lines, except for prompts, progress bars and huge lines. The author of such a piece keeps the
 /// stream until the line ends.
 pub(super) struct Lines {
-    labels: bool,
     /// The rank whose line is unfinished.
     open: Option<u32>,
     /// The unfinished line ends in a carriage return, so it is meant to be overwritten.
     overwritable: bool,
-    waiting: VecDeque<(Author, Vec<u8>)>,
+    waiting: VecDeque<(Author, Piece)>,
     waiting_bytes: usize,
     due: Option<Instant>,
     merged: Vec<u8>,
 }
 
 impl Lines {
-    pub(super) fn new(labels: bool) -> Lines {
+    pub(super) fn new() -> Lines {
         let (waiting, merged) = (VecDeque::new(), Vec::new());
-        Lines { labels, open: None, overwritable: false, waiting, waiting_bytes: 0, due: None, merged }
+        Lines { open: None, overwritable: false, waiting, waiting_bytes: 0, due: None, merged }
     }
 
-    pub(super) fn add(&mut self, author: Author, text: Vec<u8>, now: Instant) {
-        self.waiting_bytes += text.len();
+    pub(super) fn add(&mut self, author: Author, piece: Piece, now: Instant) {
+        self.waiting_bytes += piece.text.len();
         if self.open.is_some() && self.open == author {
-            self.show(author, text);
+            self.show(author, piece);
         } else {
-            self.waiting.push_back((author, text));
+            self.waiting.push_back((author, piece));
         }
         self.advance(now);
     }
@@ -72,8 +77,8 @@ impl Lines {
                 let due = *self.due.get_or_insert(now + PATIENCE);
                 next = (self.overwritable || due <= now).then_some(0);
             }
-            let Some((author, text)) = next.and_then(|at| self.waiting.remove(at)) else { return };
-            self.show(author, text);
+            let Some((author, piece)) = next.and_then(|at| self.waiting.remove(at)) else { return };
+            self.show(author, piece);
         }
         self.due = None;
     }
@@ -95,19 +100,19 @@ impl Lines {
         std::mem::take(&mut self.merged)
     }
 
-    fn show(&mut self, author: Author, text: Vec<u8>) {
+    fn show(&mut self, author: Author, Piece { label, text }: Piece) {
         self.waiting_bytes -= text.len();
         let Some(&last) = text.last() else { return };
         let same_line = self.open.is_some() && self.open == author;
         // With no labels the bytes that come out are the bytes written.
-        if !same_line && (self.labels || author.is_none()) {
+        if !same_line && (label.is_some() || author.is_none()) {
             self.end_line();
         }
-        match author.filter(|_| self.labels) {
-            Some(rank) => {
+        match label {
+            Some(label) => {
                 for (index, line) in text.split_inclusive(|&byte| byte == b'\n').enumerate() {
                     if index > 0 || !same_line {
-                        let _ = write!(self.merged, "[{rank}] ");
+                        self.merged.extend_from_slice(label.as_bytes());
                     }
                     self.merged.extend_from_slice(line);
                 }
@@ -128,11 +133,12 @@ mod tests {
     use super::*;
 
     fn merged(labels: bool, pieces: &[(Author, &str, u64)]) -> String {
-        let (mut lines, start) = (Lines::new(labels), Instant::now());
+        let (mut lines, start) = (Lines::new(), Instant::now());
         for &(author, text, seconds) in pieces {
             let now = start + Duration::from_secs(seconds);
             lines.advance(now);
-            lines.add(author, text.into(), now);
+            let label = author.filter(|_| labels).map(|rank| format!("[{rank}] "));
+            lines.add(author, Piece { label, text: text.into() }, now);
         }
         String::from_utf8(lines.take()).unwrap()
     }

@@ -2,6 +2,7 @@
 
 mod files;
 mod lines;
+mod pattern;
 mod writer;
 
 use std::fs::File;
@@ -12,13 +13,14 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use files::RankFiles;
-use lines::Lines;
+use lines::{Lines, Piece};
+use pattern::Origin;
 use writer::{LOW_WATER, Writer};
 
 use crate::error::{Context, explain};
-use crate::link::{Capturing, Stream, Terminal, Wanted};
+use crate::link::{Capturing, NodeId, Stream, Terminal, Wanted};
 use crate::system::{Watch, set_nonblocking, terminal_size};
-use crate::{Error, JobOptions, Result};
+use crate::{Error, JobOptions, RankSet, Result};
 
 /// With this much unwritten, the ranks are made to wait as they would on a full pipe.
 const HIGH_WATER: usize = 4 * LOW_WATER;
@@ -36,6 +38,15 @@ pub(crate) struct Output {
     /// Only one when stdout and stderr are the same file: lines must stay whole across both then.
     destinations: Vec<Destination>,
     files: RankFiles,
+    /// By rank.
+    origins: Vec<Origin>,
+    /// The pattern of the labels, if lines have them.
+    label: Option<String>,
+    /// Whose output is shown.
+    shown: RankSet,
+    /// What goes to a file is shown too.
+    copies: bool,
+    began: Instant,
     capturing: Capturing,
     woken: PipeReader,
     wake: Arc<PipeWriter>,
@@ -44,30 +55,54 @@ pub(crate) struct Output {
 }
 
 impl Output {
-    pub(crate) fn open(options: &JobOptions, rank_hosts: &[&str]) -> Result<Output> {
+    pub(crate) fn open(options: &JobOptions) -> Result<Output> {
         let patterns = [options.output.as_deref(), options.error.as_deref().or(options.output.as_deref())];
-        let files = RankFiles::create(patterns, rank_hosts)?;
+        let foreign = &options.foreign;
+        let label = foreign.label().or_else(|| options.label.then(|| "[%r] ".to_owned()));
+        let names_stream = label.as_ref().is_some_and(|label| label.contains("%s"));
         let copy = |stream: BorrowedFd| stream.try_clone_to_owned().map(File::from).context("cannot use our output");
         let streams = [copy(io::stdout().as_fd())?, copy(io::stderr().as_fd())?];
         let identity = |file: &File| file.metadata().ok().map(|about| (about.dev(), about.ino()));
         let same_file = identity(&streams[0]) == identity(&streams[1]);
         let terminal = |index: usize| terminal_size(&streams[index]).filter(|_| patterns[index].is_none());
         let capturing = Capturing {
-            merged: patterns[0] == patterns[1] && (same_file || patterns[0].is_some()),
+            merged: foreign.merges_stderr
+                || patterns[0] == patterns[1] && !names_stream && (same_file || patterns[0].is_some() && !foreign.copies_output),
             terminals: [0, 1].map(|index| terminal(index).map(|(rows, columns)| Terminal { rows, columns })),
         };
         let destinations = (["standard output", "standard error"].into_iter().zip(streams))
             .take(if same_file { 1 } else { 2 })
             .map(|(name, file)| Destination {
                 name,
-                lines: Lines::new(options.label),
+                lines: Lines::new(),
                 unused: Some(file),
                 writer: None,
             })
             .collect();
         let (woken, wake) = io::pipe().context("cannot make a pipe")?;
         set_nonblocking(&wake).context("cannot make a pipe")?;
-        Ok(Output { destinations, files, capturing, woken, wake: Arc::new(wake), congested: false, failure: None })
+        Ok(Output {
+            destinations,
+            files: RankFiles::new(patterns),
+            origins: Vec::new(),
+            label,
+            shown: foreign.shown_ranks.clone().unwrap_or_else(RankSet::all),
+            copies: foreign.copies_output,
+            began: Instant::now(),
+            capturing,
+            woken,
+            wake: Arc::new(wake),
+            congested: false,
+            failure: None,
+        })
+    }
+
+    /// A rank on each of these hosts, numbered onward from the last. After an error none is added.
+    pub(crate) fn add_ranks(&mut self, hosts: &[String], nodes: &[NodeId]) -> Result<()> {
+        let origins = Vec::from_iter(hosts.iter().zip(nodes).map(|(host, &node)| Origin { host: host.clone(), node }));
+        (self.origins.len() as u32..).zip(&origins).try_for_each(|(rank, origin)| self.files.add(rank, origin))?;
+        self.origins.extend(origins);
+        Ok(())
     }
 
     /// How agents should connect the ranks' streams, for them to behave like ours.
@@ -76,15 +111,17 @@ impl Output {
     }
 
     pub(crate) fn print(&mut self, rank: u32, stream: Stream, text: Vec<u8>) {
-        match self.files.write(rank, stream, &text) {
-            Some(outcome) => self.failure = self.failure.take().or(outcome.err()),
-            None => self.lines(stream).add(Some(rank), text, Instant::now()),
+        let written = self.files.write(rank, stream, &text);
+        if self.shown.contains(rank) && (written.is_none() || self.copies) {
+            let label = self.label.as_ref().map(|it| self.origins[rank as usize].label(it, rank, stream, self.began.elapsed()));
+            self.lines(stream).add(Some(rank), Piece { label, text }, Instant::now());
         }
+        self.failure = self.failure.take().or(written.and_then(Result::err));
     }
 
     /// Our own words, on standard error and on lines of their own.
     pub(crate) fn note(&mut self, text: &str) {
-        self.lines(Stream::Error).add(None, format!("ringmesh: {}\n", text.trim_end()).into_bytes(), Instant::now());
+        self.lines(Stream::Error).add(None, Piece { label: None, text: format!("ringmesh: {}\n", text.trim_end()).into_bytes() }, Instant::now());
     }
 
     /// No more will come from `rank`.

@@ -1,18 +1,20 @@
 //! What the launcher and the agent need from the operating system. All `unsafe` code of the crate is in here.
 
 mod child;
+mod poller;
 mod signals;
 mod watch;
 
-use std::io;
-use std::os::fd::{AsFd, AsRawFd};
+use std::io::{self, Read};
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd, RawFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 
-pub(crate) use child::{Change, ChildSetup, OpenFiles, next_child_change};
-pub(crate) use signals::{Signals, die_of};
+pub(crate) use child::{ChildSetup, OpenFiles, cpu_set, exit_of, fork, next_child_change};
+pub(crate) use poller::Poller;
+pub(crate) use signals::{ENDING_SIGNALS, FORWARDED_SIGNALS, Signals, die_of};
 pub(crate) use watch::Watch;
 
 /// Only for descriptors that no other process shares.
@@ -21,9 +23,24 @@ pub(crate) fn set_nonblocking(descriptor: impl AsFd) -> nix::Result<()> {
     fcntl(descriptor, FcntlArg::F_SETFL(flags | OFlag::O_NONBLOCK)).map(drop)
 }
 
+/// Takes the first free descriptor from `least` on, so that nothing else gets its number.
+pub(crate) fn reserve_descriptor(least: RawFd) -> io::Result<OwnedFd> {
+    let number = fcntl(std::fs::File::open("/dev/null")?, FcntlArg::F_DUPFD_CLOEXEC(least))?;
+    // SAFETY: the call has just made this descriptor, and nothing else owns it.
+    Ok(unsafe { OwnedFd::from_raw_fd(number) })
+}
+
 /// Whether a nonblocking call should simply be made again later.
 pub(crate) fn is_transient(error: &io::Error) -> bool {
     matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted)
+}
+
+/// Appends what a nonblocking source has now, up to `limit` bytes. False once it has ended, which a terminal does with an error.
+pub(crate) fn read_available(source: impl Read, limit: usize, bytes: &mut Vec<u8>) -> bool {
+    match source.take(limit as u64).read_to_end(bytes) {
+        Ok(count) => count == limit,
+        Err(error) => is_transient(&error),
+    }
 }
 
 /// The rows and columns of a terminal; nothing for any other file.
@@ -32,6 +49,18 @@ pub(crate) fn terminal_size(descriptor: impl AsFd) -> Option<(u16, u16)> {
     // SAFETY: this request writes one `winsize`, and the descriptor is borrowed for the call.
     let status = unsafe { libc::ioctl(descriptor.as_fd().as_raw_fd(), libc::TIOCGWINSZ, &mut size) };
     (status == 0).then_some((size.ws_row, size.ws_col))
+}
+
+/// The local time, as `Tue Dec 29 03:29:23 2026`.
+pub(crate) fn local_time() -> String {
+    let mut text = [0u8; 64];
+    // SAFETY: all zeroes is a valid `tm`, and each call writes only to what it is given, within the stated size.
+    let length = unsafe {
+        let mut parts: libc::tm = std::mem::zeroed();
+        libc::localtime_r(&libc::time(std::ptr::null_mut()), &mut parts);
+        libc::strftime(text.as_mut_ptr().cast(), text.len(), c"%a %b %e %T %Y".as_ptr(), &parts)
+    };
+    String::from_utf8_lossy(&text[..length]).into_owned()
 }
 
 /// A path to the running program that works even if its file has since been removed or replaced.

@@ -8,6 +8,12 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 use crate::Result;
 use crate::error::Context;
 
+/// The signals that ask a job to end.
+pub(crate) const ENDING_SIGNALS: [Signal; 4] = [Signal::SIGHUP, Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTERM];
+/// The signals that are only passed on to the ranks. Schedulers warn of a limit with them.
+pub(crate) const FORWARDED_SIGNALS: [Signal; 5] =
+    [Signal::SIGUSR1, Signal::SIGUSR2, Signal::SIGURG, Signal::SIGALRM, Signal::SIGXCPU];
+
 /// While this lives, some signals are read from a descriptor in place of having their effect.
 pub(crate) struct Signals {
     descriptor: SignalFd,

@@ -1,19 +1,17 @@
 //! The connection to one agent, from the start of `ssh` to its end.
 
 use std::fs::File;
-use std::io::Read;
-use std::process::Child;
-use std::rc::Rc;
+use std::process::{Child, ExitStatus};
 use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use super::plan::{Access, Node};
+use super::Access;
 use super::starter::{AGENT_WANTED, Started, Starter};
 use crate::error::Context;
-use crate::link::{FromAgent, GREETING, Heartbeat, Link, ToAgent, frame};
-use crate::system::{Watch, is_transient};
+use crate::link::{Frame, GREETING, Heartbeat, Link, NEIGHBOUR, Setup, ToNeighbour};
+use crate::system::{Watch, read_available};
 use crate::{Error, Result};
 
 /// How long `ssh` or `srun` gets to end by itself once the link has.
@@ -24,7 +22,7 @@ const STDERR_LINES: usize = 3;
 
 /// What can wake a connection.
 #[derive(Clone, Copy)]
-pub(super) enum Source {
+pub(crate) enum Source {
     Link,
     Writable,
     Stderr,
@@ -32,8 +30,8 @@ pub(super) enum Source {
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Phase {
-    /// No agent has greeted us yet.
-    Connecting,
+    /// No agent has greeted us yet; one has until then.
+    Connecting(Instant),
     Running,
     /// The link is closed; the process has until then to exit.
     Closing(Instant),
@@ -42,12 +40,14 @@ pub(super) enum Phase {
 
 pub(super) struct Connection {
     process: Child,
+    /// Once the process has been reaped, its id may be anyone's.
+    exit: Option<ExitStatus>,
     link: Option<Link>,
     error_pipe: Option<File>,
     stderr_tail: Vec<u8>,
     heartbeat: Option<Heartbeat>,
     /// The orders that wait for the greeting.
-    deferred: Vec<Rc<Vec<u8>>>,
+    deferred: Vec<Frame>,
     phase: Phase,
     greeted: bool,
     /// The agent said that it was done, or we gave up on it.
@@ -58,23 +58,38 @@ pub(super) struct Connection {
 }
 
 impl Connection {
-    pub(super) fn open(starter: &Starter, node: &Node, host_timeout: Duration) -> Result<Connection> {
-        let Started { process, link, error_pipe } = starter.start(&node.host, node.access)?;
-        Ok(Connection {
+    /// Starts the agent, which has `patience` to answer.
+    pub(super) fn open(starter: &Starter, setup: Setup, patience: Duration) -> Result<Connection> {
+        let access = setup.target.access;
+        let Started { process, link, error_pipe } = starter.start(&setup.target)?;
+        let mut connection = Connection {
             process,
+            exit: None,
             link: Some(link),
             error_pipe,
             stderr_tail: Vec::new(),
             heartbeat: None,
             deferred: Vec::new(),
-            phase: Phase::Connecting,
+            phase: Phase::Connecting(Instant::now() + patience),
             greeted: false,
             settled: false,
             // On our own host a death cannot go unnoticed, and an idle job should not wake anyone.
-            timeout: (node.access != Access::Local).then_some(host_timeout),
-            access: node.access,
-            program: starter.program(node.access).to_owned(),
-        })
+            timeout: (access != Access::Local).then_some(setup.settings.host_timeout),
+            access,
+            program: starter.program(access).to_owned(),
+        };
+        connection.send(&Frame::new(NEIGHBOUR, &ToNeighbour::Setup(Box::new(setup)), &[]));
+        Ok(connection)
+    }
+
+    /// The process that leads to the agent, while it is ours.
+    pub(super) fn pid(&self) -> Option<Pid> {
+        self.exit.is_none().then(|| Pid::from_raw(self.process.id() as i32))
+    }
+
+    /// For an owner that reaps all its children itself.
+    pub(super) fn on_exit(&mut self, status: ExitStatus) {
+        self.exit = Some(status);
     }
 
     pub(super) fn phase(&self) -> Phase {
@@ -85,15 +100,11 @@ impl Connection {
         self.greeted
     }
 
-    pub(super) fn send(&mut self, order: &ToAgent, payload: &[u8]) {
-        self.send_frame(frame(order, payload));
-    }
-
-    pub(super) fn send_frame(&mut self, frame: Rc<Vec<u8>>) {
+    pub(super) fn send(&mut self, frame: &Frame) {
         match &mut self.link {
             // Before the greeting, a remote shell would read orders as commands.
-            Some(link) if self.greeted || self.access == Access::Local => link.send_bytes(frame),
-            Some(_) => self.deferred.push(frame),
+            Some(link) if self.greeted || self.access == Access::Local => link.send(frame),
+            Some(_) => self.deferred.push(frame.clone()),
             None => {}
         }
     }
@@ -102,20 +113,21 @@ impl Connection {
         self.link.iter_mut().for_each(Link::flush);
     }
 
-    pub(super) fn watch<'a, Event>(&'a self, watch: &mut Watch<'a, Event>, event: impl Fn(Source) -> Event) {
+    /// Unless it `listens`, what the agent sends stays in the link.
+    pub(super) fn watch<'a, Event>(&'a self, watch: &mut Watch<'a, Event>, listens: bool, event: impl Fn(Source) -> Event) {
         self.error_pipe.iter().for_each(|pipe| watch.readable(pipe, event(Source::Stderr)));
-        self.link.iter().for_each(|link| link.watch(watch, event(Source::Link), event(Source::Writable)));
+        if let Some(link) = &self.link {
+            link.watch_output(watch, event(Source::Writable));
+            if listens {
+                link.watch_input(watch, event(Source::Link));
+            }
+        }
         watch.until(self.heartbeat.as_ref().and_then(Heartbeat::deadline));
-        watch.until(if let Phase::Closing(until) = self.phase { Some(until) } else { None });
+        watch.until(if let Phase::Connecting(until) | Phase::Closing(until) = self.phase { Some(until) } else { None });
     }
 
-    /// The agent's messages. An error says why the host is of no more use.
-    pub(super) fn serve(
-        &mut self,
-        source: Source,
-        starter: &Starter,
-        now: Instant,
-    ) -> Result<Vec<(FromAgent, Vec<u8>)>> {
+    /// The frames for the launcher. An error says why the host is of no more use.
+    pub(super) fn serve(&mut self, source: Source, starter: &Starter, now: Instant) -> Result<Vec<Frame>> {
         match source {
             Source::Link => return self.receive(starter, now),
             Source::Stderr => self.read_stderr(),
@@ -130,19 +142,18 @@ impl Connection {
             return Some(format!("it was {silence}"));
         }
         if self.heartbeat.as_mut().is_some_and(|heartbeat| heartbeat.is_due(now)) {
-            self.send(&ToAgent::Heartbeat, &[]);
+            self.send(&Frame::new(NEIGHBOUR, &ToNeighbour::Heartbeat, &[]));
         }
         let Phase::Closing(until) = self.phase else { return None };
-        let status = match self.process.try_wait() {
-            Ok(None) if now < until => return None,
-            // Our own agent is left to finish: it may be waiting for a rank that is stuck in the kernel.
-            Ok(None) if self.access == Access::Local => None,
-            Ok(None) => {
-                let _ = self.process.kill().and_then(|()| self.process.wait());
-                None
-            }
-            outcome => outcome.ok().flatten(),
-        };
+        self.exit = self.exit.or_else(|| self.process.try_wait().ok().flatten());
+        let status = self.exit;
+        if status.is_none() && now < until {
+            return None;
+        }
+        // Our own agent is left to finish: it may be waiting for a rank that is stuck in the kernel.
+        if status.is_none() && self.access != Access::Local {
+            self.exit = self.process.kill().and_then(|()| self.process.wait()).ok();
+        }
         self.phase = Phase::Closed;
         self.read_stderr();
         self.error_pipe = None;
@@ -150,7 +161,7 @@ impl Connection {
         (!self.settled).then(|| self.with_stderr(&ending))
     }
 
-    /// Restarts the host timeout, after this process was suspended.
+    /// Restarts the host timeout, after a time in which we did not listen.
     pub(super) fn reset_timeout(&mut self, now: Instant) {
         self.heartbeat.iter_mut().for_each(|heartbeat| heartbeat.hear(now));
     }
@@ -158,10 +169,10 @@ impl Connection {
     /// Hangs up. An agent that still lives will notice, and end its ranks.
     pub(super) fn abandon(&mut self, now: Instant) {
         self.settled = true;
-        if matches!(self.phase, Phase::Connecting | Phase::Running) {
+        if matches!(self.phase, Phase::Connecting(_) | Phase::Running) {
             self.close(now);
-            if self.access != Access::Local {
-                let _ = kill(Pid::from_raw(self.process.id() as i32), Signal::SIGTERM);
+            if let Some(pid) = self.pid().filter(|_| self.access != Access::Local) {
+                let _ = kill(pid, Signal::SIGTERM);
             }
         }
     }
@@ -175,7 +186,7 @@ impl Connection {
         }
     }
 
-    fn receive(&mut self, starter: &Starter, now: Instant) -> Result<Vec<(FromAgent, Vec<u8>)>> {
+    fn receive(&mut self, starter: &Starter, now: Instant) -> Result<Vec<Frame>> {
         let Some(link) = &mut self.link else { return Ok(Vec::new()) };
         let is_open = link.fill();
         self.heartbeat.iter_mut().for_each(|heartbeat| heartbeat.hear(now));
@@ -184,11 +195,8 @@ impl Connection {
                 link.send_bytes(starter.agent_for(system.trim())?);
             } else if line == GREETING {
                 (self.greeted, self.phase) = (true, Phase::Running);
-                if let Some(timeout) = self.timeout {
-                    link.send(&ToAgent::StartHeartbeats { timeout }, &[]);
-                    self.heartbeat = Some(Heartbeat::new(timeout, now));
-                }
-                self.deferred.drain(..).for_each(|frame| link.send_bytes(frame));
+                self.heartbeat = self.timeout.map(|timeout| Heartbeat::new(timeout, now));
+                self.deferred.drain(..).for_each(|frame| link.send(&frame));
                 self.stderr_tail.clear();
             } else if line == format!("{GREETING}\r") {
                 return Err(Error::new("its remote shell uses a terminal; give ssh the flag -T"));
@@ -200,9 +208,13 @@ impl Connection {
         }
         let mut all = Vec::new();
         while self.greeted && !self.settled {
-            let Some((message, payload)) = link.next().context("its agent sent a malformed message")? else { break };
-            self.settled = matches!(message, FromAgent::Finished);
-            all.push((message, payload));
+            let Some(frame) = link.next() else { break };
+            if frame.node() == NEIGHBOUR {
+                let message = frame.message().context("its agent sent a malformed message")?;
+                self.settled = matches!(message, ToNeighbour::Goodbye);
+            } else {
+                all.push(frame);
+            }
         }
         if self.settled || !is_open {
             self.close(now);
@@ -215,13 +227,7 @@ impl Connection {
     }
 
     fn read_stderr(&mut self) {
-        let Some(pipe) = &self.error_pipe else { return };
-        let limit = 64 << 10;
-        match pipe.take(limit).read_to_end(&mut self.stderr_tail) {
-            Ok(count) if count as u64 == limit => {}
-            Err(error) if is_transient(&error) => {}
-            _ => self.error_pipe = None,
-        }
+        self.error_pipe.take_if(|pipe| !read_available(&*pipe, 64 << 10, &mut self.stderr_tail));
         self.stderr_tail.drain(..self.stderr_tail.len().saturating_sub(STDERR_BYTES));
     }
 }

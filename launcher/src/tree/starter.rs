@@ -1,40 +1,26 @@
-//! The commands that start an agent: directly, through the user's remote shell, or through `srun`.
+//! The commands that start an agent: directly, through the user's remote shell, or through a scheduler.
 
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::rc::Rc;
 use std::{cell::OnceCell, env};
 
 use nix::sys::signal::Signal;
 
-use super::plan::Access;
+use super::{Access, Target, TreeSettings, callback};
+use crate::environment::describes_login;
 use crate::error::Context;
-use crate::hosts::Host;
-use crate::link::{IDENTITY, Link};
+use crate::link::{Environment, IDENTITY, Link};
 use crate::system::{ChildSetup, OpenFiles, own_program, set_nonblocking};
-use crate::{Error, HostOptions, Result};
+use crate::{Error, Result};
 
 /// What the remote script prints, before the host's system and processor, when it finds no fitting agent.
 pub(super) const AGENT_WANTED: &str = "@ringmesh-agent-wanted";
-
-/// What `srun` would apply to our one task, were they left in its environment. The ranks still get them.
-pub(super) const SLURM_STEP_SHAPES: [&str; 11] = [
-    "SLURM_NTASKS_PER_NODE",
-    "SLURM_NTASKS_PER_CORE",
-    "SLURM_NTASKS_PER_SOCKET",
-    "SLURM_DISTRIBUTION",
-    "SLURM_LABELIO",
-    "SLURM_EXACT",
-    "SLURM_CPUS_PER_TASK",
-    "SLURM_GPUS_PER_TASK",
-    "SLURM_NTASKS_PER_GPU",
-    "SLURM_TRES_PER_TASK",
-    "SRUN_CPUS_PER_TASK",
-];
 
 /// A process whose standard streams lead to an agent.
 pub(super) struct Started {
@@ -46,21 +32,27 @@ pub(super) struct Started {
 
 pub(super) struct Starter {
     remote_shell: Vec<String>,
+    tool_path: Option<PathBuf>,
+    /// In an agent: the launcher's, in which the user's remote shell and the scheduler's commands are known to work.
+    environment: Option<Environment>,
     setup: ChildSetup,
     own_bytes: OnceCell<Rc<Vec<u8>>>,
 }
 
 impl Starter {
-    pub(super) fn new(options: &HostOptions, open_files: Option<OpenFiles>) -> Result<Starter> {
-        let command = options.remote_shell();
-        let remote_shell = shlex::split(command).filter(|words| !words.is_empty());
-        let remote_shell =
-            remote_shell.ok_or_else(|| Error::usage(format!("--remote-shell '{command}' is no command")))?;
-        Ok(Starter {
+    pub(super) fn new(settings: &TreeSettings, open_files: Option<OpenFiles>) -> Starter {
+        let mut remote_shell = settings.remote_shell.clone();
+        if settings.launcher_environment.is_some() && Path::new(&remote_shell[0]).ends_with("ssh") {
+            // No user is there to answer a prompt, and a shared master would be killed with this job.
+            remote_shell.extend(["-oBatchMode=yes", "-oControlMaster=no"].map(str::to_owned));
+        }
+        Starter {
             remote_shell,
+            tool_path: settings.tool_path.clone(),
+            environment: settings.launcher_environment.clone(),
             setup: ChildSetup { open_files, ..ChildSetup::default() },
             own_bytes: OnceCell::new(),
-        })
+        }
     }
 
     /// The name of the program that reaches a host, for messages.
@@ -68,22 +60,34 @@ impl Starter {
         match access {
             Access::Local => "the agent",
             Access::RemoteShell => &self.remote_shell[0],
-            Access::Slurm => "srun",
+            Access::Scheduler(tool) => tool.name(),
         }
     }
 
-    pub(super) fn start(&self, host: &Host, access: Access) -> Result<Started> {
+    pub(super) fn start(&self, &Target { ref name, access, .. }: &Target) -> Result<Started> {
+        let environment = self.environment.iter().flatten().cloned();
         let started = match access {
             Access::Local => self.start_local(),
             Access::RemoteShell => {
                 let mut command = Command::new(&self.remote_shell[0]);
-                command.args(&self.remote_shell[1..]).arg(&host.name);
-                // With the launcher gone it has no purpose, and on a dead network it would never notice.
+                command.envs(environment.filter(|(name, _)| !describes_login(name)));
+                command.args(&self.remote_shell[1..]).arg(name);
+                // With its parent gone it has no purpose, and on a dead network it would never notice.
                 self.start_remote(command, ChildSetup { parent_death: Some(Signal::SIGTERM), ..self.setup })
             }
-            Access::Slurm => self.start_remote(srun(host), self.setup),
+            Access::Scheduler(tool) => {
+                let program = self.tool_path.as_deref().unwrap_or(Path::new(tool.name()));
+                let mut command = if tool.connects_streams() { Command::new(program) } else { callback::command(program) };
+                if self.environment.is_some() {
+                    command.env_clear().envs(environment);
+                }
+                tool.prepare(&mut command, name);
+                // It has handlers of its own for the terminal's keys, so it must not see them.
+                command.process_group(0);
+                self.start_remote(command, self.setup)
+            }
         };
-        started.map_err(|error| Error::cannot_run(self.program(access), format_args!(" for {}", host.name), error))
+        started.map_err(|error| Error::cannot_run(self.program(access), format_args!(" for {name}"), error))
     }
 
     /// The link is the agent's standard output, both ways, so that rank 0 can inherit our standard input.
@@ -122,21 +126,6 @@ impl Starter {
         let bytes = fs::read(own_program()).context("cannot read the ringmesh program")?;
         Ok(self.own_bytes.get_or_init(|| Rc::new(bytes)).clone())
     }
-}
-
-/// One step of one task that has all of the job's share of that node.
-fn srun(host: &Host) -> Command {
-    let mut command = Command::new("srun");
-    command.args(["--nodes=1", "--ntasks=1", "--cpu-bind=none", "--mpi=none", "--unbuffered", "--quiet"]);
-    command.args(["--job-name=ringmesh", "--export=ALL"]).arg(format!("--nodelist={}", host.name));
-    // As variables, since older versions have neither these flags nor any need of them.
-    command.env("SLURM_OVERLAP", "1").env("SLURM_WHOLE", "1");
-    for name in SLURM_STEP_SHAPES {
-        command.env_remove(name);
-    }
-    // It has handlers of its own for the terminal's keys, so it must not see them.
-    command.process_group(0);
-    command
 }
 
 /// Becomes an agent of our version: the one at our own path, one in `PATH`, or else one that we send.
