@@ -6,9 +6,11 @@
 
 pub mod control;
 pub mod coordinator;
+mod crash;
 mod directory;
 pub mod dynamic;
 mod error;
+mod fork;
 pub mod handshake;
 pub mod hardware;
 mod host;

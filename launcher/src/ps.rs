@@ -29,7 +29,8 @@ pub(crate) struct Options {
 pub(crate) fn show(options: &Options) -> Result<()> {
     let launchers = launchers(options.job)?;
     let answers: Vec<_> = thread::scope(|scope| {
-        let asking: Vec<_> = launchers.iter().map(|(name, &job)| scope.spawn(move || (job, ask(name, options.stacks)))).collect();
+        let asking: Vec<_> =
+            launchers.iter().map(|(name, &job)| scope.spawn(move || (job, ask(name, options.stacks)))).collect();
         asking.into_iter().filter_map(|thread| thread.join().ok()).collect()
     });
     let (mut snapshots, mut silent) = (Vec::new(), Vec::new());

@@ -76,7 +76,8 @@ impl FromStr for RankSet {
 
 impl fmt::Display for RankSet {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let run = |&(first, last): &(u32, u32)| if first == last { first.to_string() } else { format!("{first}-{last}") };
+        let run =
+            |&(first, last): &(u32, u32)| if first == last { first.to_string() } else { format!("{first}-{last}") };
         formatter.write_str(&self.runs.iter().map(run).collect::<Vec<_>>().join(","))
     }
 }

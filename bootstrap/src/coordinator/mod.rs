@@ -25,6 +25,7 @@ mod departure;
 mod explain;
 mod links;
 mod record;
+mod restart;
 mod signatures;
 mod spawn;
 mod startup;
@@ -117,6 +118,7 @@ pub struct Coordinator {
     clock: u64,
     startup: startup::Startup,
     spawns: spawn::Spawns,
+    restart: restart::Restart,
     departures: departure::Departures,
     waits: waits::Waits,
     broken_links: Vec<links::BrokenLink>,
@@ -141,6 +143,7 @@ impl Coordinator {
             cards: Default::default(),
             clock: 0,
             spawns: Default::default(),
+            restart: Default::default(),
             departures: Default::default(),
             waits: Default::default(),
             broken_links: Vec::new(),
@@ -162,7 +165,11 @@ impl Coordinator {
 
     /// Takes note of an event. One for an unknown rank, or out of turn, is ignored.
     pub fn handle(&mut self, now: Instant, rank: u32, event: Event) {
-        let Some(record) = self.ranks.get_mut(rank as usize).filter(|_| !self.ended) else { return };
+        if self.ended || rank as usize >= self.ranks.len() {
+            return;
+        }
+        let Some(event) = self.defer_to_next_program(rank, event) else { return };
+        let record = &mut self.ranks[rank as usize];
         match event {
             _ if record.is_being_spawned => self.handle_in_spawn(now, rank, event),
             Event::Joined(joining) => self.joined(now, rank, joining),
@@ -190,6 +197,7 @@ impl Coordinator {
             self.check_startup(now);
             self.check_spawns(now);
             self.check_departures(now);
+            self.check_restart(now);
             self.check_links(now);
             self.check_waits(now);
         }

@@ -13,6 +13,8 @@ use crate::settings::{self, LONGEST};
 pub(super) struct Startup {
     /// The host key and pid of the coordinator's process, if ranks may live in it.
     pub own_process: Option<(u64, u32)>,
+    /// The ranks of the job's first world.
+    size: usize,
     joined: BTreeMap<u32, Joining>,
     first_joined: Option<Instant>,
     /// The limit that runs out first, and the setting that gave it.
@@ -26,7 +28,15 @@ pub(super) struct Startup {
 impl Startup {
     /// A job with no ranks of its own has only spawned worlds.
     pub fn of(size: usize) -> Startup {
-        Startup { started: size == 0, ..Startup::default() }
+        Startup { size, started: size == 0, ..Startup::default() }
+    }
+
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
+    pub fn includes(&self, rank: u32) -> bool {
+        (rank as usize) < self.size
     }
 
     /// Whether the job has yet to start, and still may.
@@ -63,7 +73,7 @@ impl Coordinator {
         startup.limit = startup.limit.into_iter().chain(limit).min_by_key(|(timer, _)| timer.remaining());
         startup.first_joined.get_or_insert(now);
         startup.joined.insert(rank, joining);
-        if startup.joined.len() == self.ranks.len() {
+        if startup.joined.len() == startup.size {
             self.start(now);
         }
     }

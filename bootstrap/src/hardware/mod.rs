@@ -77,7 +77,9 @@ impl Topology {
     pub fn read(folder: &Path, cpus: &[Cpu]) -> Topology {
         let mut cpus = sysfs::read(folder, cpus);
         // A cache may span several NUMA nodes, and a NUMA node several packages.
-        cpus.sort_by_key(|units| [Unit::Package, Unit::Numa, Unit::L3, Unit::L2, Unit::Core, Unit::Thread].map(|unit| units[unit as usize]));
+        cpus.sort_by_key(|units| {
+            [Unit::Package, Unit::Numa, Unit::L3, Unit::L2, Unit::Core, Unit::Thread].map(|unit| units[unit as usize])
+        });
         Topology { cpus }
     }
 
@@ -105,7 +107,9 @@ impl Topology {
 
     /// The part that is made of these CPUs.
     pub fn only(&self, cpus: &[Cpu]) -> Topology {
-        Topology { cpus: self.cpus.iter().copied().filter(|units| cpus.contains(&units[Unit::Thread as usize])).collect() }
+        Topology {
+            cpus: self.cpus.iter().copied().filter(|units| cpus.contains(&units[Unit::Thread as usize])).collect(),
+        }
     }
 
     /// If all of it lies in one unit of this kind: a number that tells that unit from the host's others.

@@ -48,7 +48,8 @@ pub(super) fn read(folder: &Path, cpus: &[Cpu]) -> Vec<[usize; Unit::ALL.len()]>
         let core = cores.first_beside(cpu, || list(cpu, "topology/thread_siblings_list")).unwrap_or(cpu);
         let l2 = seconds.first_beside(cpu, || cache(cpu, second)).unwrap_or(core);
         let l3 = thirds.first_beside(cpu, || cache(cpu, third));
-        let read_package = || text(cpu, "topology/physical_package_id").and_then(|id| id.trim().parse().ok()).unwrap_or(0);
+        let read_package =
+            || text(cpu, "topology/physical_package_id").and_then(|id| id.trim().parse().ok()).unwrap_or(0);
         let package = *packages.entry(l3.unwrap_or(core)).or_insert_with(read_package);
         [cpu, core, l2, l3.unwrap_or(package), nodes.first_beside(cpu, || None).unwrap_or(package), package, 0]
     };

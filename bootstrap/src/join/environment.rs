@@ -15,6 +15,7 @@ pub(super) enum Origin {
     Alone,
     Agent { socket: String, rank: u32 },
     Pmi(pmi::Variables),
+    Pmix,
     Master(master::Variables),
 }
 
@@ -28,7 +29,7 @@ const FOREIGN_SIZES: [(&str, &str); 6] = [
     ("MV2_COMM_WORLD_SIZE", USE_OURS),
     ("PMI_SIZE", USE_OURS),
     ("WORLD_SIZE", "set all of RANK, WORLD_SIZE, MASTER_ADDR and MASTER_PORT"),
-    ("SLURM_STEP_NUM_TASKS", "use `srun --mpi=pmi2`, or `ringmesh run` inside the allocation"),
+    ("SLURM_STEP_NUM_TASKS", "use `srun --mpi=pmi2` or `--mpi=pmix`, or `ringmesh run` inside the allocation"),
 ];
 
 /// Variables of launchers that give no count.
@@ -39,9 +40,13 @@ pub(super) fn origin(get: Lookup<'_>) -> Result<Origin> {
         return Ok(Origin::Agent { socket, rank: number(get, RANK_VARIABLE)? });
     }
     let has_master = MASTER_VARIABLES.iter().all(|name| get(name).is_some());
+    let is_under_torchrun = has_master && get("TORCHELASTIC_RUN_ID").is_some();
     // With both, the nearer launcher counts: torchrun is started by srun, and mpiexec inside a pod.
-    if get("PMI_FD").is_some() && !(has_master && get("TORCHELASTIC_RUN_ID").is_some()) {
+    if get("PMI_FD").is_some() && !is_under_torchrun {
         return pmi_variables(get).map(Origin::Pmi);
+    }
+    if get("PMIX_RANK").is_some() && get("PMIX_NAMESPACE").is_some() && !is_under_torchrun {
+        return Ok(Origin::Pmix);
     }
     if has_master {
         let job = master_variables(get)?;

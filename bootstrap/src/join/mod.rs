@@ -7,6 +7,7 @@ pub(crate) mod dial;
 mod environment;
 mod master;
 pub mod pmi;
+mod pmix;
 pub(crate) mod wire;
 
 use std::time::{Duration, Instant};
@@ -80,15 +81,17 @@ impl Ticket {
         }))
     }
 
-    /// The place that whoever started this process gave it: our launcher, a PMI server, `RANK` and `WORLD_SIZE`, or
-    /// nobody. A launcher's channel can be claimed once.
+    /// The place that whoever started this process gave it: our launcher, a PMI or PMIx server, `RANK` and `WORLD_SIZE`, or
+    /// nobody. A launcher's channel can be claimed once. From here on, a crash prints a backtrace.
     pub fn from_environment(settings: &Settings) -> Result<Ticket> {
-        match environment::origin(&settings::variable)? {
+        let ticket = match environment::origin(&settings::variable)? {
             Origin::Alone => Ok(Ticket::alone()),
             Origin::Agent { socket, rank } => agent::ticket(&socket, rank),
             Origin::Pmi(job) => pmi::ticket(&job, settings),
+            Origin::Pmix => pmix::ticket(settings),
             Origin::Master(job) => master::ticket(&job, settings),
-        }
+        };
+        ticket.inspect(|ticket| crate::crash::install(ticket.world.first + ticket.rank))
     }
 
     /// A place in the job of the service behind `id`. It does not wait for the other ranks.
@@ -113,7 +116,11 @@ impl Ticket {
         let own = card.clone();
         let join_timeout = (!self.launched).then_some(settings.join_timeout.min(settings::LONGEST));
         // Fewer cores than the mask has means a quota, which other ranks' masks do not raise.
-        let bound_to = if self.launched { Vec::new() } else { crate::hardware::allowed_cpus().into_iter().map(|cpu| cpu as u16).collect() };
+        let bound_to = if self.launched {
+            Vec::new()
+        } else {
+            crate::hardware::allowed_cpus().into_iter().map(|cpu| cpu as u16).collect()
+        };
         let bound_to = if bound_to.len() == card.cores as usize { bound_to } else { Vec::new() };
         let (timeout, host_timeout, leaves_last) = (settings.timeout, settings.host_timeout, self.leaves_last);
         let joining = Joining { card, size: self.size, timeout, join_timeout, host_timeout, bound_to, leaves_last };

@@ -10,6 +10,7 @@ use socket2::Socket;
 
 use super::{Ticket, wire};
 use crate::coordinator::words;
+use crate::fork::NotInChildren;
 use crate::{Error, Result, Settings, UniqueId, settings};
 
 const KEY: &str = "ringmesh-id";
@@ -56,6 +57,8 @@ pub(super) struct Variables {
 /// An open PMI session. Dropping it sends `finalize`; a process that ends without doing so counts as failed there.
 #[derive(Debug)]
 pub(super) struct Client {
+    /// For the inherited descriptor and for our copy.
+    _not_in_children: [NotInChildren; 2],
     socket: Socket,
     timeout: Duration,
     /// The process that has joined, and so must send `finalize`. A forked child must not.
@@ -64,7 +67,8 @@ pub(super) struct Client {
 
 pub(super) fn ticket(job: &Variables, settings: &Settings) -> Result<Ticket> {
     let timeout = settings.join_timeout.min(settings::LONGEST);
-    let mut client = Client { socket: claim(job.descriptor)?, timeout, owner: None };
+    let (socket, _not_in_children) = claim(job.descriptor)?;
+    let mut client = Client { _not_in_children, socket, timeout, owner: None };
     client.ask("cmd=init pmi_version=1 pmi_subversion=1", "response_to_init", None)?;
     let program_index = client.ask("cmd=get_appnum", "appnum", Some("appnum"))?.parse().unwrap_or(0);
     let space = client.ask("cmd=get_my_kvsname", "my_kvsname", Some("kvsname"))?;
@@ -84,7 +88,7 @@ pub(super) fn ticket(job: &Variables, settings: &Settings) -> Result<Ticket> {
 
 /// An inherited descriptor cannot have close-on-exec set, so setting it marks the claim, also for other copies of this
 /// library in the process. The descriptor itself stays open, or its number could come to mean something else.
-fn claim(descriptor: RawFd) -> Result<Socket> {
+fn claim(descriptor: RawFd) -> Result<(Socket, [NotInChildren; 2])> {
     let unusable = |error: io::Error| {
         let attempt = format_args!(
             "PMI_FD={descriptor} is not an open socket here (a parent process has claimed or closed it; to run as \
@@ -104,7 +108,8 @@ fn claim(descriptor: RawFd) -> Result<Socket> {
         ));
     }
     fcntl(inherited, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC)).map_err(|errno| unusable(errno.into()))?;
-    Ok(socket)
+    let marks = [NotInChildren::new(inherited), NotInChildren::new(&socket)];
+    Ok((socket, marks))
 }
 
 impl Client {

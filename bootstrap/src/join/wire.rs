@@ -11,6 +11,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use socket2::Socket;
 
 use crate::control::{Decoder, FromRank, ToRank, encode};
+use crate::fork::NotInChildren;
 use crate::net::read_some;
 
 /// A nonblocking socket and the message that is arriving on it.
@@ -22,13 +23,17 @@ pub(crate) struct Wire {
 
 #[derive(Debug)]
 pub(crate) struct Outlet {
+    _not_in_children: NotInChildren,
     socket: Socket,
     opened_by: u32,
 }
 
 impl Wire {
     pub fn new(socket: Socket) -> Wire {
-        Wire { outlet: Outlet { socket, opened_by: std::process::id() }, decoder: Decoder::default() }
+        Wire {
+            outlet: Outlet { _not_in_children: NotInChildren::new(&socket), socket, opened_by: std::process::id() },
+            decoder: Decoder::default(),
+        }
     }
 
     pub fn send(&self, message: &FromRank) -> io::Result<()> {

@@ -12,6 +12,7 @@ use socket2::SockRef;
 use super::SERVICE;
 use crate::Secret;
 use crate::control::{Decoder, FromRank};
+use crate::fork::NotInChildren;
 use crate::handshake::Handshake;
 
 #[expect(clippy::large_enum_variant, reason = "nearly all values are messages")]
@@ -22,6 +23,7 @@ pub(crate) enum Incoming {
 }
 
 pub(crate) struct Connection {
+    _not_in_children: NotInChildren,
     pub stream: TcpStream,
     pub opened: Instant,
     handshake: Handshake,
@@ -35,7 +37,8 @@ impl Connection {
     pub fn new(stream: TcpStream, secret: &Secret) -> Connection {
         let (decoder, output) = Default::default();
         let handshake = Handshake::accept(secret, SERVICE);
-        Connection { stream, opened: Instant::now(), handshake, decoder, output, written: 0 }
+        let _not_in_children = NotInChildren::new(&stream);
+        Connection { _not_in_children, stream, opened: Instant::now(), handshake, decoder, output, written: 0 }
     }
 
     /// The rank that the other end has proven to be.

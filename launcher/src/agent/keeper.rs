@@ -57,7 +57,8 @@ fn keep(agent: Pid, signals: &Signals, mut to_agent: PipeWriter) -> i32 {
             }
         }
         while let Some((pid, status)) = next_child_change() {
-            if let Some(status) = status.code().or(status.signal().map(|signal| 128 + signal)).filter(|_| pid == agent) {
+            if let Some(status) = status.code().or(status.signal().map(|signal| 128 + signal)).filter(|_| pid == agent)
+            {
                 orphans::sweep(|_| false);
                 return status;
             }

@@ -133,11 +133,15 @@ impl LocalWorld {
 
 fn bind(world: &World, assignment: &Assignment, host: &str, uplink: &mut Uplink) -> Result<Vec<Option<Vec<Cpu>>>> {
     let topology = LazyCell::new(Topology::usable);
-    let assigned = world.binding.assign(&topology, assignment.ranks.len(), world.welcome.cores as usize, &assignment.slots);
-    let Bound { cpus, reason, warning } = assigned.map_err(|why| Error::usage(format!("cannot bind the ranks of {host}: {why}")))?;
+    let assigned =
+        world.binding.assign(&topology, assignment.ranks.len(), world.welcome.cores as usize, &assignment.slots);
+    let Bound { cpus, reason, warning } =
+        assigned.map_err(|why| Error::usage(format!("cannot bind the ranks of {host}: {why}")))?;
     warning.into_iter().for_each(|warning| uplink.report(FromAgent::Note(format!("warning: on {host}, {warning}"))));
     for (&(rank, _), cpus) in assignment.ranks.iter().zip(&cpus).filter(|_| world.binding.is_reported) {
-        let place = cpus.as_ref().map_or("is not bound".to_owned(), |cpus| format!("is bound to {}", describe(&topology, cpus)));
+        let place = cpus
+            .as_ref()
+            .map_or("is not bound".to_owned(), |cpus| format!("is bound to {}", describe(&topology, cpus)));
         uplink.report_rank(world.welcome.world.first + rank, RankNews::Bound { place, reason: reason.to_owned() }, &[]);
     }
     Ok(cpus)

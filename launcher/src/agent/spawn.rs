@@ -17,11 +17,11 @@ use tempfile::TempDir;
 
 use super::capture::Capture;
 use super::local_world::LocalWorld;
+use super::mpi_library;
 use super::pmi::Session;
 use super::rank::Rank;
 use super::stdin::StdinPipe;
 use super::variables::Variables;
-use super::mpi_library;
 use crate::error::Context;
 use crate::link::{Executable, Invocation, World};
 use crate::system::{ChildSetup, OpenFiles, cpu_set, own_program, reserve_descriptor};
@@ -112,10 +112,14 @@ impl Spawner {
             ignores_keys: false,
         };
         let child = setup.spawn(&mut command);
-        let child = child.map_err(|it| Error::cannot_run(command.get_program(), format_args!(" on {}", self.host), it))?;
+        let child =
+            child.map_err(|it| Error::cannot_run(command.get_program(), format_args!(" on {}", self.host), it))?;
         let pid = Pid::from_raw(child.id() as i32);
         let (number, pmi) = (world.first() + rank, Some(pmi));
-        Ok((pid, Rank { number, world: index, program, pid: Some(pid), captures, stdin, channel: None, pmi, stopped: false }))
+        Ok((
+            pid,
+            Rank { number, world: index, program, pid: Some(pid), captures, stdin, channel: None, pmi, stopped: false },
+        ))
     }
 
     fn command(&self, world: &LocalWorld, local_rank: usize) -> Result<Command> {
@@ -133,7 +137,10 @@ impl Spawner {
             }
             Executable::Named(name) | Executable::Copied { name, .. } => {
                 let first = spec.search_path.as_deref().and_then(|folders| locate(name, Some(folders), directory));
-                (first.or_else(|| locate(name, variables.get("PATH"), directory)).unwrap_or_else(|| name.into()), Some(name))
+                (
+                    first.or_else(|| locate(name, variables.get("PATH"), directory)).unwrap_or_else(|| name.into()),
+                    Some(name),
+                )
             }
         };
         let mut command = Command::new(&executable);

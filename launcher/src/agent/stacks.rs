@@ -20,11 +20,19 @@ const TIME_PER_RANK: Duration = Duration::from_secs(20);
 /// Each debugger with the arguments that come before a process id. The first is much quicker.
 const DEBUGGERS: [(&str, &[&str]); 2] = [
     ("eu-stack", &["--source", "--module", "--inlines", "-p"]),
-    ("gdb", &[
-        "--batch", "--nx", "--init-eval-command=set auto-load off", "--eval-command=set print frame-arguments none",
-        "--eval-command=set print address off", "--eval-command=set width 0",
-        "--eval-command=thread apply all -ascending backtrace 256", "-p",
-    ]),
+    (
+        "gdb",
+        &[
+            "--batch",
+            "--nx",
+            "--init-eval-command=set auto-load off",
+            "--eval-command=set print frame-arguments none",
+            "--eval-command=set print address off",
+            "--eval-command=set width 0",
+            "--eval-command=thread apply all -ascending backtrace 256",
+            "-p",
+        ],
+    ),
 ];
 
 struct Run {
@@ -65,7 +73,9 @@ impl Stacks {
         while !self.queue.is_empty() && self.runs.len() < ringmesh_bootstrap::usable_cores() as usize {
             let Some((rank, process)) = self.queue.pop_front() else { break };
             match start_debugger(process) {
-                Ok((debugger, output)) => self.runs.push(Run { rank, debugger, output, kill_at: Some(now + TIME_PER_RANK) }),
+                Ok((debugger, output)) => {
+                    self.runs.push(Run { rank, debugger, output, kill_at: Some(now + TIME_PER_RANK) })
+                }
                 Err(error) => uplink.report_rank(rank, RankNews::Stack, format!("no stack: {error}").as_bytes()),
             }
         }
@@ -89,7 +99,9 @@ fn start_debugger(process: Pid) -> io::Result<(Pid, File)> {
         let mut command = Command::new(name);
         command.args(arguments).arg(process.to_string()).env_remove("DEBUGINFOD_URLS");
         command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output.try_clone()?);
-        if let Ok(child) = (ChildSetup { parent_death: Some(Signal::SIGKILL), ..ChildSetup::default() }).spawn(&mut command) {
+        if let Ok(child) =
+            (ChildSetup { parent_death: Some(Signal::SIGKILL), ..ChildSetup::default() }).spawn(&mut command)
+        {
             return Ok((Pid::from_raw(child.id() as i32), output));
         }
     }
@@ -112,6 +124,9 @@ fn normalize(output: &str) -> String {
     }
     match text.contains('#') {
         true => text.trim_start().to_owned(),
-        false => format!("no stack: {}", output.lines().rfind(|line| !line.is_empty()).unwrap_or("the debugger took too long")),
+        false => format!(
+            "no stack: {}",
+            output.lines().rfind(|line| !line.is_empty()).unwrap_or("the debugger took too long")
+        ),
     }
 }

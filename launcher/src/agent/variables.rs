@@ -44,7 +44,8 @@ impl Variables {
                 variables.insert(name.clone(), value.clone());
             }
         }
-        variables.retain(|name, _| !OF_ANOTHER_PMI_SERVER.iter().any(|other| name == other) && !world.unset.contains(name));
+        variables
+            .retain(|name, _| !OF_ANOTHER_PMI_SERVER.iter().any(|other| name == other) && !world.unset.contains(name));
         variables.extend(world.environment.iter().chain(&invocation.environment).cloned());
         Variables(variables)
     }
@@ -72,7 +73,9 @@ impl Variables {
     fn choose_gpus(&mut self, first: usize, count: usize) {
         let visible = self.get(GPUS).map(|list| list.to_string_lossy().into_owned()).unwrap_or_default();
         let visible = Vec::from_iter(visible.split(',').filter(|gpu| !gpu.is_empty()));
-        let gpu = |index: usize| if visible.is_empty() { index.to_string() } else { visible[index % visible.len()].to_owned() };
+        let gpu = |index: usize| {
+            if visible.is_empty() { index.to_string() } else { visible[index % visible.len()].to_owned() }
+        };
         self.set(GPUS, Vec::from_iter((first..first + count).map(gpu)).join(","));
     }
 

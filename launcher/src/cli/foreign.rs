@@ -81,7 +81,8 @@ impl ForeignOptions {
     /// The pattern of what each line of output starts with.
     pub(crate) fn label(&self) -> Option<String> {
         let time = if self.has_timestamps { "[%d]" } else { "" };
-        let tagged = (self.tag.is_some() || self.has_timestamps).then(|| format!("{time}{}<%s>: ", self.tag.unwrap_or_default()));
+        let tagged = (self.tag.is_some() || self.has_timestamps)
+            .then(|| format!("{time}{}<%s>: ", self.tag.unwrap_or_default()));
         self.label_pattern.clone().or(tagged)
     }
 
@@ -94,11 +95,15 @@ impl ForeignOptions {
             several => note(&format!("note: these have no effect: {}", several.join(", "))),
         }
         if self.names_timeout && self.is_open_mpi && !self.is_quiet {
-            note("note: --timeout bounds each call here, and has no effect on the job's length; --time-limit bounds that");
+            note(
+                "note: --timeout bounds each call here, and has no effect on the job's length; --time-limit bounds that",
+            );
         }
         if self.shows_hosts {
-            let slots = |slots: Option<u32>| slots.map_or("a slot for each core".to_owned(), |slots| format!("slots={slots}"));
-            let lines: String = merge(&planner.hosts.entries).iter().map(|it| format!("\n  {} {}", it.name, slots(it.slots))).collect();
+            let slots =
+                |slots: Option<u32>| slots.map_or("a slot for each core".to_owned(), |slots| format!("slots={slots}"));
+            let lines: String =
+                merge(&planner.hosts.entries).iter().map(|it| format!("\n  {} {}", it.name, slots(it.slots))).collect();
             note(&format!("the hosts:{lines}"));
         }
         let pid = std::process::id();
@@ -106,7 +111,8 @@ impl ForeignOptions {
             None => Ok(()),
             Some(channel) if channel == "-" => print(&pid.to_string()),
             Some(channel) if channel == "+" => Ok(super::write_error_line(&pid.to_string())),
-            Some(path) => fs::write(path, format!("{pid}\n")).context(format_args!("cannot write to {}", Path::new(path).display())),
+            Some(path) => fs::write(path, format!("{pid}\n"))
+                .context(format_args!("cannot write to {}", Path::new(path).display())),
         }
     }
 }

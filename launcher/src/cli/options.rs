@@ -273,9 +273,12 @@ pub(super) fn parse_ranks(text: &str) -> std::result::Result<u32, String> {
 
 fn parse_time(text: &str) -> std::result::Result<Duration, String> {
     let fields = text.trim().rsplit(':').map(|field| field.parse().ok().filter(|&field: &f64| field >= 0.0));
-    let seconds: Option<f64> = fields.zip([1.0, 60.0, 3600.0, 86_400.0, f64::NAN]).map(|(field, unit)| Some(field? * unit)).sum();
+    let seconds: Option<f64> =
+        fields.zip([1.0, 60.0, 3600.0, 86_400.0, f64::NAN]).map(|(field, unit)| Some(field? * unit)).sum();
     let seconds = seconds.filter(|&seconds| seconds > 0.0 && seconds <= LONGEST_JOB);
-    seconds.map(Duration::from_secs_f64).ok_or_else(|| "it must be a positive number of seconds, or a time such as 1:30:00".to_owned())
+    seconds
+        .map(Duration::from_secs_f64)
+        .ok_or_else(|| "it must be a positive number of seconds, or a time such as 1:30:00".to_owned())
 }
 
 fn parse_grace(text: &str) -> std::result::Result<Duration, String> {

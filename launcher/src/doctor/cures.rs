@@ -40,5 +40,8 @@ pub(super) fn for_network(host: &Host, problem: &str) -> String {
 
 fn choose(cures: &Cures, host: &Host, problem: &str, otherwise: &str) -> String {
     let fitting = cures.iter().find(|(signs, _)| signs.iter().any(|sign| problem.contains(sign)));
-    fitting.map_or(otherwise, |(_, cure)| cure).replace("HOSTNAME", crate::hosts::without_user(&host.name)).replace("HOST", &host.name)
+    fitting
+        .map_or(otherwise, |(_, cure)| cure)
+        .replace("HOSTNAME", crate::hosts::without_user(&host.name))
+        .replace("HOST", &host.name)
 }

@@ -56,7 +56,9 @@ pub(crate) fn examine(options: &Options) -> Result<()> {
     let job = JobOptions { hosts: options.hosts.clone(), ..JobOptions::from_flags("ringmesh", Vec::new())? };
     let job = cli::with_cluster_variables(job)?;
     let job_hosts = JobHosts::new(&job.hosts, &job.foreign)?;
-    let mut hosts = Vec::from_iter(merge(&job_hosts.entries).into_iter().map(|it| Host { name: it.name, slots: it.slots.unwrap_or(1) }));
+    let mut hosts = Vec::from_iter(
+        merge(&job_hosts.entries).into_iter().map(|it| Host { name: it.name, slots: it.slots.unwrap_or(1) }),
+    );
     hosts.retain(|host| host.slots > 0);
     let (mut first_working, mut troubled) = (None, 0);
     for batch in hosts.chunks(AT_ONCE) {
@@ -109,7 +111,19 @@ impl Options {
     fn trial_on<Finding: DeserializeOwned>(&self, hosts: &[&Host], probe: Probe) -> Result<Finding> {
         let mut command = Command::new(own_program());
         command.args(["doctor", "--trial", probe.name()]).stdin(Stdio::null());
-        for shaping in ["HOSTFILE", "PER_HOST", "DRY_RUN", "LABEL", "OUTPUT", "ERROR", "TRACE", "KEEP_GOING", "MAP_BY", "RANKFILE", "GDB"] {
+        for shaping in [
+            "HOSTFILE",
+            "PER_HOST",
+            "DRY_RUN",
+            "LABEL",
+            "OUTPUT",
+            "ERROR",
+            "TRACE",
+            "KEEP_GOING",
+            "MAP_BY",
+            "RANKFILE",
+            "GDB",
+        ] {
             command.env_remove(format!("RINGMESH_{shaping}"));
         }
         command.env("RINGMESH_HOST", hosts.iter().map(|host| host.name.as_str()).collect::<Vec<_>>().join(","));

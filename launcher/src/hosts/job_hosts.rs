@@ -33,7 +33,8 @@ pub(crate) struct JobHosts {
 impl JobHosts {
     pub(crate) fn new(options: &HostOptions, foreign: &ForeignOptions) -> Result<JobHosts> {
         let allocation = if foreign.ignores_scheduler { None } else { current_allocation(foreign.scheduler)? };
-        let default_file = foreign.default_hostfile.as_ref().filter(|_| allocation.is_none() && options.host.is_empty());
+        let default_file =
+            foreign.default_hostfile.as_ref().filter(|_| allocation.is_none() && options.host.is_empty());
         let file = options.hostfile.as_ref().or(default_file);
         let mut from_file = file.map(|path| hostfile_entries(&path.display().to_string(), &read(path)?)).transpose()?;
         from_file.iter_mut().for_each(|entries| give_default_slots(entries, foreign));
@@ -84,7 +85,8 @@ impl JobHosts {
 
     /// Whether this names the machine and the user that we already are. A scheduler may add a domain to its name.
     pub(crate) fn is_local(&self, name: &str) -> bool {
-        let short = name.split('.').next().filter(|short| self.allocated.contains(name) && short.parse::<u8>().is_err());
+        let short =
+            name.split('.').next().filter(|short| self.allocated.contains(name) && short.parse::<u8>().is_err());
         super::is_local(name) || short.is_some_and(super::is_local)
     }
 
@@ -93,7 +95,9 @@ impl JobHosts {
         match self.tool.filter(|_| is_allocated) {
             _ if self.forks => Access::Local,
             // Only a step gets the job's signals and GPUs, so even this host needs one, unless we run in one already.
-            Some(SchedulerTool::Srun { .. }) if !(self.allocated.len() == 1 && self.is_local(name) && self.needs_no_step()) => {
+            Some(SchedulerTool::Srun { .. })
+                if !(self.allocated.len() == 1 && self.is_local(name) && self.needs_no_step()) =>
+            {
                 let group = self.allocation.as_ref().and_then(|allocation| allocation.groups.get(name).copied());
                 Access::Scheduler(SchedulerTool::Srun { group })
             }

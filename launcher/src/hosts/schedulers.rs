@@ -27,7 +27,8 @@ pub(super) struct Allocation {
 }
 
 impl Scheduler {
-    const ALL: [Scheduler; 5] = [Scheduler::Slurm, Scheduler::Pbs, Scheduler::GridEngine, Scheduler::Lsf, Scheduler::Other];
+    const ALL: [Scheduler; 5] =
+        [Scheduler::Slurm, Scheduler::Pbs, Scheduler::GridEngine, Scheduler::Lsf, Scheduler::Other];
 
     /// Reads Hydra's names for a scheduler or its starter.
     pub(crate) fn from_name(name: &str) -> Option<Scheduler> {
@@ -47,13 +48,16 @@ impl Scheduler {
         let (tools, folder): (&[SchedulerTool], _) = match self {
             Scheduler::Slurm => (&[SchedulerTool::Srun { group: None }], None),
             Scheduler::Pbs => (&[SchedulerTool::PbsTmrsh, SchedulerTool::Pbsdsh], folder("PBS_EXEC", "bin")),
-            Scheduler::GridEngine => (&[SchedulerTool::Qrsh], folder("SGE_ROOT", &format!("bin/{}", variable("ARC").unwrap_or_default()))),
+            Scheduler::GridEngine => {
+                (&[SchedulerTool::Qrsh], folder("SGE_ROOT", &format!("bin/{}", variable("ARC").unwrap_or_default())))
+            }
             Scheduler::Lsf => (&[SchedulerTool::Blaunch], folder("LSF_BINDIR", "")),
             Scheduler::Other => return None,
         };
         let search_path = env::var_os("PATH").unwrap_or_default();
         let folders = Vec::from_iter(folder.into_iter().chain(env::split_paths(&search_path)));
-        let find = |tool: &SchedulerTool| folders.iter().map(|folder| folder.join(tool.name())).find(|path| path.is_file());
+        let find =
+            |tool: &SchedulerTool| folders.iter().map(|folder| folder.join(tool.name())).find(|path| path.is_file());
         tools.iter().find_map(|tool| Some((*tool, Some(find(tool)?)))).or(Some((tools[0], None)))
     }
 
@@ -99,7 +103,10 @@ fn lsf_entries() -> Result<Option<Vec<Entry>>> {
     }
     let words = |name| variable(name).map(|text| Vec::from_iter(text.split_whitespace().map(str::to_owned)));
     let (name, list) = match (words("LSB_MCPU_HOSTS"), variable("LSB_DJOB_HOSTFILE"), words("LSB_HOSTS")) {
-        (Some(pairs), ..) => ("LSB_MCPU_HOSTS", Vec::from_iter(pairs.chunks(2).map(|pair| format!("{}:{}", pair[0], pair[1..].concat())))),
+        (Some(pairs), ..) => (
+            "LSB_MCPU_HOSTS",
+            Vec::from_iter(pairs.chunks(2).map(|pair| format!("{}:{}", pair[0], pair[1..].concat()))),
+        ),
         (None, None, Some(names)) => ("LSB_HOSTS", Vec::from_iter(names.iter().map(|name| format!("{name}:1")))),
         _ => return from_file(&["LSB_DJOB_HOSTFILE"], hostfile_entries),
     };

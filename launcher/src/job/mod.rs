@@ -114,6 +114,7 @@ pub fn launch_self(options: &JobOptions, default_ranks: u32, arguments: &[impl A
     let options = crate::cli::with_cluster_variables(options.clone())?;
     let planner = Planner::new(&options)?;
     let is_counted = !planner.hosts.is_this_host() || options.per_host.is_some() || planner.policy.counts_ranks();
-    let program = Program { command, ranks: options.ranks.or((!is_counted).then_some(default_ranks)), ..Program::default() };
+    let program =
+        Program { command, ranks: options.ranks.or((!is_counted).then_some(default_ranks)), ..Program::default() };
     Launch { options, programs: vec![program], runs_ringmesh: true, sets_torch_variables: false }.run_with(&planner)
 }

@@ -91,7 +91,12 @@ impl Nodes {
     }
 
     /// The frames that bring an order to the hosts of `ranks`. One that concerns most hosts crosses each link once.
-    pub(crate) fn frames_for(&self, mut ranks: Vec<u32>, order: impl Fn(RankSet) -> ToAgent, payload: &[u8]) -> Vec<Frame> {
+    pub(crate) fn frames_for(
+        &self,
+        mut ranks: Vec<u32>,
+        order: impl Fn(RankSet) -> ToAgent,
+        payload: &[u8],
+    ) -> Vec<Frame> {
         let node_of = |rank: &u32| self.node_of[*rank as usize];
         ranks.sort_by_key(node_of);
         let by_node: Vec<&[u32]> = ranks.chunk_by(|left, right| node_of(left) == node_of(right)).collect();

@@ -18,7 +18,11 @@ pub(super) enum Outcome {
     /// Send the world's hosts these pairs, which ends the barrier.
     Release(Vec<(String, String)>),
     /// End the job: this rank did what the words say.
-    Fail { rank: u32, status: u8, words: String },
+    Fail {
+        rank: u32,
+        status: u8,
+        words: String,
+    },
     Note(String),
 }
 
@@ -58,10 +62,15 @@ impl PmiWorld {
                 // An exit status has eight bits, and a failure must not wrap round to success.
                 let status = if status != 0 && status as u8 == 0 { 1 } else { status as u8 };
                 let reason = if message.is_empty() { message } else { format!(": {message}") };
-                return Some(Outcome::Fail { rank, status, words: format!("aborted the job with status {status}{reason}") });
+                return Some(Outcome::Fail {
+                    rank,
+                    status,
+                    words: format!("aborted the job with status {status}{reason}"),
+                });
             }
             PmiEvent::Unsupported(command) => {
-                let note = format!("note: rank {rank} uses another MPI library, whose PMI request '{command}' is not served");
+                let note =
+                    format!("note: rank {rank} uses another MPI library, whose PMI request '{command}' is not served");
                 return self.noted.insert(command).then_some(Outcome::Note(note));
             }
         }
@@ -87,13 +96,16 @@ impl PmiWorld {
         self.noted.insert("barrier".to_owned());
         let missing = RankSet::from_iter(self.ranks.clone().filter(|rank| !self.waiting.contains(rank))).with_noun();
         let seconds = LONG_WAIT.as_secs();
-        Some(Outcome::Note(format!("note: after {seconds} s, {missing} had yet to join the others in init or finalize")))
+        Some(Outcome::Note(format!(
+            "note: after {seconds} s, {missing} had yet to join the others in init or finalize"
+        )))
     }
 
     fn abandoned_barrier(&self) -> Option<Outcome> {
         let rank = self.first_exited.filter(|_| !self.waiting.is_empty())?;
         let waiting = RankSet::from_iter(self.waiting.iter().copied()).with_noun();
-        let words = format!("exited without joining the job (by MPI_Init or another init call)\nleft waiting: {waiting}");
+        let words =
+            format!("exited without joining the job (by MPI_Init or another init call)\nleft waiting: {waiting}");
         Some(Outcome::Fail { rank, status: 1, words })
     }
 }

@@ -103,7 +103,8 @@ impl PsServer {
             _ => self.listener = None,
         }
         for client in self.asking.iter_mut().filter(|client| client.request_due.is_some()) {
-            if !read_available(&client.stream, STACKS_REQUEST.len(), &mut client.request) || !client.request.is_empty() {
+            if !read_available(&client.stream, STACKS_REQUEST.len(), &mut client.request) || !client.request.is_empty()
+            {
                 client.request_due = None;
             }
         }

@@ -138,7 +138,8 @@ impl Trace {
     /// Times are in microseconds from the launch.
     fn write_call(&mut self, rank: u32, row: u32, event: &TraceEvent) {
         let start = (i128::from(event.start_ns) - self.origin_ns).max(0) as f64 / 1e3;
-        let args = event.waited_for.map(|rank| Waited { waited_for_rank: rank, waited_us: event.waited_ns as f64 / 1e3 });
+        let args =
+            event.waited_for.map(|rank| Waited { waited_for_rank: rank, waited_us: event.waited_ns as f64 / 1e3 });
         let duration = event.duration_ns as f64 / 1e3;
         self.write(&Call { ph: "X", pid: rank + 1, tid: row, ts: start, dur: duration, name: &event.call, args });
     }
@@ -146,7 +147,10 @@ impl Trace {
     fn write(&mut self, entry: &impl Serialize) {
         if self.written.is_ok() {
             let separator = std::mem::replace(&mut self.separator, ",\n");
-            self.written = self.file.write_all(separator.as_bytes()).and_then(|()| Ok(serde_json::to_writer(&mut self.file, entry)?));
+            self.written = self
+                .file
+                .write_all(separator.as_bytes())
+                .and_then(|()| Ok(serde_json::to_writer(&mut self.file, entry)?));
         }
     }
 

@@ -28,7 +28,9 @@ pub(super) fn environment(job: &Launch) -> Environment {
 
 /// What remote ranks get of ours.
 pub(super) fn launcher_environment(job: &Launch) -> Environment {
-    let is_sent = |name: &OsString| !job.options.foreign.withholds_environment || name.as_encoded_bytes().starts_with(b"RINGMESH_");
+    let is_sent = |name: &OsString| {
+        !job.options.foreign.withholds_environment || name.as_encoded_bytes().starts_with(b"RINGMESH_")
+    };
     env::vars_os().filter(|(name, _)| is_sent(name)).collect()
 }
 

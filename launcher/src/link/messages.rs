@@ -34,20 +34,33 @@ pub(crate) struct Setup {
 #[derive(Serialize, Deserialize)]
 pub(crate) enum ToAgent {
     /// Keep the payload as a file for this job: a program, or a library that it needs.
-    Store { name: OsString },
+    Store {
+        name: OsString,
+    },
     /// Describes the world of the next `Start`.
     World(Box<World>),
     Start(Assignment),
     /// The payload is standard input for the ranks that read it. An empty one ends it.
     Input,
     /// The payload is an encoded control message for those of these ranks that run on the host.
-    Control { ranks: RankSet },
+    Control {
+        ranks: RankSet,
+    },
     /// All ranks of the world that begins with rank `first` have entered a PMI barrier, after storing these pairs.
-    PmiBarrierDone { first: u32, pairs: Vec<(String, String)> },
+    PmiBarrierDone {
+        first: u32,
+        pairs: Vec<(String, String)>,
+    },
     /// Pass a signal on to these ranks.
-    Signal { ranks: RankSet, signal: i32 },
+    Signal {
+        ranks: RankSet,
+        signal: i32,
+    },
     /// Send every rank this signal, kill what is left after `grace`, and finish.
-    Stop { signal: i32, grace: Duration },
+    Stop {
+        signal: i32,
+        grace: Duration,
+    },
     /// All ranks have ended, and no more will start.
     Finish,
     /// Leave all other output unread.
@@ -83,7 +96,9 @@ pub(crate) enum FromAgent {
 /// What an agent reports about a rank.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum RankNews {
-    Started { pid: u32 },
+    Started {
+        pid: u32,
+    },
     /// It cannot start, and the agent will not try the rest of its world. Their exits follow.
     NotStarted(Error),
     /// The payload is whole lines, or a piece of one that should not wait.
@@ -93,7 +108,10 @@ pub(crate) enum RankNews {
     /// It will read no more.
     InputClosed,
     /// Its binding, in words, and why it is so.
-    Bound { place: String, reason: String },
+    Bound {
+        place: String,
+        reason: String,
+    },
     /// The payload is the stacks of its threads.
     Stack,
     Pmi(PmiEvent),
@@ -107,7 +125,10 @@ pub(crate) enum PmiEvent {
     Initialized,
     /// It waits for all the others, having stored these pairs since the last barrier.
     Barrier(Vec<(String, String)>),
-    Aborted { status: i32, message: String },
+    Aborted {
+        status: i32,
+        message: String,
+    },
     /// It asked for something that we do not serve.
     Unsupported(String),
     Finalized,

@@ -67,17 +67,14 @@ impl Output {
         let terminal = |index: usize| terminal_size(&streams[index]).filter(|_| patterns[index].is_none());
         let capturing = Capturing {
             merged: foreign.merges_stderr
-                || patterns[0] == patterns[1] && !names_stream && (same_file || patterns[0].is_some() && !foreign.copies_output),
+                || patterns[0] == patterns[1]
+                    && !names_stream
+                    && (same_file || patterns[0].is_some() && !foreign.copies_output),
             terminals: [0, 1].map(|index| terminal(index).map(|(rows, columns)| Terminal { rows, columns })),
         };
         let destinations = (["standard output", "standard error"].into_iter().zip(streams))
             .take(if same_file { 1 } else { 2 })
-            .map(|(name, file)| Destination {
-                name,
-                lines: Lines::new(),
-                unused: Some(file),
-                writer: None,
-            })
+            .map(|(name, file)| Destination { name, lines: Lines::new(), unused: Some(file), writer: None })
             .collect();
         let (woken, wake) = io::pipe().context("cannot make a pipe")?;
         set_nonblocking(&wake).context("cannot make a pipe")?;
@@ -113,7 +110,8 @@ impl Output {
     pub(crate) fn print(&mut self, rank: u32, stream: Stream, text: Vec<u8>) {
         let written = self.files.write(rank, stream, &text);
         if self.shown.contains(rank) && (written.is_none() || self.copies) {
-            let label = self.label.as_ref().map(|it| self.origins[rank as usize].label(it, rank, stream, self.began.elapsed()));
+            let label =
+                self.label.as_ref().map(|it| self.origins[rank as usize].label(it, rank, stream, self.began.elapsed()));
             self.lines(stream).add(Some(rank), Piece { label, text }, Instant::now());
         }
         self.failure = self.failure.take().or(written.and_then(Result::err));
@@ -121,7 +119,11 @@ impl Output {
 
     /// Our own words, on standard error and on lines of their own.
     pub(crate) fn note(&mut self, text: &str) {
-        self.lines(Stream::Error).add(None, Piece { label: None, text: format!("ringmesh: {}\n", text.trim_end()).into_bytes() }, Instant::now());
+        self.lines(Stream::Error).add(
+            None,
+            Piece { label: None, text: format!("ringmesh: {}\n", text.trim_end()).into_bytes() },
+            Instant::now(),
+        );
     }
 
     /// No more will come from `rank`.

@@ -68,7 +68,11 @@ pub(crate) struct Bound {
 impl Binding {
     /// The unit that the options count as a core.
     pub(crate) fn core(&self) -> Unit {
-        if self.counts_threads || matches!(self.target, Target::Units(Unit::Thread, _)) { Unit::Thread } else { Unit::Core }
+        if self.counts_threads || matches!(self.target, Target::Units(Unit::Thread, _)) {
+            Unit::Thread
+        } else {
+            Unit::Core
+        }
     }
 
     /// `quota` is the number of CPUs that a cgroup lets the job keep busy. `slots` come from a rank file, if any.
@@ -80,7 +84,8 @@ impl Binding {
         quota: usize,
         slots: &[Slots],
     ) -> Result<Bound, String> {
-        let bound = |cpus: Vec<Vec<Cpu>>, reason| Bound { cpus: cpus.into_iter().map(Some).collect(), reason, warning: None };
+        let bound =
+            |cpus: Vec<Vec<Cpu>>, reason| Bound { cpus: cpus.into_iter().map(Some).collect(), reason, warning: None };
         let unbound = |reason| Bound { cpus: vec![None; ranks], reason, warning: None };
         let is_implied = self.target == Target::Default && self.width.is_none() && self.core_list.is_none();
         Ok(match &self.target {
@@ -116,7 +121,8 @@ impl Binding {
         };
         // A rank of several cores does not fit into one, so mapping by core means one after the other.
         let map = self.map.filter(|&(by, _)| self.width.is_none() || by > Unit::Core).unwrap_or((Unit::Host, 1));
-        let groups: Vec<Vec<Cpu>> = usable.split(map.0).chunks(map.1).map(|units| units.iter().flat_map(Topology::cpus).collect()).collect();
+        let groups: Vec<Vec<Cpu>> =
+            usable.split(map.0).chunks(map.1).map(|units| units.iter().flat_map(Topology::cpus).collect()).collect();
         let units: Vec<Vec<Cpu>> = usable.split(unit).iter().map(Topology::cpus).collect();
         if groups.is_empty() {
             return Err("its CPUs cannot be read".to_owned());
@@ -128,13 +134,19 @@ impl Binding {
             let inside = Vec::from_iter(units.iter().filter(|unit| unit.iter().any(|cpu| groups[group].contains(cpu))));
             let is_refused = self.overloads.map_or(self.width.is_some(), |allowed| !allowed) && unit <= Unit::Core;
             if is_refused && taken[group] + count > inside.len() {
-                let (has, whole) = (inside.len(), if map.0 == Unit::Host { "it".to_owned() } else { format!("a {}", map.0.name()) });
+                let (has, whole) =
+                    (inside.len(), if map.0 == Unit::Host { "it".to_owned() } else { format!("a {}", map.0.name()) });
                 return Err(format!(
                     "{ranks} ranks of {count} {} each do not fit, since {whole} has {has}; --bind-to :overload-allowed lets them share",
                     if unit == Unit::Thread { "threads" } else { "cores" }
                 ));
             }
-            places.push((taken[group]..).take(count.min(inside.len())).flat_map(|at| inside[at % inside.len()].clone()).collect());
+            places.push(
+                (taken[group]..)
+                    .take(count.min(inside.len()))
+                    .flat_map(|at| inside[at % inside.len()].clone())
+                    .collect(),
+            );
             taken[group] += count;
         }
         Ok(self.reorder(&usable, places))
@@ -166,13 +178,18 @@ fn listed(host: &Topology, lists: &[Vec<Cpu>], ranks: usize) -> Bound {
     let all = host.cpus();
     let absent = Vec::from_iter(lists.iter().take(ranks).flatten().copied().filter(|cpu| !all.contains(cpu)));
     let warning = format!("CPUs {} are not among the usable ones, {}", numbers(&absent), numbers(&all));
-    Bound { cpus: (0..ranks).map(usable).collect(), reason: "the list of CPUs says so", warning: (!absent.is_empty()).then_some(warning) }
+    Bound {
+        cpus: (0..ranks).map(usable).collect(),
+        reason: "the list of CPUs says so",
+        warning: (!absent.is_empty()).then_some(warning),
+    }
 }
 
 /// The CPUs of the units with these logical numbers.
 pub(super) fn pick(host: &Topology, unit: Unit, wanted: &[usize]) -> Result<Vec<Vec<Cpu>>, String> {
     let units = host.split(unit);
-    let absent = |number| format!("it has no {} {number}: the job may use {}, which count from 0", unit.name(), units.len());
+    let absent =
+        |number| format!("it has no {} {number}: the job may use {}, which count from 0", unit.name(), units.len());
     wanted.iter().map(|&number| units.get(number).map(Topology::cpus).ok_or_else(|| absent(number))).collect()
 }
 
@@ -183,8 +200,14 @@ pub(crate) fn describe(host: &Topology, cpus: &[Cpu]) -> String {
         let touched = Vec::from_iter(touched.map(|(number, _)| number));
         format!("{noun}{} {}", if touched.len() == 1 { "" } else { "s" }, numbers(&touched))
     };
-    let (package, node, cache) = (name(Unit::Package, "package"), name(Unit::Numa, "NUMA node"), name(Unit::L3, "L3 cache"));
-    format!("{package}, {node}, {cache}, {} (CPU{} {})", name(Unit::Core, "core"), if cpus.len() == 1 { "" } else { "s" }, numbers(cpus))
+    let (package, node, cache) =
+        (name(Unit::Package, "package"), name(Unit::Numa, "NUMA node"), name(Unit::L3, "L3 cache"));
+    format!(
+        "{package}, {node}, {cache}, {} (CPU{} {})",
+        name(Unit::Core, "core"),
+        if cpus.len() == 1 { "" } else { "s" },
+        numbers(cpus)
+    )
 }
 
 fn numbers(numbers: &[usize]) -> RankSet {

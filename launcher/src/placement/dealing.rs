@@ -50,7 +50,11 @@ impl Planner {
         if ranks > u64::from(MAX_RANKS) {
             return Err(Error::usage(format!("a job has from 1 to {MAX_RANKS} ranks, not {ranks}")));
         } else if total == 0 {
-            return Err(Error::usage(if policy.avoids_this_host { "no host but this one has a slot" } else { "no host has a slot" }));
+            return Err(Error::usage(if policy.avoids_this_host {
+                "no host but this one has a slot"
+            } else {
+                "no host has a slot"
+            }));
         } else if ranks > total && !policy.oversubscribes.unwrap_or(!is_exact) {
             let rule = if is_exact { "--map-by gives" } else { "oversubscription is forbidden, and the hosts have" };
             return Err(Error::usage(format!("{ranks} ranks do not fit: {rule} {total} slots")));
@@ -71,7 +75,9 @@ impl Planner {
             Ranking::AsMapped => {}
             Ranking::Slot => dealt.sort_unstable(),
             Ranking::Host => dealt = Placement::RoundRobin.place(&counts, ranks),
-            Ranking::Span => dealt = in_turn(&counts, &strides(policy.binding.map.map_or(Unit::Host, |(unit, _)| unit)), ranks),
+            Ranking::Span => {
+                dealt = in_turn(&counts, &strides(policy.binding.map.map_or(Unit::Host, |(unit, _)| unit)), ranks)
+            }
         }
         Ok(dealt)
     }

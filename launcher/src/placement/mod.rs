@@ -69,15 +69,18 @@ impl Planner {
         let file = policy.file.as_deref().map(|path| Ok::<_, Error>((path.display().to_string(), hosts::read(path)?)));
         let named = hosts::merge(&hosts.entries);
         let listed = match (&policy.mapping, file.transpose()?) {
-            (Mapping::Rankfile, Some((name, contents))) => {
-                rankfile::parse(&name, &contents, &named)?.into_iter().map(|(host, slots)| (host, Some(slots))).collect()
-            }
+            (Mapping::Rankfile, Some((name, contents))) => rankfile::parse(&name, &contents, &named)?
+                .into_iter()
+                .map(|(host, slots)| (host, Some(slots)))
+                .collect(),
             (Mapping::Sequence, Some((name, contents))) => {
                 hosts.entries = hosts::hostfile_entries(&name, &contents)?;
                 Vec::new()
             }
             _ => {
-                let absent = |index| Error::usage(format!("-rankmap names host {index}, but the hosts are 0 to {}", named.len() - 1));
+                let absent = |index| {
+                    Error::usage(format!("-rankmap names host {index}, but the hosts are 0 to {}", named.len() - 1))
+                };
                 let host = |&index: &usize| Ok((named.get(index).ok_or_else(|| absent(index))?.name.clone(), None));
                 foreign.rank_map.iter().map(host).collect::<Result<_>>()?
             }
@@ -98,7 +101,8 @@ impl Planner {
         for program in programs {
             entries.extend(self.entries_of(program)?.into_iter().filter(|entry| entry.slots != Some(0)));
         }
-        let surveyed = if self.listed.is_empty() && self.needs_shapes(&entries) { hosts::merge(&entries) } else { Vec::new() };
+        let surveyed =
+            if self.listed.is_empty() && self.needs_shapes(&entries) { hosts::merge(&entries) } else { Vec::new() };
         Ok(surveyed.into_iter().map(|entry| (entry.name.clone(), self.hosts.access(&entry.name))).collect())
     }
 
@@ -115,11 +119,16 @@ impl Planner {
         };
         let mut plan = PlanBuilder::new(&self.hosts, total(&shared));
         if !self.listed.is_empty() {
-            let ranks = programs.iter().enumerate().flat_map(|(index, program)| std::iter::repeat_n(index, ranks_of(program, self.listed.len() as u64) as usize));
+            let ranks = programs.iter().enumerate().flat_map(|(index, program)| {
+                std::iter::repeat_n(index, ranks_of(program, self.listed.len() as u64) as usize)
+            });
             for (rank, program) in ranks.enumerate() {
                 // Hydra's map is repeated as often as it takes.
                 let at = if self.policy.mapping == Mapping::Rankfile { rank } else { rank % self.listed.len() };
-                let (host, slots) = self.listed.get(at).ok_or_else(|| Error::usage(format!("the rank file has no line for rank {rank}")))?;
+                let (host, slots) = self
+                    .listed
+                    .get(at)
+                    .ok_or_else(|| Error::usage(format!("the rank file has no line for rank {rank}")))?;
                 plan.add(host, program, slots.clone());
             }
             return Ok(plan.finish());
@@ -128,7 +137,8 @@ impl Planner {
         let sharing = programs.iter().filter(|program| program.hosts.is_empty());
         let shared_ranks = sharing.map(|program| ranks_of(program, total(&shared))).sum();
         let needs_shared = programs.iter().any(|program| program.hosts.is_empty());
-        let mut dealt = needs_shared.then(|| self.deal(&shared, shared_ranks, shapes)).transpose()?.into_iter().flatten();
+        let mut dealt =
+            needs_shared.then(|| self.deal(&shared, shared_ranks, shapes)).transpose()?.into_iter().flatten();
         for (index, program) in programs.iter().enumerate() {
             if program.hosts.is_empty() {
                 let ranks = ranks_of(program, total(&shared)) as usize;
@@ -136,14 +146,17 @@ impl Planner {
             } else {
                 let own = self.capacities(&self.entries_of(program)?, shapes);
                 plan.slots += total(&own);
-                self.deal(&own, ranks_of(program, total(&own)), shapes)?.into_iter().for_each(|host| plan.add(&own[host].0.name, index, None));
+                self.deal(&own, ranks_of(program, total(&own)), shapes)?
+                    .into_iter()
+                    .for_each(|host| plan.add(&own[host].0.name, index, None));
             }
         }
         Ok(plan.finish())
     }
 
     fn entries_of(&self, program: &Program) -> Result<Vec<Entry>> {
-        let mut entries = if program.hosts.is_empty() { self.hosts.entries.clone() } else { self.hosts.select(&program.hosts)? };
+        let mut entries =
+            if program.hosts.is_empty() { self.hosts.entries.clone() } else { self.hosts.select(&program.hosts)? };
         entries.retain(|entry| !(self.policy.avoids_this_host && self.hosts.is_local(&entry.name)));
         Ok(entries)
     }
@@ -190,7 +203,12 @@ impl Plan {
         for host in &self.hosts {
             for run in host.ranks.chunk_by(|left, right| left.1 == right.1) {
                 let ranks = RankSet::from_iter(run.iter().map(|&(rank, _)| rank)).to_string();
-                rows.push([ranks, host.name.clone(), hosts.starter_name(host.access), programs[run[0].1].command_line()]);
+                rows.push([
+                    ranks,
+                    host.name.clone(),
+                    hosts.starter_name(host.access),
+                    programs[run[0].1].command_line(),
+                ]);
             }
         }
         crate::table::align(&rows)

@@ -114,7 +114,9 @@ impl Policy {
             _ if directive.contains('=') => self.modify_mapping(&directive)?,
             _ if is_by_device(&directive) => return Ok(self.ignored.push(format!("--map-by {text}"))),
             _ => {
-                let unit = unit(&directive).map_err(|_| format!("it must be slot, seq, rankfile, ppr:N:UNIT, pe-list=LIST or a unit: {UNITS}"))?;
+                let unit = unit(&directive).map_err(|_| {
+                    format!("it must be slot, seq, rankfile, ppr:N:UNIT, pe-list=LIST or a unit: {UNITS}")
+                })?;
                 (self.mapping, self.binding.map, self.binding.per_unit) = (Mapping::Slot, Some((unit, 1)), None);
             }
         }
@@ -128,8 +130,18 @@ impl Policy {
     fn modify_mapping(&mut self, modifier: &str) -> Parsed<()> {
         let (name, value) = modifier.split_once('=').unwrap_or((modifier, ""));
         let names = [
-            "pe", "pe-list", "file", "span", "oversubscribe", "nooversubscribe", "nolocal", "hwtcpus", "corecpus",
-            "ordered", "inherit", "noinherit",
+            "pe",
+            "pe-list",
+            "file",
+            "span",
+            "oversubscribe",
+            "nooversubscribe",
+            "nolocal",
+            "hwtcpus",
+            "corecpus",
+            "ordered",
+            "inherit",
+            "noinherit",
         ];
         match (complete(name, &names), &mut self.binding.map) {
             (Some("pe"), _) => self.binding.width = Some(count(value)? as usize),
@@ -156,7 +168,9 @@ impl Policy {
         let named = complete(directive, &["slot", "node", "fill", "span"]);
         (self.ranking, self.binding.order) = match (named, complete(modifier, &["fill", "span"])) {
             (Some("node"), _) => (Ranking::Host, LocalOrder::AsMapped),
-            (Some("span"), _) => (Ranking::Span, self.binding.map.map_or(LocalOrder::AsMapped, |(unit, _)| LocalOrder::Cycle(unit))),
+            (Some("span"), _) => {
+                (Ranking::Span, self.binding.map.map_or(LocalOrder::AsMapped, |(unit, _)| LocalOrder::Cycle(unit)))
+            }
             (Some(_), _) | (None, Some("fill")) => (Ranking::Slot, LocalOrder::Fill),
             (None, modifier) => {
                 let unit = unit(directive).map_err(|_| format!("it must be slot, fill, span or a unit: {UNITS}"))?;
@@ -180,7 +194,10 @@ impl Policy {
             "" | "cpu-list" | "cpulist" => Target::Default,
             "slot" => Target::Units(Unit::Core, 1),
             _ if is_by_device(directive) => return Ok(self.ignored.push(format!("--bind-to {text}"))),
-            _ => Target::Units(unit(directive).map_err(|_| format!("it must be none, rr, user:LIST or a unit: {UNITS}"))?, 1),
+            _ => Target::Units(
+                unit(directive).map_err(|_| format!("it must be none, rr, user:LIST or a unit: {UNITS}"))?,
+                1,
+            ),
         };
         let names = ["overload-allowed", "no-overload", "if-supported", "ordered", "report"];
         for modifier in rest.split([':', ',']).filter(|modifier| !modifier.is_empty()) {

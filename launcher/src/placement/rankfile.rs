@@ -18,7 +18,9 @@ impl Slots {
     fn parse(text: &str) -> Option<Slots> {
         let list = |list: &str| if list == "*" { Some(None) } else { parse_cpu_list(list).map(Some) };
         let part = |part: &str| match part.split_once(':') {
-            Some((packages, cores)) => Some([list(packages.trim_start_matches(['S', 's']))?, list(cores.trim_start_matches(['C', 'c']))?]),
+            Some((packages, cores)) => {
+                Some([list(packages.trim_start_matches(['S', 's']))?, list(cores.trim_start_matches(['C', 'c']))?])
+            }
             None => Some([None, list(part)?]),
         };
         text.split(';').map(part).collect::<Option<_>>().map(Slots)
@@ -27,7 +29,9 @@ impl Slots {
     pub(super) fn resolve(&self, host: &Topology, core: Unit) -> Result<Vec<Cpu>, String> {
         let mut cpus = Vec::new();
         for [packages, cores] in &self.0 {
-            for part in packages.as_ref().map_or(Ok(vec![host.cpus()]), |packages| pick(host, Unit::Package, packages))? {
+            for part in
+                packages.as_ref().map_or(Ok(vec![host.cpus()]), |packages| pick(host, Unit::Package, packages))?
+            {
                 let chosen = cores.as_ref().map(|cores| pick(&host.only(&part), core, cores)).transpose()?;
                 cpus.extend(chosen.map_or(part, |cores| cores.concat()));
             }
@@ -46,7 +50,10 @@ pub(super) fn parse(file_name: &str, contents: &[u8], hosts: &[Entry]) -> Result
             return Err(wrong(format!("rank {rank} is given twice")));
         }
     }
-    match (0..).find(|rank| !ranks.contains_key(rank)).filter(|&missing| missing == 0 || (missing as usize) < ranks.len()) {
+    match (0..)
+        .find(|rank| !ranks.contains_key(rank))
+        .filter(|&missing| missing == 0 || (missing as usize) < ranks.len())
+    {
         Some(missing) => Err(Error::usage(format!("{file_name} has no line for rank {missing}"))),
         None => Ok(ranks.into_values().collect()),
     }
@@ -54,22 +61,30 @@ pub(super) fn parse(file_name: &str, contents: &[u8], hosts: &[Entry]) -> Result
 
 fn parse_line(line: &str, hosts: &[Entry]) -> Result<(u32, String, Slots), String> {
     let form = || "write a rank as `rank 0=HOST slot=0-1`".to_owned();
-    let words = Vec::from_iter(line.split(|letter: char| letter == '=' || letter.is_whitespace()).filter(|word| !word.is_empty()));
+    let words = Vec::from_iter(
+        line.split(|letter: char| letter == '=' || letter.is_whitespace()).filter(|word| !word.is_empty()),
+    );
     let is = |word: &str, names: &[&str]| names.iter().any(|name| word.eq_ignore_ascii_case(name));
     let (rank, host, slots) = match words[..] {
         [first, rank, host] if is(first, &["rank"]) => (rank, host, "*".to_owned()),
         [first, rank, host, key, ref slots @ ..] if is(first, &["rank"]) && is(key, &["slot", "slots"]) => {
-            let is_split_number = |pair: &[&str]| pair[0].ends_with(|it: char| it.is_ascii_digit()) && pair[1].starts_with(|it: char| it.is_ascii_digit());
+            let is_split_number = |pair: &[&str]| {
+                pair[0].ends_with(|it: char| it.is_ascii_digit()) && pair[1].starts_with(|it: char| it.is_ascii_digit())
+            };
             (rank, host, slots.join(if slots.windows(2).any(is_split_number) { " " } else { "" }))
         }
         _ => return Err(form()),
     };
     let rank = rank.parse().ok().filter(|&rank| rank < MAX_RANKS).ok_or_else(|| format!("'{rank}' is not a rank"))?;
-    let slots = Slots::parse(&slots).ok_or_else(|| format!("'{slots}' is not a list of cores such as 0-1, or 1:0-1 for package 1"))?;
+    let slots = Slots::parse(&slots)
+        .ok_or_else(|| format!("'{slots}' is not a list of cores such as 0-1, or 1:0-1 for package 1"))?;
     let host = match host.strip_prefix("+n").or(host.strip_prefix("+N")) {
         Some(index) => {
             let entry = index.parse().ok().and_then(|index: usize| hosts.get(index));
-            entry.ok_or_else(|| format!("{host} is none of the job's {} hosts, which count from +n0", hosts.len()))?.name.clone()
+            entry
+                .ok_or_else(|| format!("{host} is none of the job's {} hosts, which count from +n0", hosts.len()))?
+                .name
+                .clone()
         }
         None => match &parse_list(host).map_err(|error| error.message)?[..] {
             [host] => host.name.clone(),

@@ -44,14 +44,21 @@ pub(super) fn command(starter: &Path) -> Command {
 
 /// `words` are the starter, its arguments and the remote shell.
 pub(crate) fn near_end(words: &[OsString]) -> Result<()> {
-    let [starter, arguments @ .., shell] = words else { return Err(Error::usage("a callback is started by `ringmesh run`")) };
+    let [starter, arguments @ .., shell] = words else {
+        return Err(Error::usage("a callback is started by `ringmesh run`"));
+    };
     let (listener, addresses) = net::listen(&Settings::from_environment()?, false)?;
     let invitation = Invitation { addresses, secret: Secret::random() };
     let signals = Signals::take(&ENDING_SIGNALS)?;
     let mut folders = env::current_dir().into_iter().chain(env::var_os("HOME").map(PathBuf::from));
-    let file = folders.find_map(|folder| tempfile::Builder::new().prefix(".ringmesh-callback.").tempfile_in(folder).ok());
-    let file = file.ok_or_else(|| Error::new("cannot write a file here or in the home folder: pass --remote-shell ssh"))?;
-    serde_json::to_writer(&file, &invitation).map_err(io::Error::from).and_then(|()| file.as_file().sync_all()).context("cannot write a file")?;
+    let file =
+        folders.find_map(|folder| tempfile::Builder::new().prefix(".ringmesh-callback.").tempfile_in(folder).ok());
+    let file =
+        file.ok_or_else(|| Error::new("cannot write a file here or in the home folder: pass --remote-shell ssh"))?;
+    serde_json::to_writer(&file, &invitation)
+        .map_err(io::Error::from)
+        .and_then(|()| file.as_file().sync_all())
+        .context("cannot write a file")?;
 
     let mut command = Command::new(starter);
     command.args(arguments).arg(own_program()).arg(FAR_END).arg(file.path()).arg(shell);
@@ -77,14 +84,17 @@ fn await_call(listener: &TcpListener, secret: &Secret, signals: &Signals, starte
             return Err(Error::new(""));
         }
         if let Ok(Some(status)) = starter.try_wait() {
-            return Err(Error::new(format!("the host did not call back ({status}); it needs ringmesh and this folder at the same paths")));
+            return Err(Error::new(format!(
+                "the host did not call back ({status}); it needs ringmesh and this folder at the same paths"
+            )));
         }
     }
 }
 
 fn relay(stream: TcpStream) -> io::Result<()> {
     let mut outward = stream.try_clone()?;
-    thread::Builder::new().spawn(move || io::copy(&mut io::stdin(), &mut outward).and(outward.shutdown(Shutdown::Write)))?;
+    thread::Builder::new()
+        .spawn(move || io::copy(&mut io::stdin(), &mut outward).and(outward.shutdown(Shutdown::Write)))?;
     let (mut buffer, mut stdout) = (vec![0; 64 << 10], io::stdout());
     while let count @ 1.. = (&stream).read(&mut buffer)? {
         stdout.write_all(&buffer[..count]).and_then(|()| stdout.flush())?;
@@ -96,7 +106,9 @@ fn relay(stream: TcpStream) -> io::Result<()> {
 pub(crate) fn far_end(file: &Path, shell: &OsString) -> Result<()> {
     let invitation = fs::read(file).and_then(|bytes| Ok(serde_json::from_slice(&bytes)?));
     let Invitation { addresses, secret } = invitation.context(format_args!("cannot read {}", file.display()))?;
-    let call = |address: &SocketAddr| prove(TcpStream::connect_timeout(address, ATTEMPT_TIME)?, Handshake::dial(&secret, 1, 0));
+    let call = |address: &SocketAddr| {
+        prove(TcpStream::connect_timeout(address, ATTEMPT_TIME)?, Handshake::dial(&secret, 1, 0))
+    };
     let stream = net::worth_dialing(&addresses, false).iter().find_map(|address| call(address).ok());
     let stream = OwnedFd::from(stream.ok_or_else(|| Error::new("cannot reach the launcher's host"))?);
     let input = stream.try_clone().context("cannot use the connection")?;

@@ -114,7 +114,12 @@ impl Connection {
     }
 
     /// Unless it `listens`, what the agent sends stays in the link.
-    pub(super) fn watch<'a, Event>(&'a self, watch: &mut Watch<'a, Event>, listens: bool, event: impl Fn(Source) -> Event) {
+    pub(super) fn watch<'a, Event>(
+        &'a self,
+        watch: &mut Watch<'a, Event>,
+        listens: bool,
+        event: impl Fn(Source) -> Event,
+    ) {
         self.error_pipe.iter().for_each(|pipe| watch.readable(pipe, event(Source::Stderr)));
         if let Some(link) = &self.link {
             link.watch_output(watch, event(Source::Writable));

@@ -70,6 +70,20 @@ pub(crate) struct TreeSettings {
     pub survey: Survey,
 }
 
+impl TreeSettings {
+    /// Whether these are the settings of an agent that starts others.
+    fn is_of_relay(&self) -> bool {
+        self.launcher_environment.is_some()
+    }
+
+    fn describe_silence(&self) -> String {
+        match self.is_of_relay() {
+            true => "no answer in time".to_owned(),
+            false => format!("no answer in {} s (--join-timeout)", self.join_timeout.as_secs_f64()),
+        }
+    }
+}
+
 /// What can wake `Children`.
 #[derive(Clone, Copy)]
 pub(crate) struct Source(usize, connection::Source);
@@ -109,7 +123,8 @@ impl Children {
 
     fn start_branches(&mut self, targets: Vec<Target>, fan_out: usize) {
         let ours = &self.settings.launcher_environment;
-        let patience = self.settings.join_timeout.min(if ours.is_some() { RELAY_PATIENCE } else { Duration::MAX });
+        let patience =
+            self.settings.join_timeout.min(if self.settings.is_of_relay() { RELAY_PATIENCE } else { Duration::MAX });
         for mut descendants in self.routes.add(targets, fan_out) {
             let target = descendants.remove(0);
             let environment = || ours.clone().unwrap_or_else(|| std::env::vars_os().collect());
@@ -162,7 +177,12 @@ impl Children {
     }
 
     /// Unless it `listens`, what the children send stays in their links.
-    pub(crate) fn watch<'a, Event>(&'a self, watch: &mut Watch<'a, Event>, listens: bool, event: impl Fn(Source) -> Event) {
+    pub(crate) fn watch<'a, Event>(
+        &'a self,
+        watch: &mut Watch<'a, Event>,
+        listens: bool,
+        event: impl Fn(Source) -> Event,
+    ) {
         for (branch, child) in self.connections.iter().enumerate() {
             child.iter().for_each(|child| child.watch(watch, listens, |source| event(Source(branch, source))));
         }
@@ -185,19 +205,12 @@ impl Children {
         for branch in 0..self.connections.len() {
             let Some(child) = &mut self.connections[branch] else { continue };
             let why = match child.phase() {
-                Phase::Connecting(until) if until <= now => Some(child.with_stderr(&self.silence())),
+                Phase::Connecting(until) if until <= now => Some(child.with_stderr(&self.settings.describe_silence())),
                 _ => child.advance(now),
             };
             why.into_iter().for_each(|why| self.give_up(branch, why, now));
         }
         std::mem::take(&mut self.arrivals)
-    }
-
-    fn silence(&self) -> String {
-        match self.settings.launcher_environment {
-            Some(_) => "no answer in time".to_owned(),
-            None => format!("no answer in {} s (--join-timeout)", self.settings.join_timeout.as_secs_f64()),
-        }
     }
 
     fn give_up(&mut self, branch: usize, why: String, now: Instant) {

@@ -42,7 +42,7 @@ pub(super) struct Starter {
 impl Starter {
     pub(super) fn new(settings: &TreeSettings, open_files: Option<OpenFiles>) -> Starter {
         let mut remote_shell = settings.remote_shell.clone();
-        if settings.launcher_environment.is_some() && Path::new(&remote_shell[0]).ends_with("ssh") {
+        if settings.is_of_relay() && Path::new(&remote_shell[0]).ends_with("ssh") {
             // No user is there to answer a prompt, and a shared master would be killed with this job.
             remote_shell.extend(["-oBatchMode=yes", "-oControlMaster=no"].map(str::to_owned));
         }
@@ -77,7 +77,8 @@ impl Starter {
             }
             Access::Scheduler(tool) => {
                 let program = self.tool_path.as_deref().unwrap_or(Path::new(tool.name()));
-                let mut command = if tool.connects_streams() { Command::new(program) } else { callback::command(program) };
+                let mut command =
+                    if tool.connects_streams() { Command::new(program) } else { callback::command(program) };
                 if self.environment.is_some() {
                     command.env_clear().envs(environment);
                 }

@@ -58,7 +58,7 @@ fn mistakes_are_named() {
     mpiexec("-n 1 true :").finish().fails(2, &["':'"]);
     mpiexec("-np").finish().fails(2, &["-np needs a value"]);
     mpiexec("-n 2").finish().fails(2, &["no program"]);
-    mpiexec("--map-by ppr:1:socket true").finish().fails(2, &["ppr:1:socket"]);
+    mpiexec("--map-by ppr:1:drawer true").finish().fails(2, &["ppr:1:drawer", "package"]);
     for (flag, value, words) in [
         ("-n", "0", ["'0'", "from 1 to"]),
         ("--transport", "udp", ["udp", "tcp"]),

@@ -30,7 +30,8 @@ pub(super) struct KeyValues {
 impl KeyValues {
     pub(super) fn new(world: &World) -> KeyValues {
         let (size, universe_size) = (world.welcome.size, world.welcome.world.slots.max(world.welcome.size));
-        let known = [("PMI_process_mapping", world.process_mapping.clone()), ("universeSize", universe_size.to_string())];
+        let known =
+            [("PMI_process_mapping", world.process_mapping.clone()), ("universeSize", universe_size.to_string())];
         let known = known.into_iter().filter(|(_, value)| !value.is_empty());
         KeyValues {
             name: world.pmi_name.clone(),
@@ -99,7 +100,8 @@ impl Session {
     }
 
     pub(super) fn end_barrier(&mut self) {
-        let is_barrier = |(_, command): &mut (_, Command)| matches!(command.get("cmd"), Some("barrier_in" | "kvs-fence"));
+        let is_barrier =
+            |(_, command): &mut (_, Command)| matches!(command.get("cmd"), Some("barrier_in" | "kvs-fence"));
         if let Some((version, command)) = self.waiting.take_if(is_barrier) {
             self.reply(version, &command, "barrier_out", &[("rc", "0")]);
         }
@@ -116,7 +118,8 @@ impl Session {
     fn execute(&mut self, version: Version, command: Command, values: &mut KeyValues) -> Option<PmiEvent> {
         let text = |key| command.get(key).unwrap_or_default().to_owned();
         let (rank, size, program) = (self.rank.to_string(), values.size.to_string(), self.program.to_string());
-        let mut succeed = |name, fields: &[(&str, &str)]| self.reply(version, &command, name, &[&[("rc", "0")], fields].concat());
+        let mut succeed =
+            |name, fields: &[(&str, &str)]| self.reply(version, &command, name, &[&[("rc", "0")], fields].concat());
         match command.get("cmd").or(command.get("endcmd").map(|_| "spawn"))? {
             "init" => {
                 let (major, minor) = if command.get("pmi_version") == Some("2") { ("2", "0") } else { ("1", "1") };
@@ -124,7 +127,8 @@ impl Session {
                 return Some(PmiEvent::Initialized);
             }
             "fullinit" => {
-                let about = [("pmi-version", "2"), ("pmi-subversion", "0"), ("debugged", "FALSE"), ("pmiverbose", "FALSE")];
+                let about =
+                    [("pmi-version", "2"), ("pmi-subversion", "0"), ("debugged", "FALSE"), ("pmiverbose", "FALSE")];
                 succeed("", &[&about[..], &[("rank", &rank), ("size", &size), ("appnum", &program)]].concat());
             }
             "get_maxes" => succeed("maxes", &[("kvsname_max", "256"), ("keylen_max", "64"), ("vallen_max", "1024")]),
@@ -142,7 +146,9 @@ impl Session {
                 values.host_values.insert(text("key"), text("value"));
                 values.host_generation += 1;
             }
-            "get" | "kvs-get" | "info-getjobattr" => self.reply_with_value(version, &command, values.values.get(&text("key"))),
+            "get" | "kvs-get" | "info-getjobattr" => {
+                self.reply_with_value(version, &command, values.values.get(&text("key")))
+            }
             "info-getnodeattr" => match values.host_values.get(&text("key")) {
                 None if text("wait").eq_ignore_ascii_case("true") => self.waiting = Some((version, command)),
                 value => self.reply_with_value(version, &command, value),
@@ -161,7 +167,11 @@ impl Session {
                 return Some(PmiEvent::Aborted { status: text("exitcode").parse().unwrap_or(1), message });
             }
             other => {
-                let name = if other == "barrier_in" { "barrier_out".to_owned() } else { format!("{}_result", other.trim_end_matches("_name")) };
+                let name = if other == "barrier_in" {
+                    "barrier_out".to_owned()
+                } else {
+                    format!("{}_result", other.trim_end_matches("_name"))
+                };
                 self.reply(version, &command, &name, &[("rc", "1"), ("msg", "not_supported")]);
                 return Some(PmiEvent::Unsupported(other.to_owned()));
             }

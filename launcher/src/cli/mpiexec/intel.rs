@@ -86,7 +86,13 @@ fn processor_list(list: &str) -> Option<String> {
 
 /// `0+1+4`, from `0x13`.
 fn cpus_of_mask(mask: &str) -> Option<String> {
-    let digits = mask.trim().trim_start_matches("0x").chars().rev().map(|digit| digit.to_digit(16)).collect::<Option<Vec<_>>>()?;
+    let digits = mask
+        .trim()
+        .trim_start_matches("0x")
+        .chars()
+        .rev()
+        .map(|digit| digit.to_digit(16))
+        .collect::<Option<Vec<_>>>()?;
     let cpus = (0..4 * digits.len()).filter(|cpu| digits[cpu / 4] >> (cpu % 4) & 1 == 1);
     Some(Vec::from_iter(cpus.map(|cpu| cpu.to_string())).join("+")).filter(|cpus| !cpus.is_empty())
 }

@@ -126,10 +126,11 @@ impl Translation {
     /// Does what a flag and its value from the table say. With two dashes it is ours; with one, another row's.
     fn substitute(&mut self, words: &str, value: Option<(&str, &OsString)>, spelling: &str) -> Result<()> {
         let (flag, pattern) = words.split_once(' ').map_or((words, None), |(flag, pattern)| (flag, Some(pattern)));
-        let argument = pattern.map(|pattern| match value.and_then(|(name, value)| Some((pattern.split_once(name)?, value))) {
-            Some(((before, after), value)) => [OsStr::new(before), value, OsStr::new(after)].join(OsStr::new("")),
-            None => pattern.into(),
-        });
+        let argument =
+            pattern.map(|pattern| match value.and_then(|(name, value)| Some((pattern.split_once(name)?, value))) {
+                Some(((before, after), value)) => [OsStr::new(before), value, OsStr::new(after)].join(OsStr::new("")),
+                None => pattern.into(),
+            });
         match (Section::Flags.find(&flag[1..]), argument) {
             (Some(row), argument) => {
                 argument.into_iter().for_each(|argument| self.words.push_front(argument));

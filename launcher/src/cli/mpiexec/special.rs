@@ -47,7 +47,9 @@ impl Translation {
 
     fn special_for_hosts(&mut self, name: &str, flag: &str) -> Result<()> {
         match name {
-            "default-hostfile" => self.value(flag).map(|path| drop(self.foreign.default_hostfile.get_or_insert(path.into())))?,
+            "default-hostfile" => {
+                self.value(flag).map(|path| drop(self.foreign.default_hostfile.get_or_insert(path.into())))?
+            }
             "add-host" => self.text(flag).map(|list| self.foreign.added_hosts.push(list))?,
             "add-hostfile" => {
                 let path = self.text(flag)?;
@@ -58,34 +60,51 @@ impl Translation {
             "binding" => self.text(flag).map(|policy| self.binding(&policy, flag))?,
             "rankmap" => self.foreign.rank_map = self.parsed(flag, rank_map)?,
             "order-nodes" => {
-                let order = |text: &str| complete(text, &["ascending", "descending"]).ok_or("it must be ascending or descending".to_owned());
+                let order = |text: &str| {
+                    complete(text, &["ascending", "descending"]).ok_or("it must be ascending or descending".to_owned())
+                };
                 self.foreign.sorts_descending = Some(self.parsed(flag, order)? == "descending");
             }
             "gpus-per-proc" | "usize" if !self.next_is::<u32>() => self.needless_if(flag, &["auto", "system"])?,
-            "gpus-per-proc" => self.foreign.gpus_per_rank = Some(self.parsed(flag, |count| count.parse::<u8>().map_err(|_| "it must be from 0 to 255".to_owned()))?.into()),
-            "usize" => self.parsed(flag, parse_ranks).map(|size| drop(self.foreign.universe_size.get_or_insert(size)))?,
+            "gpus-per-proc" => {
+                self.foreign.gpus_per_rank = Some(
+                    self.parsed(flag, |count| count.parse::<u8>().map_err(|_| "it must be from 0 to 255".to_owned()))?
+                        .into(),
+                )
+            }
+            "usize" => {
+                self.parsed(flag, parse_ranks).map(|size| drop(self.foreign.universe_size.get_or_insert(size)))?
+            }
             "launcher" => {
                 let name = self.text(flag)?;
                 let choice = match name.as_str() {
                     "ssh" => Some(StarterChoice::Ssh),
                     // Open MPI's component of that name runs ssh.
-                    "rsh" => Some(if flag.contains("MCA") || flag.contains("mca") { StarterChoice::Ssh } else { StarterChoice::Rsh }),
+                    "rsh" => Some(if flag.contains("MCA") || flag.contains("mca") {
+                        StarterChoice::Ssh
+                    } else {
+                        StarterChoice::Rsh
+                    }),
                     "fork" => Some(StarterChoice::Fork),
                     _ => Scheduler::from_name(&name).filter(|&it| it != Scheduler::Other).map(StarterChoice::Scheduler),
                 };
                 self.foreign.ignored.extend(choice.is_none().then(|| format!("{flag} {name}")));
                 self.foreign.starter = self.foreign.starter.or(choice);
             }
-            "bootstrap-exec-args" => self.parsed(flag, words).map(|words| self.foreign.remote_shell_arguments.extend(words))?,
+            "bootstrap-exec-args" => {
+                self.parsed(flag, words).map(|words| self.foreign.remote_shell_arguments.extend(words))?
+            }
             "enable-x" => self.foreign.remote_shell_arguments.push("-X".to_owned()),
-            "rmk" => match (self.text(flag)?.as_str(), self.foreign.scheduler.is_some() || self.foreign.ignores_scheduler) {
-                (_, true) => {}
-                ("user", _) => self.foreign.ignores_scheduler = true,
-                (name, _) => match Scheduler::from_name(name) {
-                    None => self.ignore(format!("{flag} {name}")),
-                    scheduler => self.foreign.scheduler = scheduler,
-                },
-            },
+            "rmk" => {
+                match (self.text(flag)?.as_str(), self.foreign.scheduler.is_some() || self.foreign.ignores_scheduler) {
+                    (_, true) => {}
+                    ("user", _) => self.foreign.ignores_scheduler = true,
+                    (name, _) => match Scheduler::from_name(name) {
+                        None => self.ignore(format!("{flag} {name}")),
+                        scheduler => self.foreign.scheduler = scheduler,
+                    },
+                }
+            }
             _ => return self.special_for_environment(name, flag),
         }
         Ok(())
@@ -100,10 +119,13 @@ impl Translation {
             "genv" => self.assignment(flag).map(|assignment| self.pass("--env", assignment))?,
             "x" => self.value(flag).and_then(|variable| self.export(variable))?,
             "unset-env" => self.value(flag).map(|name| self.foreign.unset.extend(matching(name)))?,
-            "genvexcl" => self.text(flag).map(|names| self.foreign.unset.extend(names.split(',').map(OsString::from)))?,
+            "genvexcl" => {
+                self.text(flag).map(|names| self.foreign.unset.extend(names.split(',').map(OsString::from)))?
+            }
             "prepend-env" | "append-env" => {
                 let (variable, added) = (self.text(flag)?, self.value(flag)?);
-                let (variable, separator) = variable.strip_suffix(']').and_then(|it| it.split_once('[')).unwrap_or((&variable, ":"));
+                let (variable, separator) =
+                    variable.strip_suffix(']').and_then(|it| it.split_once('[')).unwrap_or((&variable, ":"));
                 let mut parts = Vec::from_iter(env::var_os(variable).filter(|value| !value.is_empty()));
                 parts.insert(if name == "prepend-env" { 0 } else { parts.len() }, added);
                 self.export([variable.into(), parts.join(OsStr::new(separator))].join(OsStr::new("=")))?;
@@ -129,7 +151,9 @@ impl Translation {
             "timestamp-output" => self.output("timestamp"),
             "merge-stderr-to-stdout" => self.output("merge"),
             "output" => self.text(flag).map(|list| self.output(&list))?,
-            "output-filename" => self.text(flag).map(|folder| self.output_files(&folder, ["/1/rank.%r/stdout", "/1/rank.%r/stderr"]))?,
+            "output-filename" => {
+                self.text(flag).map(|folder| self.output_files(&folder, ["/1/rank.%r/stdout", "/1/rank.%r/stderr"]))?
+            }
             "output-from" => self.foreign.shown_ranks = Some(self.parsed(flag, str::parse)?),
             "print-all-exitcodes" => self.foreign.prints_exit_codes = true,
             "display-map" => self.foreign.shows_map = true,
@@ -169,8 +193,16 @@ impl Translation {
     fn runtime_option(&mut self, option: &str) -> Result<()> {
         let (name, value) = option.split_once('=').unwrap_or((option, "true"));
         let names = [
-            "donotlaunch", "recoverable", "timeout", "spawn-timeout", "exec-agent", "get-stack-traces",
-            "report-state-on-timeout", "fwd-environment", "error-nonzero-status", "aggregate-help-messages",
+            "donotlaunch",
+            "recoverable",
+            "timeout",
+            "spawn-timeout",
+            "exec-agent",
+            "get-stack-traces",
+            "report-state-on-timeout",
+            "fwd-environment",
+            "error-nonzero-status",
+            "aggregate-help-messages",
         ];
         match (complete(name, &names), super::variables::is_on(value)) {
             (Some("timeout"), _) => self.pass("--time-limit", value),
@@ -198,7 +230,8 @@ impl Translation {
     /// Open MPI's list of directives, or our own file name.
     fn output(&mut self, list: &str) {
         for directive in list.split(',') {
-            let (name, path) = directive.split_once('=').unwrap_or((directive.split(':').next().unwrap_or_default(), ""));
+            let (name, path) =
+                directive.split_once('=').unwrap_or((directive.split(':').next().unwrap_or_default(), ""));
             match name.to_ascii_lowercase().as_str() {
                 "tag" | "tag-fullname" => self.foreign.tag = Some("[1,%r]"),
                 "tag-detailed" => self.foreign.tag = Some("[1,%r][%h]"),
@@ -232,7 +265,8 @@ impl Translation {
             let continued = piece.trim_end().strip_suffix('\\').filter(|_| !piece.trim_start().starts_with('#'));
             line.extend([continued.unwrap_or(piece), " "]);
             if continued.is_none() {
-                let split = words(&std::mem::take(&mut line)).map_err(|why| Error::usage(format!("{path}, line {number}: {why}")))?;
+                let split = words(&std::mem::take(&mut line))
+                    .map_err(|why| Error::usage(format!("{path}, line {number}: {why}")))?;
                 match programs.last_mut().filter(|last| !names_program(last)) {
                     Some(flags) => flags.extend(split),
                     None => programs.push(split),
@@ -257,7 +291,8 @@ impl Translation {
 
 /// Whether these words end with a program, and not with flags or a colon. A mistake in them is reported later.
 fn names_program(words: &[String]) -> bool {
-    let trial = Translation { has_read_file: true, words: words.iter().map(OsString::from).collect(), ..Default::default() };
+    let trial =
+        Translation { has_read_file: true, words: words.iter().map(OsString::from).collect(), ..Default::default() };
     words.last().is_some_and(|last| last != ":") && trial.read_all().map_or(true, |read| !read.programs.is_empty())
 }
 
@@ -268,7 +303,9 @@ fn words(text: &str) -> Result<Vec<String>, String> {
 /// The variables that `NAME*` stands for, or else the word itself.
 fn matching(word: OsString) -> Vec<OsString> {
     match word.to_str().and_then(|word| word.strip_suffix('*')).filter(|start| !start.contains('=')) {
-        Some(start) => env::vars_os().map(|(name, _)| name).filter(|name| name.to_string_lossy().starts_with(start)).collect(),
+        Some(start) => {
+            env::vars_os().map(|(name, _)| name).filter(|name| name.to_string_lossy().starts_with(start)).collect()
+        }
         None => vec![word],
     }
 }
@@ -277,11 +314,14 @@ fn matching(word: OsString) -> Vec<OsString> {
 fn rank_map(text: &str) -> Result<Vec<usize>, String> {
     let wrong = || "it must be a list of hosts' numbers, or (vector,(FIRST,HOSTS,RANKS),...)".to_owned();
     let numbers = text.split([',', '(', ')', ' ']).filter(|word| !word.is_empty() && *word != "vector");
-    let numbers: Vec<usize> = numbers.map(|word| word.parse::<u32>().map(|it| it as usize).map_err(|_| wrong())).collect::<Result<_, _>>()?;
+    let numbers: Vec<usize> =
+        numbers.map(|word| word.parse::<u32>().map(|it| it as usize).map_err(|_| wrong())).collect::<Result<_, _>>()?;
     let hosts: Vec<usize> = match numbers.as_chunks() {
         _ if !text.contains('(') => numbers,
         (blocks, []) if blocks.iter().all(|&[_, _, each]| each > 0) => {
-            let block = |&[first, count, each]: &[usize; 3]| (first..first + count).flat_map(move |host| std::iter::repeat_n(host, each));
+            let block = |&[first, count, each]: &[usize; 3]| {
+                (first..first + count).flat_map(move |host| std::iter::repeat_n(host, each))
+            };
             blocks.iter().flat_map(block).take(MAX_RANKS as usize).collect()
         }
         _ => Vec::new(),

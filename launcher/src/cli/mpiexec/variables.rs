@@ -42,7 +42,9 @@ pub(super) fn is_on(value: &str) -> bool {
 fn settings(options: &JobOptions, programs: &[Program]) -> Settings {
     let given = options.variables.iter().chain(programs.iter().flat_map(|program| &program.environment));
     let mut settings = Settings::new();
-    for (name, value) in env::vars_os().chain(given.filter_map(Variable::resolve)).filter(|(_, value)| !value.is_empty()) {
+    for (name, value) in
+        env::vars_os().chain(given.filter_map(Variable::resolve)).filter(|(_, value)| !value.is_empty())
+    {
         let name = name.to_string_lossy();
         if ["OMP", "PRTE_MCA_", "HYDRA_", "MPI", "I_MPI_"].iter().any(|start| name.starts_with(start)) {
             settings.insert(name.replace("PRTE_MCA_", "OMPI_MCA_"), (name.into_owned(), value));
@@ -72,7 +74,8 @@ fn apply(mut options: JobOptions, settings: &mut Settings, sections: &[Section])
     state.apply_pinning();
     if !state.flags.is_empty() {
         let fallback = JobOptions::from_flags("mpiexec", state.flags);
-        options.fill_from(fallback.map_err(|error| Error::usage(format!("{error} (from another launcher's variable)")))?);
+        options
+            .fill_from(fallback.map_err(|error| Error::usage(format!("{error} (from another launcher's variable)")))?);
     }
     Ok(JobOptions { foreign: state.foreign, ..options })
 }
@@ -100,7 +103,8 @@ impl Translation {
                 text.split(';').filter(|item| !item.is_empty()).try_for_each(|item| self.export(item.into()))?;
             }
             (_, "OMPI_MCA_btl") => {
-                let names = |wanted: &[&str]| text.trim_start_matches('^').split(',').any(|name| wanted.contains(&name));
+                let names =
+                    |wanted: &[&str]| text.trim_start_matches('^').split(',').any(|name| wanted.contains(&name));
                 let allows = |wanted: &[&str]| names(wanted) != text.starts_with('^');
                 match (allows(&["tcp"]), allows(&["sm", "vader"])) {
                     (true, false) => self.pass("--transport", "tcp"),

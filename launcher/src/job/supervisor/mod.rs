@@ -79,7 +79,8 @@ pub(super) fn supervise(job: &Launch, planner: &Planner, settings: &Settings) ->
     // With nothing to give back, the agent of a job on this host alone is started in the quickest way.
     let needs_many_files = !planner.hosts.is_this_host() || options.output.is_some() || options.error.is_some();
     let tree = job.tree_settings(planner, settings)?;
-    let (survey, children) = (tree.survey.clone(), Children::new(tree, needs_many_files.then(OpenFiles::raise).flatten()));
+    let (survey, children) =
+        (tree.survey.clone(), Children::new(tree, needs_many_files.then(OpenFiles::raise).flatten()));
     let mut supervisor = Supervisor {
         job,
         planner,
@@ -157,7 +158,9 @@ impl Supervisor<'_> {
             }
             Event::Child(source) => self.children.serve(source, now),
             Event::Input => {
-                let Some((bytes, readers)) = self.input.as_mut().and_then(|it| Some((it.read()?, it.readers()))) else { return };
+                let Some((bytes, readers)) = self.input.as_mut().and_then(|it| Some((it.read()?, it.readers()))) else {
+                    return;
+                };
                 self.send(&self.nodes.frames_for(readers, |_| ToAgent::Input, &bytes));
             }
             Event::Output => self.output.on_woken(),
@@ -176,7 +179,9 @@ impl Supervisor<'_> {
         match action {
             Action::Send { ranks, message } => self.send(&self.nodes.control_frames(ranks, &message)),
             Action::Note(text) => self.output.note(&text),
-            Action::End { status, verdict: Some(verdict) } => self.fail(Error::with_status(status as u8, verdict.message)),
+            Action::End { status, verdict: Some(verdict) } => {
+                self.fail(Error::with_status(status as u8, verdict.message))
+            }
             // All ranks have ended, and notes have named those that failed.
             Action::End { status, verdict: None } => self.end(status as u8),
         }

@@ -93,7 +93,9 @@ impl Supervisor<'_> {
         }
         if !std::mem::replace(&mut self.noted_flat_start, true) {
             let (from, to, why) = (self.nodes[relay].host(), self.nodes[branch.nodes[0]].host(), &branch.error);
-            self.output.note(&format!("note: {from} cannot start {to}, so such hosts are started from here, which is slower: {why}"));
+            self.output.note(&format!(
+                "note: {from} cannot start {to}, so such hosts are started from here, which is slower: {why}"
+            ));
         }
         self.children.start_directly(branch.nodes.iter().map(|&node| self.nodes[node].target.clone()).collect());
     }
@@ -107,7 +109,11 @@ impl Supervisor<'_> {
                 ranks.extend_from_slice(&self.nodes[node].ranks);
             }
         }
-        let which = if ranks.is_empty() { String::new() } else { format!(" ({})", RankSet::from_iter(ranks.iter().copied()).with_noun()) };
+        let which = if ranks.is_empty() {
+            String::new()
+        } else {
+            format!(" ({})", RankSet::from_iter(ranks.iter().copied()).with_noun())
+        };
         let others = match nodes.len() - 1 {
             0 => String::new(),
             count => format!(" and {count} more that it had started"),
@@ -134,7 +140,8 @@ impl Supervisor<'_> {
 
     pub(super) fn note_hosts_in(&mut self, state: State, words: &str) {
         let names = Vec::from_iter(self.nodes.in_state(state).map(|node| node.target.name.as_str()));
-        let more = if names.len() > HOSTS_SHOWN { format!(" and {} more", names.len() - HOSTS_SHOWN) } else { String::new() };
+        let more =
+            if names.len() > HOSTS_SHOWN { format!(" and {} more", names.len() - HOSTS_SHOWN) } else { String::new() };
         if !names.is_empty() {
             self.output.note(&format!("{words} {}{more}", names[..names.len().min(HOSTS_SHOWN)].join(", ")));
         }

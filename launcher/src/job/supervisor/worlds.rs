@@ -52,7 +52,12 @@ impl Supervisor<'_> {
             Ok((hosts, plan)) => {
                 let mut unstarted = Vec::new();
                 let nodes = hosts.iter().map(|(name, access)| self.nodes.find_or_add(name, *access, &mut unstarted));
-                self.pending.push(PendingWorld { request, nodes: nodes.collect(), plan, note_at: Some(now + SLOW_START) });
+                self.pending.push(PendingWorld {
+                    request,
+                    nodes: nodes.collect(),
+                    plan,
+                    note_at: Some(now + SLOW_START),
+                });
                 let local = unstarted.iter().find(|target| target.access == Access::Local).map(|target| target.node);
                 self.children.start(unstarted);
                 // Our own agent takes orders at once, and we know its host as well as it does.
@@ -79,14 +84,18 @@ impl Supervisor<'_> {
         for mut world in std::mem::take(&mut self.pending) {
             let unready = world.nodes.iter().map(|&node| &self.nodes[node]).find(|node| node.state != State::Running);
             match unready.map(|node| (node.state, node.host())) {
-                None => self.start_world(&world.request, world.plan, now).unwrap_or_else(|it| self.fail_world(&world.request, it)),
+                None => self
+                    .start_world(&world.request, world.plan, now)
+                    .unwrap_or_else(|it| self.fail_world(&world.request, it)),
                 Some((State::Connecting, _)) => {
                     if world.note_at.take_if(|due| *due <= now).is_some() {
                         self.note_hosts_in(State::Connecting, "still waiting for an answer from");
                     }
                     self.pending.push(world);
                 }
-                Some((_, host)) => self.fail_world(&world.request, Error::new(format!("the job has lost the host {host}"))),
+                Some((_, host)) => {
+                    self.fail_world(&world.request, Error::new(format!("the job has lost the host {host}")))
+                }
             }
         }
     }
@@ -111,14 +120,18 @@ impl Supervisor<'_> {
         };
         let nodes = plan.hosts.iter().map(|host| self.nodes.find_or_add(&host.name, host.access, &mut Vec::new()));
         let nodes: Vec<NodeId> = nodes.collect();
-        let (first, rank_nodes) = (self.nodes.rank_count(), Vec::from_iter(plan.host_of.iter().map(|&it| nodes[it as usize])));
+        let (first, rank_nodes) =
+            (self.nodes.rank_count(), Vec::from_iter(plan.host_of.iter().map(|&it| nodes[it as usize])));
         let hosts = Vec::from_iter(rank_nodes.iter().map(|&node| self.nodes[node].host().to_owned()));
         let mut world = self.describe_world(request, &plan, &nodes)?;
         let files = if first == 0 { world::files_to_copy(self.job, &plan)? } else { Vec::new() };
         self.output.add_ranks(&hosts, &rank_nodes)?;
         if first == 0 {
             if self.job.options.foreign.shows_map {
-                self.output.note(&format!("the ranks and their hosts:\n{}", plan.describe(&self.planner.hosts, &request.programs)));
+                self.output.note(&format!(
+                    "the ranks and their hosts:\n{}",
+                    plan.describe(&self.planner.hosts, &request.programs)
+                ));
             }
             self.open_input(&mut world, &rank_nodes)?;
         }
@@ -139,7 +152,11 @@ impl Supervisor<'_> {
         addresses.iter().for_each(|&address| self.children.send(&Frame::new(address, &world, &[])));
         for ((host_index, host), &node) in (0..).zip(plan.hosts).zip(&nodes) {
             tracing::debug!("{} is started by {}", host.name, self.planner.hosts.starter_name(host.access));
-            self.children.send(&Frame::new(node, &ToAgent::Start(Assignment { host_index, ranks: host.ranks, slots: host.slots }), &[]));
+            self.children.send(&Frame::new(
+                node,
+                &ToAgent::Start(Assignment { host_index, ranks: host.ranks, slots: host.slots }),
+                &[],
+            ));
         }
         Ok(())
     }
@@ -161,12 +178,19 @@ impl Supervisor<'_> {
                 loopback_only: is_on_one_host,
                 keep_going: job.options.keep_going,
                 program_index: 0,
-                world: dynamic::World { first, slots: foreign.universe_size.unwrap_or(plan.slots), parents: request.parents.clone() },
+                world: dynamic::World {
+                    first,
+                    slots: foreign.universe_size.unwrap_or(plan.slots),
+                    parents: request.parents.clone(),
+                },
             },
             programs: world::invocations(job, &request.programs, first == 0)?,
             launcher_environment: if is_remote { world::launcher_environment(job) } else { Vec::new() },
             // Our own commands need no directory, so they need no shared disk.
-            launcher_directory: (is_remote && !job.runs_ringmesh).then(world::working_directory).transpose()?.map(Into::into),
+            launcher_directory: (is_remote && !job.runs_ringmesh)
+                .then(world::working_directory)
+                .transpose()?
+                .map(Into::into),
             environment,
             unset: foreign.unset.clone(),
             search_path: foreign.search_path.clone(),
@@ -197,11 +221,16 @@ impl Supervisor<'_> {
         }
         world.debugged = options.gdb;
         world.readers = options.gdb.map_or_else(|| options.stdin.clone(), |rank| [rank].into_iter().collect());
-        let has_terminal = || io::stdin().is_terminal() && world.capturing.terminals[0].is_some() && !is_in_background();
+        let has_terminal =
+            || io::stdin().is_terminal() && world.capturing.terminals[0].is_some() && !is_in_background();
         world.relays_keys = options.gdb.is_some() && has_terminal();
         world.relays_input = match Vec::from_iter(world.readers.below(size).take(2))[..] {
             [] => false,
-            [rank] => self.nodes[rank_nodes[rank as usize]].target.access != Access::Local || world.relays_keys || is_in_background(),
+            [rank] => {
+                self.nodes[rank_nodes[rank as usize]].target.access != Access::Local
+                    || world.relays_keys
+                    || is_in_background()
+            }
             _ => true,
         };
         if world.relays_input {
