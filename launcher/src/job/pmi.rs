@@ -46,8 +46,8 @@ impl PmiWorld {
 
     pub(super) fn handle(&mut self, now: Instant, rank: u32, event: PmiEvent) -> Option<Outcome> {
         match event {
-            PmiEvent::Initialized => drop(self.active.insert(rank)),
-            PmiEvent::Finalized => drop(self.active.remove(&rank)),
+            PmiEvent::Initialized => _ = self.active.insert(rank),
+            PmiEvent::Finalized => _ = self.active.remove(&rank),
             PmiEvent::Barrier(pairs) => {
                 self.pairs.extend(pairs);
                 self.waiting.insert(rank);

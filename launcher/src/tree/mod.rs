@@ -116,7 +116,12 @@ impl Children {
         self.start_branches(targets, self.settings.fan_out);
     }
 
-    /// The same, with each of them as a child of ours.
+    /// Whether `start` would need no other agent for these.
+    pub(crate) fn would_start_directly(&self, targets: &[Target]) -> bool {
+        targets.iter().filter(|target| target.access.can_relay()).count() <= self.settings.fan_out
+    }
+
+    /// As `start`, with each of them as a child of ours.
     pub(crate) fn start_directly(&mut self, targets: Vec<Target>) {
         self.start_branches(targets, usize::MAX);
     }

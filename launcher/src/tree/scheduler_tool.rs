@@ -76,9 +76,9 @@ impl SchedulerTool {
                     command.env_remove(name);
                 }
             }
-            SchedulerTool::Blaunch | SchedulerTool::PbsTmrsh => drop(command.arg(host)),
-            SchedulerTool::Qrsh => drop(command.args(["-inherit", "-V", host])),
-            SchedulerTool::Pbsdsh => drop(command.args(["-h", host])),
+            SchedulerTool::Blaunch | SchedulerTool::PbsTmrsh => _ = command.arg(host),
+            SchedulerTool::Qrsh => _ = command.args(["-inherit", "-V", host]),
+            SchedulerTool::Pbsdsh => _ = command.args(["-h", host]),
         }
     }
 }

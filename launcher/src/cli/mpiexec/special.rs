@@ -48,7 +48,7 @@ impl Translation {
     fn special_for_hosts(&mut self, name: &str, flag: &str) -> Result<()> {
         match name {
             "default-hostfile" => {
-                self.value(flag).map(|path| drop(self.foreign.default_hostfile.get_or_insert(path.into())))?
+                self.value(flag).map(|path| _ = self.foreign.default_hostfile.get_or_insert(path.into()))?
             }
             "add-host" => self.text(flag).map(|list| self.foreign.added_hosts.push(list))?,
             "add-hostfile" => {
@@ -72,9 +72,7 @@ impl Translation {
                         .into(),
                 )
             }
-            "usize" => {
-                self.parsed(flag, parse_ranks).map(|size| drop(self.foreign.universe_size.get_or_insert(size)))?
-            }
+            "usize" => self.parsed(flag, parse_ranks).map(|size| _ = self.foreign.universe_size.get_or_insert(size))?,
             "launcher" => {
                 let name = self.text(flag)?;
                 let choice = match name.as_str() {

@@ -17,7 +17,7 @@ use worlds::{PendingWorld, WorldRequest};
 
 use super::Launch;
 use super::input::Input;
-use super::nodes::Nodes;
+use super::nodes::{Nodes, State};
 use super::pmi::PmiWorld;
 use super::ps_server::PsServer;
 use super::trace::Trace;
@@ -57,6 +57,8 @@ struct Supervisor<'a> {
     nodes: Nodes,
     /// The worlds whose hosts have not all answered.
     pending: Vec<PendingWorld>,
+    /// When the user is told which hosts have not answered.
+    slow_start_at: Option<Instant>,
     coordinator: Coordinator,
     pmi: Vec<PmiWorld>,
     /// By rank.
@@ -95,6 +97,7 @@ pub(super) fn supervise(job: &Launch, planner: &Planner, settings: &Settings) ->
         children,
         nodes: Nodes::default(),
         pending: Vec::new(),
+        slow_start_at: None,
         coordinator: Coordinator::new(Vec::new(), options.keep_going),
         pmi: Vec::new(),
         processes: Vec::new(),
@@ -118,7 +121,10 @@ impl Supervisor<'_> {
         let mut watch = Watch::new();
         watch.readable(&self.signals, Event::Signals);
         self.children.watch(&mut watch, true, Event::Child);
-        self.input.iter().for_each(|input| input.watch(&mut watch, Event::Input));
+        // Until all hosts have answered, what is typed may be a password for ssh.
+        if let Some(input) = self.input.as_ref().filter(|_| self.nodes.in_state(State::Connecting).next().is_none()) {
+            input.watch(&mut watch, Event::Input);
+        }
         self.output.watch(&mut watch, Event::Output);
         self.ps_server.watch(&mut watch, Event::Ps);
         watch.until(self.deadline());
@@ -143,7 +149,7 @@ impl Supervisor<'_> {
     }
 
     fn deadline(&self) -> Option<Instant> {
-        let worlds = self.pending.iter().map(PendingWorld::deadline).chain(self.pmi.iter().map(PmiWorld::deadline));
+        let worlds = self.pmi.iter().map(PmiWorld::deadline).chain([self.slow_start_at]);
         let while_running = worlds.chain([self.coordinator.deadline(), self.time_limit.as_ref().map(Timer::deadline)]);
         let always = [self.ending.deadline(), self.inspection.as_ref().map(Inspection::deadline)];
         while_running.filter(|_| !self.ending.is_under_way()).chain(always).flatten().min()

@@ -34,7 +34,7 @@ impl Supervisor<'_> {
                 self.on_rank_news(rank, news, frame.payload(), now);
             }
             FromAgent::Rank(..) => {}
-            FromAgent::Ready(facts) => (self.nodes[node].state, self.nodes[node].facts) = (State::Running, facts),
+            FromAgent::Ready(facts) => self.on_ready(node, facts),
             FromAgent::BranchLost(branch) => self.on_relay_lost_branch(node, branch, now),
             FromAgent::Note(text) => self.output.note(&text),
             FromAgent::Failed(error) => self.fail(error),
@@ -64,7 +64,7 @@ impl Supervisor<'_> {
             }
             RankNews::Output(stream) => self.output.print(rank, stream, payload.to_vec()),
             RankNews::InputTaken(count) => self.input.iter_mut().for_each(|input| input.on_taken(rank, count)),
-            RankNews::InputClosed => drop(self.input.take_if(|input| !input.on_closed(rank))),
+            RankNews::InputClosed => _ = self.input.take_if(|input| !input.on_closed(rank)),
             RankNews::Stack => self.inspection.iter_mut().for_each(|inspection| inspection.on_stack(rank, payload)),
             RankNews::Pmi(event) => self.with_pmi_world(rank, |world| world.handle(now, rank, event)),
             RankNews::Event(Event::Up(Up::Trace(events))) => {
@@ -129,7 +129,7 @@ impl Supervisor<'_> {
         if ranks.is_empty() {
             return;
         }
-        if !self.job.options.keep_going {
+        if !was_reached || !self.job.options.keep_going {
             return self.fail(failure);
         }
         for rank in ranks {

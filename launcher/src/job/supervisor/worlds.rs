@@ -1,6 +1,6 @@
 //! Starting a world: the job's first, or one that is added while it runs.
 //!
-//! Each of its hosts gets an agent unless it has one. Once all of them have answered, the ranks are placed and started.
+//! Each of its hosts gets an agent unless it has one. Once those that matter have answered, the ranks are placed and started.
 
 use std::io::{self, IsTerminal};
 use std::time::{Duration, Instant};
@@ -15,7 +15,7 @@ use crate::job::input::{Input, is_in_background};
 use crate::job::nodes::State;
 use crate::job::pmi::{PmiWorld, process_mapping};
 use crate::job::{Program, world};
-use crate::link::{Assignment, EVERY_NODE, Frame, NodeId, ToAgent, World};
+use crate::link::{Assignment, EVERY_NODE, Frame, HostFacts, NodeId, ToAgent, World};
 use crate::placement::{Binding, Plan, Shape};
 use crate::tree::Access;
 use crate::{Error, RankSet, Result};
@@ -36,38 +36,36 @@ pub(super) struct PendingWorld {
     nodes: Vec<NodeId>,
     /// None if it depends on what they say.
     plan: Option<Plan>,
-    note_at: Option<Instant>,
-}
-
-impl PendingWorld {
-    pub(super) fn deadline(&self) -> Option<Instant> {
-        self.note_at
-    }
 }
 
 impl Supervisor<'_> {
     pub(super) fn launch(&mut self, request: WorldRequest) {
         let now = Instant::now();
-        match self.hosts_to_start(&request.programs) {
-            Ok((hosts, plan)) => {
-                let mut unstarted = Vec::new();
-                let nodes = hosts.iter().map(|(name, access)| self.nodes.find_or_add(name, *access, &mut unstarted));
-                self.pending.push(PendingWorld {
-                    request,
-                    nodes: nodes.collect(),
-                    plan,
-                    note_at: Some(now + SLOW_START),
-                });
-                let local = unstarted.iter().find(|target| target.access == Access::Local).map(|target| target.node);
-                self.children.start(unstarted);
-                // Our own agent takes orders at once, and we know its host as well as it does.
-                if let Some(node) = local {
-                    (self.nodes[node].state, self.nodes[node].facts) = (State::Running, self.survey.take());
-                }
-            }
-            Err(error) => self.fail_world(&request, error),
+        let (hosts, plan) = match self.hosts_to_start(&request.programs) {
+            Ok(found) => found,
+            Err(error) => return self.fail_world(&request, error),
+        };
+        let mut unstarted = Vec::new();
+        let nodes = hosts.iter().map(|(name, access)| self.nodes.find_or_add(name, *access, &mut unstarted));
+        let mut nodes: Vec<NodeId> = nodes.collect();
+        // Orders wait in the links of our own children. One that an agent is to start may need them sent again.
+        if plan.is_some() && request.parents.is_none() && self.children.would_start_directly(&unstarted) {
+            nodes.truncate(usize::from(self.survey.wants_port));
         }
+        for target in &unstarted {
+            match target.access {
+                // We know our own host as well as its agent does.
+                Access::Local => self.on_ready(target.node, self.survey.take()),
+                _ => self.slow_start_at = Some(now + SLOW_START),
+            }
+        }
+        self.children.start(unstarted);
+        self.pending.push(PendingWorld { request, nodes, plan });
         self.advance_worlds(now);
+    }
+
+    pub(super) fn on_ready(&mut self, node: NodeId, facts: HostFacts) {
+        (self.nodes[node].state, self.nodes[node].facts) = (State::Running, facts);
     }
 
     /// Those of the plan, or all that it may use if it depends on their shapes.
@@ -81,18 +79,16 @@ impl Supervisor<'_> {
     }
 
     pub(super) fn advance_worlds(&mut self, now: Instant) {
-        for mut world in std::mem::take(&mut self.pending) {
+        if self.slow_start_at.take_if(|due| *due <= now).is_some() {
+            self.note_hosts_in(State::Connecting, "still waiting for an answer from");
+        }
+        for world in std::mem::take(&mut self.pending) {
             let unready = world.nodes.iter().map(|&node| &self.nodes[node]).find(|node| node.state != State::Running);
             match unready.map(|node| (node.state, node.host())) {
                 None => self
                     .start_world(&world.request, world.plan, now)
                     .unwrap_or_else(|it| self.fail_world(&world.request, it)),
-                Some((State::Connecting, _)) => {
-                    if world.note_at.take_if(|due| *due <= now).is_some() {
-                        self.note_hosts_in(State::Connecting, "still waiting for an answer from");
-                    }
-                    self.pending.push(world);
-                }
+                Some((State::Connecting, _)) => self.pending.push(world),
                 Some((_, host)) => {
                     self.fail_world(&world.request, Error::new(format!("the job has lost the host {host}")))
                 }
@@ -143,7 +139,7 @@ impl Supervisor<'_> {
         self.trace.iter_mut().for_each(|trace| trace.add_ranks(&hosts));
         match first {
             0 => self.coordinator = Coordinator::new(hosts, self.job.options.keep_going),
-            _ => drop(self.coordinator.add_world(now, hosts, self.settings.join_timeout)),
+            _ => _ = self.coordinator.add_world(now, hosts, self.settings.join_timeout),
         }
 
         self.send(&files);
