@@ -79,6 +79,35 @@ contains
     integer :: error
     error = merge(MPI_SUCCESS, MPI_ERR_OTHER, complete)
   end subroutine
+
+  ! The only conversion of a data representation: integers are written with an offset.
+#ifdef F08
+  subroutine add_state(from_address, datatype, count, to_address, position, state, error)
+    type(c_ptr), value :: from_address, to_address
+    integer, pointer :: from(:), to(:)
+#else
+  subroutine add_state(from, datatype, count, to, position, state, error)
+    integer :: from(*), to(*)
+#endif
+    HANDLE(MPI_Datatype) :: datatype
+    integer :: count, error
+    integer(MPI_OFFSET_KIND) :: position
+    integer(address) :: state
+#ifdef F08
+    call c_f_pointer(from_address, from, [position + count])
+    call c_f_pointer(to_address, to, [count])
+#endif
+    to(:count) = from(position + 1:position + count) + int(state)
+    error = merge(MPI_SUCCESS, MPI_ERR_TYPE, datatype == MPI_INTEGER)
+  end subroutine
+
+  subroutine four_bytes(datatype, extent, state, error)
+    HANDLE(MPI_Datatype) :: datatype
+    integer(address) :: extent, state
+    integer :: error
+    extent = 4
+    error = MPI_SUCCESS
+  end subroutine
 end module
 
 program arguments
@@ -226,16 +255,25 @@ contains
 
   subroutine reductions()
     integer, parameter :: quad = selected_real_kind(33)
-    real(quad) :: fine(1)
+    real(quad) :: fine(1), least = epsilon(1.0_quad)
     complex(quad) :: turned(1)
     double precision :: located(2)
     logical :: flags(2)
     integer :: bytes
     HANDLE(MPI_Datatype) :: by_digits
+    HANDLE(MPI_Win) :: window
     fine = merge(1.0_quad, epsilon(fine), rank == 0)
     call MPI_Type_create_f90_real(33, MPI_UNDEFINED, by_digits, ierr)
     call MPI_Allreduce(MPI_IN_PLACE, fine, 1, by_digits, MPI_SUM, MPI_COMM_WORLD, ierr)
     call require(fine(1) == 1 + (ranks - 1) * epsilon(fine), 'the last digit of REAL(16)')
+    fine = 1
+    call MPI_Win_create(fine, 16_address, 16, MPI_INFO_NULL, MPI_COMM_WORLD, window, ierr)
+    call MPI_Win_fence(0, window, ierr)
+    call MPI_Accumulate(least, 1, MPI_REAL16, right, 0_address, 1, MPI_REAL16, MPI_SUM, window, ierr)
+    call MPI_Win_fence(0, window, ierr)
+    call MPI_Win_free(window, ierr)
+    call MPI_F_sync_reg(fine)
+    call require(fine(1) == 1 + epsilon(fine), 'REAL(16) in a window')
     turned = (0, 1)
     call MPI_Allreduce(MPI_IN_PLACE, turned, 1, MPI_COMPLEX32, MPI_PROD, MPI_COMM_WORLD, ierr)
     call require(turned(1) == (0, 1)**ranks, 'COMPLEX(16)')
@@ -304,13 +342,18 @@ contains
     integer(MPI_OFFSET_KIND) :: offset
     integer :: value
     HANDLE(MPI_File) :: file
+#if defined(MPICH) && !defined(F08) && !defined(HEADER)
+    external :: MPI_CONVERSION_FN_NULL
+#endif
     call MPI_File_open(MPI_COMM_WORLD, 'numbers   ', MPI_MODE_CREATE + MPI_MODE_RDWR + MPI_MODE_DELETE_ON_CLOSE, &
                        MPI_INFO_NULL, file, ierr)
     call require(ierr == MPI_SUCCESS, 'the name of a file')
-    offset = 4 * rank
+    call MPI_Register_datarep('shifted ', MPI_CONVERSION_FN_NULL, add_state, four_bytes, 100_address, ierr)
+    call MPI_File_set_view(file, 0_MPI_OFFSET_KIND, MPI_INTEGER, MPI_INTEGER, 'shifted', MPI_INFO_NULL, ierr)
+    offset = rank
     call MPI_File_write_at_all(file, offset, rank, 1, MPI_INTEGER, MPI_STATUS_IGNORE, ierr)
     call MPI_File_read_at_all(file, offset, value, 1, MPI_INTEGER, MPI_STATUS_IGNORE, ierr)
     call MPI_File_close(file, ierr)
-    call require(value == rank .and. file == MPI_FILE_NULL, 'a file')
+    call require(value == rank + 100 .and. file == MPI_FILE_NULL, 'a file')
   end subroutine
 end program

@@ -80,12 +80,13 @@ impl Kernel {
         KNOWN[op as usize][format as usize].get_or_init(recipe).as_ref().map(Kernel)
     }
 
-    /// For IEEE binary128, or complex numbers made of two. On x86-64 no basic type has that format.
-    pub fn quadruple(op: Op, is_complex: bool) -> Option<Kernel> {
+    /// For IEEE binary128 numbers in the place of a real or complex `long double`, which on x86-64 has another format.
+    pub fn quadruple(op: Op, stored_as: Basic) -> Option<Kernel> {
         static KNOWN: [[OnceLock<Option<Recipe>>; 2]; OPS] = [const { [const { OnceLock::new() }; 2] }; OPS];
-        let element_size = if is_complex { 32 } else { 16 };
+        let form = [Basic::LongDouble, Basic::ComplexLongDouble].iter().position(|&basic| basic == stored_as)?;
+        let (is_complex, element_size) = (form == 1, stored_as.size() as u8);
         let recipe = || Some(Recipe { op, element_size, loops: table::quadruple(Isa::best(), op, is_complex)? });
-        KNOWN[op as usize][usize::from(is_complex)].get_or_init(recipe).as_ref().map(Kernel)
+        KNOWN[op as usize][form].get_or_init(recipe).as_ref().map(Kernel)
     }
 
     #[cfg(test)]

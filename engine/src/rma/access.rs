@@ -19,6 +19,8 @@ pub struct Element {
     pub basic: Basic,
     /// The type of the index that follows it, in a pair.
     pub index: Option<Basic>,
+    /// The value is made of IEEE binary128 numbers, and `basic` is the `long double` type of the same size.
+    pub is_quadruple: bool,
 }
 
 impl Element {
@@ -40,7 +42,7 @@ impl Element {
 impl From<Basic> for Element {
     #[inline]
     fn from(basic: Basic) -> Self {
-        Self { basic, index: None }
+        Self { basic, index: None, is_quadruple: false }
     }
 }
 
@@ -60,6 +62,7 @@ impl Effect {
     pub(crate) fn kernel(self, element: Element) -> Option<Kernel> {
         match (self, element.index) {
             (Self::Read | Self::Replace | Self::Combine(Op::Average), _) => None,
+            (Self::Combine(op), None) if element.is_quadruple => Kernel::quadruple(op, element.basic),
             (Self::Combine(op), None) => Kernel::new(op, element.basic),
             (Self::Combine(op), Some(index)) => Kernel::located(op, element.basic, index),
         }
@@ -71,7 +74,9 @@ impl Effect {
         match (self, element.index) {
             (Self::Read | Self::Replace, _) => true,
             // The commonest case is spared the look-up.
-            (Self::Combine(Op::Sum), None) => !matches!(element.basic, Basic::Byte | Basic::Bool),
+            (Self::Combine(Op::Sum), None) if !element.is_quadruple => {
+                !matches!(element.basic, Basic::Byte | Basic::Bool)
+            }
             _ => self.kernel(element).is_some(),
         }
     }

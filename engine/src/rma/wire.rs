@@ -17,6 +17,8 @@ pub const LONGEST_LAYOUT: usize = 256 << 20;
 /// A step's length and its start share a word; no process has an address space that needs more than the rest.
 const LEN_BITS: u32 = STEP.ilog2() + 1;
 const NONE: u8 = 0xff;
+/// In place of the type of an index.
+const QUADRUPLE: u8 = NONE - 1;
 
 mod code {
     pub const PUT: u8 = 0;
@@ -153,7 +155,8 @@ fn encode_operation(operation: Operation, details: &mut [u8; 3]) -> u8 {
             Effect::Replace => 1,
             Effect::Combine(op) => 2 + op as u8,
         };
-        *details = [effect, element.basic as u8, element.index.map_or(NONE, |index| index as u8)];
+        let no_index = if element.is_quadruple { QUADRUPLE } else { NONE };
+        *details = [effect, element.basic as u8, element.index.map_or(no_index, |index| index as u8)];
     }
     match operation {
         Operation::Put => code::PUT,
@@ -171,13 +174,14 @@ fn encode_operation(operation: Operation, details: &mut [u8; 3]) -> u8 {
 
 fn decode_operation(code: u8, [effect, basic, index]: [u8; 3]) -> Option<Operation> {
     let accumulate = |operation: fn(Element, Effect) -> Operation| {
-        let index = if index == NONE { None } else { Some(Basic::from_code(index)?) };
+        let is_quadruple = index == QUADRUPLE;
+        let index = if index == NONE || is_quadruple { None } else { Some(Basic::from_code(index)?) };
         let effect = match effect {
             0 => Effect::Read,
             1 => Effect::Replace,
             op => Effect::Combine(Op::from_code(op - 2)?),
         };
-        Some(operation(Element { basic: Basic::from_code(basic)?, index }, effect))
+        Some(operation(Element { basic: Basic::from_code(basic)?, index, is_quadruple }, effect))
     };
     match code {
         code::PUT => Some(Operation::Put),

@@ -49,7 +49,7 @@ pub(crate) fn wrap(language: Language, mut arguments: Vec<OsString>) -> Result<S
                 libraries.splice(..0, modules.has_library.then_some("mpi_modules"));
             }
             Ok(None) => {}
-            Err(error) => eprintln!("ringmesh: only mpif.h will work, since there are no Fortran modules: {error}"),
+            Err(error) => eprintln!("ringmesh: no modules for this compiler, so only mpif.h is sure to work: {error}"),
         }
     }
     let compile = flags("-I", &includes);

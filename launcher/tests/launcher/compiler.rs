@@ -75,6 +75,6 @@ fn each_fortran_compiler_gets_its_modules_once() {
     assert!(modules("c").starts_with(folder.join("home/.cache")));
 
     let failed = shell("echo bad >include/mpi_modules.F90; bin/mpifort -fc=./c -show 2>&1").success().to_owned();
-    assert!(failed.contains("only mpif.h will work") && failed.contains("bad source"), "{failed}");
+    assert!(failed.contains("only mpif.h is sure to work") && failed.contains("bad source"), "{failed}");
     assert!(failed.ends_with("-lmpifort_abi -lmpi_abi\n"), "{failed}");
 }

@@ -22,6 +22,14 @@ pub struct Scalar {
     pub external_size: u8,
 }
 
+impl Scalar {
+    /// Whether it is Fortran's `REAL(16)` or `COMPLEX(16)`, which travel as `long double` but have kernels of their own.
+    #[inline(always)]
+    pub fn is_quadruple(self) -> bool {
+        self.arithmetic.is_none() && matches!(self.basic, Basic::LongDouble | Basic::ComplexLongDouble)
+    }
+}
+
 /// What a reduction combines.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Element {
@@ -40,11 +48,6 @@ const fn narrowed(basic: Basic, external_size: u8) -> Scalar {
 
 const fn opaque(basic: Basic) -> Scalar {
     Scalar { arithmetic: None, ..plain(basic) }
-}
-
-/// IEEE binary128, which is C's `long double` except on x86-64.
-const fn quadruple(basic: Basic) -> Scalar {
-    if cfg!(target_arch = "x86_64") { opaque(basic) } else { plain(basic) }
 }
 
 const fn define(handle: DatatypeHandle) -> Option<Element> {
@@ -74,12 +77,12 @@ const fn define(handle: DatatypeHandle) -> Option<Element> {
         FLOAT | REAL | REAL4 => plain(F32),
         DOUBLE | DOUBLE_PRECISION | REAL8 => plain(F64),
         LONG_DOUBLE => plain(LongDouble),
-        REAL16 => quadruple(LongDouble),
+        REAL16 => opaque(LongDouble),
         COMPLEX4 => opaque(U32),
         C_FLOAT_COMPLEX | CXX_FLOAT_COMPLEX | COMPLEX | COMPLEX8 => plain(Complex32),
         C_DOUBLE_COMPLEX | CXX_DOUBLE_COMPLEX | DOUBLE_COMPLEX | COMPLEX16 => plain(Complex64),
         C_LONG_DOUBLE_COMPLEX | CXX_LONG_DOUBLE_COMPLEX => plain(ComplexLongDouble),
-        COMPLEX32 => quadruple(ComplexLongDouble),
+        COMPLEX32 => opaque(ComplexLongDouble),
         SHORT_INT => return pair(plain(I16), I32),
         TWO_INT | TWO_INTEGER => return pair(plain(I32), I32),
         LONG_INT => return pair(narrowed(I64, 4), I32),

@@ -45,11 +45,8 @@ fn is_predefined(op: OpHandle) -> bool {
 /// The loop that applies a predefined operation to packed elements, if it is defined for them.
 pub fn kernel(op: Op, element: Element) -> Option<Kernel> {
     match element {
-        Element::Scalar(scalar) => match (scalar.arithmetic, scalar.basic) {
-            (None, Basic::LongDouble) => Kernel::quadruple(op, false),
-            (None, Basic::ComplexLongDouble) => Kernel::quadruple(op, true),
-            (arithmetic, _) => Kernel::new(op, arithmetic?),
-        },
+        Element::Scalar(scalar) if scalar.is_quadruple() => Kernel::quadruple(op, scalar.basic),
+        Element::Scalar(scalar) => Kernel::new(op, scalar.arithmetic?),
         Element::Pair(value, index) => Kernel::located(op, value.arithmetic?, index.arithmetic?),
     }
 }

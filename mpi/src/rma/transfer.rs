@@ -72,8 +72,11 @@ pub(super) fn rule(op: OpHandle, datatype: DatatypeHandle) -> Result<(Element, E
     let combines = matches!(effect, Effect::Combine(_));
     let basic = |scalar: named::Scalar| scalar.arithmetic.or((!combines).then_some(scalar.basic));
     let element = match element {
+        Some(named::Element::Scalar(scalar)) if scalar.is_quadruple() => {
+            Some(Element { is_quadruple: true, ..scalar.basic.into() })
+        }
         Some(named::Element::Scalar(scalar)) => basic(scalar).map(Element::from),
-        Some(named::Element::Pair(value, index)) => Some(Element { basic: value.basic, index: Some(index.basic) }),
+        Some(named::Element::Pair(value, index)) => Some(Element { index: Some(index.basic), ..value.basic.into() }),
         None => (!combines).then_some(Basic::Byte.into()),
     };
     let undefined = || Error::new(ERR_OP, format!("{op} is not defined for datatype {datatype}"));
