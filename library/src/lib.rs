@@ -6,3 +6,4 @@
 
 extern crate ringmesh_eccl;
 extern crate ringmesh_mpi;
+extern crate ringmesh_python;

@@ -10,6 +10,6 @@ use crate::install::build;
 
 /// Becomes the chaos run, and returns only if that cannot be built or started.
 pub fn chaos(arguments: &[OsString]) -> io::Result<()> {
-    let program = build(Profile::Debug, &["chaos"])?.remove("chaos");
+    let program = build(Profile::Debug, &["chaos"], &[])?.remove("chaos");
     Err(Command::new(program.ok_or_else(|| io::Error::other("cargo built no chaos program"))?).args(arguments).exec())
 }

@@ -1,6 +1,6 @@
 //! Makes the small libraries that programs link, whose functions each jump into `libringmesh.so.0`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs, io};
 
@@ -73,16 +73,24 @@ impl Exports {
     }
 }
 
-/// Links a shared library that uses no C library, with the compiler in `$CC`.
-pub(crate) fn link(path: &Path, sources: &[&str], add: impl FnOnce(&mut Command)) -> io::Result<()> {
+/// The compiler in `$CC`.
+pub(crate) fn compiler() -> Command {
     let words = env::var("CC").ok().and_then(|command| shlex::split(&command)).filter(|words| !words.is_empty());
     let words = words.unwrap_or_else(|| vec!["cc".to_owned()]);
     let mut cc = Command::new(&words[0]);
-    cc.args(&words[1..]).args(["-shared", "-nostdlib", "-fPIC", "-O2", "-fno-builtin", "-fno-stack-protector"]);
+    cc.args(&words[1..]);
+    cc
+}
+
+/// Links a shared library that uses no C library.
+pub(crate) fn link(path: &Path, sources: &[&str], add: impl FnOnce(&mut Command)) -> io::Result<()> {
+    let mut cc = compiler();
+    let program = PathBuf::from(cc.get_program());
+    cc.args(["-shared", "-nostdlib", "-fPIC", "-O2", "-fno-builtin", "-fno-stack-protector"]);
     cc.arg(format!("-Wl,-soname,{}", path.file_name().unwrap_or_default().display()));
     cc.args(sources.iter().map(|source| repository().join("library/c").join(source)));
     add(&mut cc);
-    replace(path, |fresh| match cc.arg("-o").arg(fresh).status().map_err(about(Path::new(&words[0])))?.success() {
+    replace(path, |fresh| match cc.arg("-o").arg(fresh).status().map_err(about(&program))?.success() {
         true => Ok(()),
         false => Err(io::Error::other("the C compiler failed")),
     })

@@ -1,7 +1,7 @@
 //! Builds the command and the C libraries, and lays them out under a prefix.
 
 use std::collections::HashMap;
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -61,11 +61,17 @@ const HEADER_FOLDERS: [&str; 2] = ["mpi/include", "eccl/include"];
 ///
 /// Each file is replaced in one step, so running jobs and other installs into the same prefix are not disturbed.
 pub fn install(prefix: &Path, profile: Profile) -> io::Result<()> {
+    install_portable(prefix, profile, &[])?;
+    fortran::install_modules(prefix)
+}
+
+/// All but the Fortran modules, which fit only one compiler. `settings` are variables for cargo.
+pub(crate) fn install_portable(prefix: &Path, profile: Profile, settings: &[(String, OsString)]) -> io::Result<()> {
     let (bin, include, lib) = (prefix.join("bin"), prefix.join("include"), prefix.join("lib"));
     for folder in [&bin, &include, &lib.join("pkgconfig")] {
         fs::create_dir_all(folder).map_err(about(folder))?;
     }
-    let built = build(profile, &["ringmesh"])?;
+    let built = build(profile, &["ringmesh"], settings)?;
     let built = |name| built.get(name).ok_or_else(|| io::Error::other(format!("cargo built no {name}")));
 
     copy(built("ringmesh")?, &bin.join("ringmesh"))?;
@@ -95,7 +101,6 @@ pub fn install(prefix: &Path, profile: Profile) -> io::Result<()> {
         let text = pkg_config(name, library, description);
         replace(&lib.join(format!("pkgconfig/{name}.pc")), |path| fs::write(path, text))?;
     }
-    fortran::install_modules(prefix)?;
     crate::man::install_pages(prefix)
 }
 
@@ -104,9 +109,14 @@ pub(crate) fn repository() -> &'static Path {
 }
 
 /// One build for the libraries and these programs. Returns its files by name, wherever cargo's settings put them.
-pub(crate) fn build(profile: Profile, programs: &[&str]) -> io::Result<HashMap<String, PathBuf>> {
+pub(crate) fn build(
+    profile: Profile,
+    programs: &[&str],
+    settings: &[(String, OsString)],
+) -> io::Result<HashMap<String, PathBuf>> {
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
     cargo.current_dir(repository()).args(["build", "--message-format=json-render-diagnostics"]);
+    cargo.envs(settings.iter().cloned());
     cargo.arg("--lib").args(programs.iter().flat_map(|program| ["--bin", program]));
     match profile {
         Profile::Release => cargo.arg("--release").args(PACKAGES.iter().flat_map(|package| ["--package", package])),

@@ -5,6 +5,8 @@ mod fortran;
 mod front;
 mod install;
 mod man;
+mod wheel;
 
 pub use chaos::chaos;
 pub use install::{Profile, install};
+pub use wheel::{Platform, wheel};
