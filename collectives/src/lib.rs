@@ -26,7 +26,7 @@ mod topology;
 
 pub use algorithm::{Algorithm, UnknownAlgorithm};
 pub use kernel::{Element, Float8, Kernel, Op};
-pub use planner::{plan, reduce_scatter_uneven, size_class, template};
+pub use planner::{estimate, plan, reduce_scatter_uneven, size_class, template};
 pub use shape::{InPlace, Kind, Shape};
 pub use step::{Action, Place, Plan, Span, Step};
 pub use topology::Topology;

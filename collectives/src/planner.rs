@@ -1,5 +1,7 @@
 //! From a call to its plan: choose an algorithm, cut the buffers into chunks, and run the algorithm on each.
 
+use std::time::Duration;
+
 use crate::algorithms::{direct::DirectPhases, pairwise::PairwisePhases, sharded::Phases};
 use crate::build::{Builder, Goal, Task, Team};
 use crate::choice::cost::{self, Problem};
@@ -17,6 +19,12 @@ use crate::{Algorithm, InPlace, Kind, Place, Plan, Shape, Span, Topology, choice
 pub fn plan(shape: &Shape, topology: &Topology, rank: u32, forced: Option<Algorithm>) -> Plan {
     let Choice { row, problem: cut, .. } = choice::choose(shape.kind, &Problem::new(shape, topology), forced);
     build(shape, topology, rank, row, cut)
+}
+
+/// How long the cost model expects that plan to take. It is an order of magnitude, and no measurement.
+pub fn estimate(shape: &Shape, topology: &Topology, forced: Option<Algorithm>) -> Duration {
+    let Choice { problem, time, .. } = choice::choose(shape.kind, &Problem::new(shape, topology), forced);
+    Duration::from_nanos(problem.total(time) as u64)
 }
 
 /// The count that stands for `count` and its neighbours in a [`template`]. There are four such to each doubling.

@@ -7,11 +7,11 @@
 #include "../examples/example.h"
 #include <mpi.h>
 
-enum { ROUNDS = 31, GROUP = 100, LARGE = (32 << 20) / sizeof(float) };
+enum { ROUNDS = 31, LARGE = (32 << 20) / sizeof(float) };
 static ecclComm_t comm;
 static topsStream_t stream;
 static float *in, *out;
-static int rank;
+static int rank, members = 100;
 
 static void by_mpi(int count) { MPI_Allreduce(in, out, count, MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD); }
 
@@ -23,7 +23,7 @@ static void on_stream(int count) {
 }
 
 static void many(int count) {
-    for (int i = 0; i < GROUP; i++)
+    for (int i = 0; i < members; i++)
         CHECK(ecclAllReduce(in + i * count, out + i * count, count, ecclFloat, ecclSum, comm, NULL));
 }
 
@@ -41,7 +41,7 @@ static void row(const char *name, void (*base)(int), void (*other)(int), int cou
     double times[2][ROUNDS];
     for (int turn = 0; turn < 2 * ROUNDS; turn++) {
         void (*call)(int) = turn % 2 ? other : base;
-        /* Brings the ranks together, and lets the idle library's helper thread fall asleep. */
+        /* Brings the ranks together, and lets the idle library's progress thread fall asleep. */
         for (int i = 0; i < repeats; i++) call(count);
         double start = MPI_Wtime();
         for (int i = 0; i < repeats; i++) call(count);
@@ -69,7 +69,11 @@ int main(int argc, char **argv) {
     row("32 MiB: MPI, null stream", by_mpi, by_eccl, LARGE, 1);
     row("32 MiB: MPI, stream", by_mpi, on_stream, LARGE, 1);
     row("8 B: MPI, stream", by_mpi, on_stream, 2, 500);
+    row("100 x 8 B: a group, lone calls", grouped, many, 2, 20);
     row("100 x 1 KiB: a group, lone calls", grouped, many, 256, 10);
+    members = 8;
+    row("8 x 8 B: a group, lone calls", grouped, many, 2, 200);
+    row("8 x 1 KiB: a group, lone calls", grouped, many, 256, 100);
     CHECK(out[6] != 6.0f * size);
     CHECK(topsFree(in) || topsFree(out) || topsStreamDestroy(stream) || ecclCommDestroy(comm));
     return MPI_Finalize();

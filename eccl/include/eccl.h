@@ -313,6 +313,20 @@ ecclResult_t ecclGroupStart(void);
  * If one was refused, it starts none and gives that call's result. */
 ecclResult_t ecclGroupEnd(void);
 
+typedef struct ecclSimInfo_t {
+    size_t size; /* These three belong to the initializer. */
+    unsigned int magic;
+    unsigned int version;
+    float estimatedTime; /* In microseconds. */
+} ecclSimInfo_t;
+
+#define ECCL_UNDEF_FLOAT (-1.0f)
+#define ECCL_SIM_INFO_INITIALIZER {sizeof(ecclSimInfo_t), 0x6563636c, ECCL_VERSION_CODE, ECCL_UNDEF_FLOAT}
+
+/* Ends a group as ecclGroupEnd does, but drops its calls. The outermost one gives the time that the cost model expects of
+ * them, as an order of magnitude. Sends, receives and the collectives with a count per rank count as no time. */
+ecclResult_t ecclGroupSimulateEnd(ecclSimInfo_t *simInfo);
+
 #ifdef __cplusplus
 }
 #endif

@@ -8,7 +8,7 @@ use ringmesh_engine::Result;
 
 use crate::error::invalid;
 
-/// What `ECCL_CONFIG_INITIALIZER` sets `magic` to.
+/// What the initializers of `eccl.h` set `magic` to.
 pub const MAGIC: c_uint = 0x6563_636c;
 /// `ECCL_CONFIG_UNDEF_INT`.
 const UNDEFINED: c_int = c_int::MIN;

@@ -8,6 +8,12 @@ static ecclResult_t long_sum(topsStream_t stream) {
     return ecclAllReduce(data, data, COUNT(data), ecclInt, ecclSum, comm, stream);
 }
 
+static ecclResult_t short_sums(topsStream_t stream) {
+    ecclResult_t result = ecclGroupStart();
+    for (int i = 0; i < 100 && !result; i++) result = ecclAllReduce(data + i, data + i, 1, ecclInt, ecclSum, comm, stream);
+    return ecclGroupEnd();
+}
+
 static void *abort_soon(void *unused) {
     usleep(100000);
     OK(ecclCommAbort(comm));
@@ -53,9 +59,9 @@ static void with_peer(const char *fate) {
     CHECK(write(pipe_ends[1], "", 1) == 1);
     if (!strncmp(fate, "stop", 4)) {
         CHECK(waitpid(child, &status, WUNTRACED) == child);
-        int queued = strcmp(fate, "stop") != 0;
+        int grouped = !strcmp(fate, "stop-grouped"), queued = !grouped && strcmp(fate, "stop") != 0;
         if (queued) OK(long_sum(stream) || long_sum(stream));
-        abort_during(strcmp(fate, "stop-destroy") ? long_sum : destroy);
+        abort_during(grouped ? short_sums : strcmp(fate, "stop-destroy") ? long_sum : destroy);
         if (queued) FAILS(topsStreamSynchronize(stream), topsErrorLaunchFailure, "aborted");
     } else if (!strcmp(fate, "destroy")) {
         FAILS(ecclRecv(data, 1, ecclInt, 1, comm, NULL), ecclSystemError, "destroyed its communicator");

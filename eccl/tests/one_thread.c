@@ -93,6 +93,16 @@ static void registrations(void) {
     FAILS(ecclMemFree(memory), ecclInvalidArgument, "has been freed");
 }
 
+/* Rank 1 takes no part, so a call that was started would wait for ever. */
+static float simulated(size_t count, int calls) {
+    static int values[1 << 20];
+    ecclSimInfo_t info = ECCL_SIM_INFO_INITIALIZER;
+    OK(ecclGroupStart());
+    while (calls--) OK(ecclAllReduce(values, values, count, ecclInt, ecclSum, comms[0], NULL));
+    OK(ecclGroupSimulateEnd(&info));
+    return info.estimatedTime;
+}
+
 static ecclResult_t send_two_ints(size_t count, ecclDataType_t type, topsStream_t stream) {
     static int sent[2], got[3];
     OK(ecclGroupStart() || ecclSend(sent, 2, ecclInt, 1, comms[0], stream));
@@ -191,6 +201,8 @@ int main(int argc, char **argv) {
     bad_arguments(comms[0]);
     device_pointers(comms[0]);
     registrations();
+    CHECK(simulated(1, 0) == 0 && simulated(1, 1) > 0 && simulated(1, 2) > simulated(1, 1));
+    CHECK(simulated(1 << 20, 1) > simulated(1, 2));
     disagreements();
     joining();
     sum_together(comms, 1 << 16);

@@ -57,12 +57,44 @@ static void mixed_group(topsStream_t first, topsStream_t second) {
     OK(ecclCommDestroy(pair));
 }
 
+/* Each rank cuts the same collectives, short and long, into groups of its own length. Rank 0 makes lone calls. */
+static void unequal_groups(topsStream_t stream) {
+    enum { CALLS = 150 };
+    int starts[CALLS + 1] = {0}, length = 1 + 35 * rank;
+    for (int i = 0; i < CALLS; i++) starts[i + 1] = starts[i] + (i % 23 ? i % 5 : 30000);
+    for (int i = 0; i < starts[CALLS]; i++) long_out[i] = rank + i;
+    for (int i = 0; i < CALLS; i++) {
+        int *data = long_out + starts[i], count = starts[i + 1] - starts[i];
+        if (rank && i % length == 0) OK(ecclGroupStart());
+        if (i % 7) OK(ecclAllReduce(data, data, count, ecclInt, ecclSum, comm, stream));
+        else OK(ecclBcast(data, count, ecclInt, i % size, comm, stream));
+        if (rank && ((i + 1) % length == 0 || i + 1 == CALLS)) OK(ecclGroupEnd());
+    }
+    OK(topsStreamSynchronize(stream));
+    for (int i = 0; i < CALLS; i++)
+        for (int at = starts[i]; at < starts[i + 1]; at++) CHECK(long_out[at] == (i % 7 ? 3 * at + 3 : at + i % size));
+}
+
+/* A queued group that waits for the others does not hold back the send that they wait for. */
+static void send_past_a_group(void) {
+    int values[2] = {1, 1};
+    if (rank) OK(ecclRecv(NULL, 0, ecclInt, 0, comm, NULL));
+    OK(ecclGroupStart());
+    for (int i = 0; i < 2; i++) OK(ecclAllReduce(values + i, values + i, 1, ecclInt, ecclSum, comm, streams[0]));
+    OK(ecclGroupEnd());
+    for (int peer = 1; peer < size && rank == 0; peer++) OK(ecclSend(NULL, 0, ecclInt, peer, comm, NULL));
+    CHECK(!topsStreamSynchronize(streams[0]) && values[0] == size && values[1] == size);
+}
+
 int main(void) {
     comm = join_world(&rank, &size);
     left = (rank + size - 1) % size, right = (rank + 1) % size;
     OK(topsStreamCreate(&streams[0]) || topsStreamCreate(&streams[1]));
     chain();
     background();
+    unequal_groups(NULL);
+    unequal_groups(streams[0]);
+    send_past_a_group();
     mixed_group(NULL, NULL);
     mixed_group(streams[0], streams[0]);
     mixed_group(streams[0], streams[1]);

@@ -9,6 +9,7 @@ mod memory;
 mod operators;
 mod pairs;
 mod registration;
+mod simulation;
 mod uneven;
 
 use std::ffi::c_int;
@@ -49,6 +50,8 @@ fn issue(name: &'static str, comm: Handle, stream: Handle, describe: impl FnOnce
 fn defer(comm: Comm, call: Call, work: Work, stream: Handle) -> Result<()> {
     group::add(|group| {
         let queue = queue_of(stream).map_err(|error| error.in_call(call, comm.engine().rank()))?;
+        // Growing from nothing would cost a short group as much as one of its calls.
+        group.tasks.reserve(if group.tasks.is_empty() { 32 } else { 1 });
         group.tasks.push(Task { comm, call, work, queue, keep: None });
         Ok(())
     })

@@ -69,3 +69,17 @@ pub enum Collective {
         reducer: Option<Reducer>,
     },
 }
+
+impl Collective {
+    #[inline(always)]
+    pub(crate) fn reducer(&self) -> Option<&Reducer> {
+        match self {
+            Self::Reduce { reducer, .. }
+            | Self::Allreduce { reducer, .. }
+            | Self::Scan { reducer, .. }
+            | Self::ReduceScatter { reducer, .. } => Some(reducer),
+            Self::Exchange { reducer, .. } => reducer.as_ref(),
+            _ => None,
+        }
+    }
+}

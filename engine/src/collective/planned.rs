@@ -169,14 +169,7 @@ pub(crate) struct OpTraits {
 impl OpTraits {
     #[inline(always)]
     pub fn of(collective: &Collective) -> Self {
-        let reducer = match collective {
-            Collective::Reduce { reducer, .. }
-            | Collective::Allreduce { reducer, .. }
-            | Collective::Scan { reducer, .. }
-            | Collective::ReduceScatter { reducer, .. }
-            | Collective::Exchange { reducer: Some(reducer), .. } => reducer,
-            _ => return Self { element_size: 1, commutative: true },
-        };
+        let Some(reducer) = collective.reducer() else { return Self { element_size: 1, commutative: true } };
         Self {
             element_size: reducer.element_size(),
             commutative: !matches!(reducer, Reducer::Custom(op) if !op.commutative()),

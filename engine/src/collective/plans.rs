@@ -1,8 +1,9 @@
 //! Chooses and keeps programs. Communicators whose ranks are placed alike share them, so a new one starts warm.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use ringmesh_collectives::{Algorithm, Plan, Shape, Topology, plan, size_class, template};
+use ringmesh_collectives::{Algorithm, Plan, Shape, Topology, estimate, plan, size_class, template};
 use ringmesh_transport::AddressBook;
 use rustc_hash::FxHashMap;
 
@@ -51,6 +52,10 @@ impl Plans {
             self.add(key, class, shape(), group, book);
         }
         self.templates[&class].as_ref().map_or_else(|| (&self.exact[&key], 1), |template| (template, key.count))
+    }
+
+    pub fn estimate(&self, shape: &Shape, group: &Group, book: &AddressBook) -> Duration {
+        estimate(shape, &topology_of(group, book), self.forced)
     }
 
     #[cold]

@@ -1,6 +1,7 @@
 //! Checks the arguments of a collective call, and loads a run with them.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use ringmesh_collectives::reduce_scatter_uneven;
 
@@ -8,22 +9,22 @@ use super::planned::{OpTraits, Planned};
 use super::plans::PlanKey;
 use super::program::Program;
 use super::signature::{CallKind, Signature};
-use super::{Collective, Collectives, Urgency};
+use super::{Collective, Collectives};
 use crate::membership::{Group, check_rank};
 use crate::message::Messages;
-use crate::{Buffer, Call, Error, ErrorKind, Request, Result};
+use crate::{Buffer, Call, Error, ErrorKind, Result};
 
 impl Collectives {
-    /// Starts a collective on the communicator in that slot. A refused call leaves no trace.
+    /// Loads a run with a collective on the communicator in that slot, and gives the run's slot. It must be launched
+    /// next. A refused call leaves no trace.
     #[inline(always)]
-    pub fn start(
+    pub fn load(
         &mut self,
-        messages: &mut Messages,
+        messages: &Messages,
         communicator: usize,
         call: Call,
         (collective, op): (&Collective, OpTraits),
-        urgency: Urgency,
-    ) -> Result<Request> {
+    ) -> Result<usize> {
         let (slot, on) = (self.next_slot(), &messages.communicators[communicator]);
         let signature = match Planned::of(collective, on.group.rank, on.group.size()) {
             Some(planned) => {
@@ -39,7 +40,22 @@ impl Collectives {
         }
         (run.signature, run.element_size, run.context) = (signature, op.element_size, on.id | 1);
         run.tag = self.histories.open[communicator].record(signature, call);
-        Ok(self.launch(slot, messages, urgency))
+        (run.next, run.first_name) = (0, self.named_steps);
+        self.named_steps += run.program().instructions.len() as u64;
+        Ok(slot)
+    }
+
+    /// The time of a call by the cost model, if it has a plan.
+    pub fn estimate(
+        &self,
+        messages: &Messages,
+        communicator: usize,
+        (collective, op): (&Collective, OpTraits),
+    ) -> Result<Option<Duration>> {
+        let group = &messages.communicators[communicator].group;
+        let Some(planned) = Planned::of(collective, group.rank, group.size()) else { return Ok(None) };
+        let shape = planned.shape(op, op.count(planned.block()?.1)?);
+        Ok(Some(self.plans.estimate(&shape, group, &messages.peers.book)))
     }
 
     #[inline(always)]

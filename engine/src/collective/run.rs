@@ -23,6 +23,8 @@ pub(crate) enum Urgency {
     Nonblocking,
     /// It flushes and waits. So a step may poll this many times for a short message before it posts a receive.
     Blocking { polls: u32 },
+    /// It starts other runs first, and then comes back. So the run pauses before its first receive.
+    Pausing,
 }
 
 #[derive(Default)]
@@ -110,6 +112,7 @@ impl Run {
                     messages.send_inline(envelope.key, envelope.arguments, self.operands.view(from), more)
                         || self.start_send(messages, step, envelope, (from, same_as), more)
                 }
+                Act::Receive { .. } if urgency == Urgency::Pausing => return false,
                 Act::Receive { .. } if self.receive_inline(messages, act, polls) => true,
                 Act::Receive { .. } => {
                     self.start_receive(messages, step);

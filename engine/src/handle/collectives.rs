@@ -1,5 +1,7 @@
 //! Starting and running collectives.
 
+use std::time::Duration;
+
 use ringmesh_collectives::Algorithm;
 
 use super::Comm;
@@ -23,7 +25,8 @@ impl Comm {
     fn begin_collective(&self, call: Call, collective: &Collective, urgency: Urgency) -> Result<Request> {
         let (op, mut state) = (OpTraits::of(collective), self.enter_for(call, true)?);
         let State { collectives, messages, .. } = &mut *state;
-        let started = collectives.start(messages, self.0.slot, call, (collective, op), urgency);
+        let started = collectives.load(messages, self.0.slot, call, (collective, op));
+        let started = started.map(|slot| collectives.launch(slot, messages, urgency));
         match (started.map_err(|error| error.in_call(call, self.engine().rank()))?, urgency) {
             (request, Urgency::Nonblocking) if collectives.has_work(messages) => {
                 state.follow_up();
@@ -36,6 +39,12 @@ impl Comm {
             }
             (request, _) => state.wait(call, request).map(|_| Request::COMPLETE),
         }
+    }
+
+    /// How long the cost model expects a collective to take. `None` for an exchange, which has no plan.
+    pub fn estimate(&self, collective: &Collective) -> Result<Option<Duration>> {
+        let (op, state) = (OpTraits::of(collective), self.engine().shared.enter_quietly());
+        state.collectives.estimate(&state.messages, self.0.slot, (collective, op))
     }
 
     /// The algorithm of the latest collective that had one count for all ranks.

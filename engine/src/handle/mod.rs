@@ -8,6 +8,7 @@ mod hostile_tests;
 mod lifecycle;
 mod messages;
 mod order;
+mod pipeline;
 mod requests;
 mod survivors;
 

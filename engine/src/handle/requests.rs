@@ -15,7 +15,12 @@ impl Engine {
         self.shared.enter_quietly().poll();
     }
 
-    /// The same, and then whether any of these operations has ended.
+    /// Sends what nonblocking calls have held back in case more would follow.
+    pub fn flush(&self) {
+        self.shared.enter_quietly().messages.flush();
+    }
+
+    /// Like [`Engine::progress`], and then whether any of these operations has ended.
     #[inline]
     pub fn test_any(&self, requests: &[Request]) -> bool {
         let mut state = self.shared.enter_quietly();

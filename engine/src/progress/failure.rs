@@ -18,13 +18,14 @@ const REVOKE: u8 = kind::FIRST_FOREIGN + 1;
 const LOST: u8 = kind::FIRST_FOREIGN + 2;
 
 /// The kinds of error that one rank passes on to others, by their number in a frame.
-const PASSED_ON: [ErrorKind; 6] = [
+const PASSED_ON: [ErrorKind; 7] = [
     ErrorKind::Aborted,
     ErrorKind::Mismatch,
     ErrorKind::PeerLost,
     ErrorKind::Stuck,
     ErrorKind::System,
     ErrorKind::Revoked,
+    ErrorKind::TimedOut,
 ];
 /// The most passes in which a dead peer's last frames are read.
 const LAST_READS: usize = 4096;

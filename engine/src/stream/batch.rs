@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, OnceLock};
 
-use super::concurrent::Started;
+use super::concurrent::{Started, pipeline_of, run_pipelined};
 use super::submit::Component;
 use super::{Task, lock};
 use crate::{Comm, Error, ErrorKind, Result, Turn};
@@ -52,9 +52,15 @@ impl Content {
     fn run(self) -> Result<()> {
         let Self { tasks, turns } = self;
         turns.iter().for_each(|(comm, turn)| comm.order().begin(*turn));
-        let started = catching_panics(&turns, || Ok(Started::start(&tasks)));
-        turns.iter().for_each(|(comm, _)| comm.order().started());
-        let outcome = started.and_then(|started| catching_panics(&turns, || started.finish()));
+        let outcome = if let Some(comm) = pipeline_of(&tasks) {
+            // Only sends and receives can overtake these, and they pair with no collective.
+            comm.order().started();
+            catching_panics(&turns, || run_pipelined(comm, &tasks))
+        } else {
+            let started = catching_panics(&turns, || Ok(Started::start(&tasks)));
+            turns.iter().for_each(|(comm, _)| comm.order().started());
+            started.and_then(|started| catching_panics(&turns, || started.finish()))
+        };
         // Dropping what is kept may finalize a rank, which the turn must not hold up.
         let kept: Vec<_> = tasks.into_iter().filter_map(|task| task.keep).collect();
         turns.into_iter().for_each(|(comm, turn)| comm.order().ended(turn));

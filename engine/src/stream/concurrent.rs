@@ -6,7 +6,7 @@
 use std::time::{Duration, Instant};
 
 use super::Task;
-use crate::{Engine, Error, Request, Result, Status};
+use crate::{Comm, Engine, Error, Request, Result, Status};
 
 /// How long one thread polls several ranks in turn without seeing a call end. Waking their progress threads costs
 /// about a tenth of this, and lets long transfers use several cores.
@@ -36,6 +36,21 @@ impl Failure {
             self.0.get_or_insert(error);
         }
     }
+}
+
+/// The communicator, if all tasks are plain collectives of one. They can then be waited for in order, since all its ranks
+/// start them in that order.
+pub(super) fn pipeline_of(tasks: &[Task]) -> Option<&Comm> {
+    let comm = &tasks.first()?.comm;
+    tasks.iter().all(|task| task.is_on(comm) && task.work.as_builtin_collective().is_some()).then_some(comm)
+}
+
+/// Runs the tasks for which [`pipeline_of`] gave `comm`.
+pub(super) fn run_pipelined(comm: &Comm, tasks: &[Task]) -> Result<()> {
+    let mut failure = Failure(None);
+    let calls = tasks.iter().filter_map(|task| Some((task.call, task.work.as_builtin_collective()?)));
+    comm.pipeline(calls, |index, error| failure.note(&tasks[index], Err(error)));
+    failure.0.map_or(Ok(()), Err)
 }
 
 impl<'a> Started<'a> {

@@ -23,7 +23,7 @@ pub struct Prepared {
     from: Buffer,
     into: Buffer,
     scaling: Option<Scaling>,
-    collective: Collective,
+    pub(super) collective: Collective,
 }
 
 struct Scaling {

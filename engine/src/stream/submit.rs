@@ -4,6 +4,7 @@ use std::any::Any;
 use std::sync::{Arc, Mutex};
 
 use super::batch::Batch;
+use super::concurrent::{pipeline_of, run_pipelined};
 use super::queue::Entry;
 use super::work::unpaired;
 use super::{Queue, Work, lock};
@@ -58,6 +59,10 @@ impl Task {
 /// Starts calls together. It returns once those with a stream are queued and the others are done.
 /// If it refuses one call, it starts none.
 pub fn submit(tasks: Vec<Task>) -> Result<()> {
+    if let Some(comm) = pipeline_of(&tasks).filter(|_| tasks.iter().all(|task| task.queue.is_none())) {
+        comm.order().give_way(true);
+        return run_pipelined(comm, &tasks);
+    }
     let components = connected_components(tasks);
     components.iter().try_for_each(check_pairs)?;
     let mut own = None;

@@ -1,9 +1,11 @@
 //! One call that can wait in a group or on a stream.
 
+use std::time::Duration;
+
 use ringmesh_collectives::Element;
 
 use super::Prepared;
-use crate::{Buffer, Call, Collective, Comm, Error, ErrorKind, Request, Result, SendMode, Status};
+use crate::{Buffer, Call, Collective, Comm, Error, ErrorKind, Reducer, Request, Result, SendMode, Status};
 
 /// What a call does. A receive must get exactly as much as its buffer holds.
 #[allow(missing_docs, reason = "the fields are those of the calls of `Comm`")]
@@ -82,6 +84,23 @@ impl Work {
         };
         let text = format!("rank {} sent {sent}, but the receive is for {expected}", status.source);
         Err(Error::new(ErrorKind::Mismatch, text).in_call(call, comm.engine().rank()))
+    }
+
+    /// How long the cost model expects it to take. What has no plan counts as no time.
+    pub fn estimate(&self, comm: &Comm) -> Result<Duration> {
+        let collective = match self {
+            Self::Collective(collective) => collective,
+            Self::Prepared(prepared) => &prepared.collective,
+            _ => return Ok(Duration::ZERO),
+        };
+        comm.estimate(collective).map(Option::unwrap_or_default)
+    }
+
+    /// The collective, if it needs no code of the user's and no preparation.
+    #[inline]
+    pub(super) fn as_builtin_collective(&self) -> Option<&Collective> {
+        let Self::Collective(collective) = self else { return None };
+        (!matches!(collective.reducer(), Some(Reducer::Custom(_)))).then_some(collective)
     }
 
     pub(super) fn is_collective(&self) -> bool {

@@ -61,7 +61,7 @@ fn events_and_copies_keep_the_order_of_streams() {
 fn a_failed_peer_is_an_error_and_abort_always_returns() {
     let program = program("tests/failures");
     for transport in TRANSPORTS {
-        for case in ["stop", "stop-queued", "stop-destroy", "die", "abort", "destroy", "absent"] {
+        for case in ["stop", "stop-grouped", "stop-queued", "stop-destroy", "die", "abort", "destroy", "absent"] {
             let outcome = alone(&program, &[case], transport);
             assert!(outcome.status == 0 && !outcome.stderr.contains("failures.c"), "{outcome}");
         }
