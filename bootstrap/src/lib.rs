@@ -16,6 +16,7 @@ pub mod hardware;
 mod host;
 mod join;
 pub mod log;
+pub mod maps;
 pub mod net;
 mod secret;
 mod service;

@@ -2,8 +2,8 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use ringmesh_bootstrap::maps::FxHashMap;
 use ringmesh_bootstrap::{Card, Contact, Directory, Secret};
-use rustc_hash::FxHashMap;
 
 /// Names a process, the same way in every process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

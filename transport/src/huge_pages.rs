@@ -6,7 +6,7 @@
 use std::sync::OnceLock;
 
 use nix::errno::Errno;
-use rustc_hash::FxHashMap;
+use ringmesh_bootstrap::maps::FxHashMap;
 
 const REGION: usize = 2 << 20;
 /// Small pages cost about 45 µs per MiB moved, and a conversion about a millisecond.

@@ -9,7 +9,7 @@ use std::mem::MaybeUninit;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use ringmesh_bootstrap::Card;
-use rustc_hash::FxHashMap;
+use ringmesh_bootstrap::maps::FxHashMap;
 
 use crate::stream::{ByteStream, StreamLink};
 use crate::{AddressBook, Event, Links, Network, PeerId};

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use ringmesh_bootstrap::maps::FxHashMap;
 use ringmesh_collectives::{Algorithm, Plan, Shape, Topology, estimate, plan, size_class, template};
 use ringmesh_transport::AddressBook;
-use rustc_hash::FxHashMap;
 
 use super::program::Program;
 use crate::membership::Group;

@@ -3,7 +3,7 @@
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use ringmesh_bootstrap::maps::FxHashMap;
 use slab::Slab;
 
 use super::{Group, Peers, hash};

@@ -2,8 +2,8 @@
 
 use std::sync::{Arc, OnceLock};
 
+use ringmesh_bootstrap::maps::FxHashMap;
 use ringmesh_transport::AddressBook;
-use rustc_hash::FxHashMap;
 
 use crate::{Error, ErrorKind, Result};
 

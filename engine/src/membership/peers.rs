@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use ringmesh_bootstrap::maps::{FxHashMap, FxHashSet};
 use ringmesh_transport::{AddressBook, PeerId};
-use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Group;
 use crate::Error;

@@ -4,9 +4,8 @@
 //! are they moved to a hashed index.
 
 use std::collections::VecDeque;
-use std::collections::hash_map::Entry;
 
-use rustc_hash::FxHashMap;
+use ringmesh_bootstrap::maps::{Entry, FxHashMap};
 
 /// Stands for any peer or any tag.
 pub(crate) const ANY: u32 = u32::MAX;

@@ -1,6 +1,6 @@
 //! The unexpected queue: messages that came before their receive.
 
-use rustc_hash::FxHashMap;
+use ringmesh_bootstrap::maps::FxHashMap;
 use slab::Slab;
 use smallvec::SmallVec;
 

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
+use ringmesh_bootstrap::maps::FxHashSet;
 use ringmesh_bootstrap::{Down, Up};
 use ringmesh_transport::{Event, LinkKind};
-use rustc_hash::FxHashSet;
 
 use super::{Shared, State};
 use crate::platform::Control;

@@ -2,8 +2,8 @@
 
 use std::collections::VecDeque;
 
+use ringmesh_bootstrap::maps::FxHashMap;
 use ringmesh_datatypes::Datatype;
-use rustc_hash::FxHashMap;
 
 use super::attached::Attached;
 use super::lock_queue::LockQueue;

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use ringmesh_bootstrap::maps::FxHashMap;
 use ringmesh_transport::Header;
-use rustc_hash::FxHashMap;
 
 use super::origin::{LOCK, Origin};
 use super::target::{Reply, Server, Violation};

@@ -5,7 +5,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 
-use rustc_hash::FxHashMap;
+use ringmesh_bootstrap::maps::FxHashMap;
 
 use super::Segment;
 use super::doorbell::Doorbell;

@@ -15,8 +15,8 @@ use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use ringmesh_bootstrap::handshake::Handshake;
+use ringmesh_bootstrap::maps::FxHashMap;
 use ringmesh_bootstrap::{Card, Settings, net};
-use rustc_hash::FxHashMap;
 use slab::Slab;
 use socket2::Socket;
 
