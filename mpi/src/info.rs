@@ -38,9 +38,10 @@ impl Info {
         }
     }
 
-    /// Takes the values that `given` has for the keys of this object, and ignores the others.
+    /// Takes the values that `given` has for the keys of this object, and ignores the others. The kinds of memory say
+    /// what the library supports, so no hint changes them.
     pub fn update_known(&mut self, given: &Info) {
-        for (key, value) in &mut self.0 {
+        for (key, value) in self.0.iter_mut().filter(|(key, _)| key != b"mpi_memory_alloc_kinds") {
             if let Some(new) = given.value(key) {
                 *value = new.to_vec();
             }

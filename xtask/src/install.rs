@@ -43,7 +43,8 @@ const AUDITOR_SOURCES: [&str; 6] =
     ["audit/elf.c", "audit/hooks.c", "audit/lazy_binding.c", "audit/names.c", "audit/static_tls.c", "audit/system.c"];
 
 /// The name of each pkg-config file, the library that it links, and its description.
-const PKG_CONFIG: [[&str; 3]; 6] = [
+const PKG_CONFIG: [[&str; 3]; 7] = [
+    ["mpich", "mpi_abi", "MPI, for builds that ask for MPICH"],
     ["mpi", "mpi_abi", "MPI"],
     ["mpi-c", "mpi_abi", "MPI for C"],
     ["mpi-cxx", "mpi_abi", "MPI for C++"],

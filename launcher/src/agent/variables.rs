@@ -60,7 +60,7 @@ impl Variables {
         }
         numbers.extend(for_torch.then_some(("GROUP_RANK", host_index)));
         // Those of the agent's step would tell every rank that it is the first.
-        if matches!(access, Access::Scheduler(SchedulerTool::Srun { .. })) {
+        if matches!(access, Access::Scheduler(SchedulerTool::Srun(_))) {
             numbers.extend([("SLURM_PROCID", rank), ("SLURM_LOCALID", local_rank), ("SLURM_NODEID", host_index)]);
             numbers.extend([("SLURM_NTASKS", size), ("SLURM_NPROCS", size)]);
         }

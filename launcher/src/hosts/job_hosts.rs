@@ -95,11 +95,11 @@ impl JobHosts {
         match self.tool.filter(|_| is_allocated) {
             _ if self.forks => Access::Local,
             // Only a step gets the job's signals and GPUs, so even this host needs one, unless we run in one already.
-            Some(SchedulerTool::Srun { .. })
+            Some(SchedulerTool::Srun(_))
                 if !(self.allocated.len() == 1 && self.is_local(name) && self.needs_no_step()) =>
             {
-                let group = self.allocation.as_ref().and_then(|allocation| allocation.groups.get(name).copied());
-                Access::Scheduler(SchedulerTool::Srun { group })
+                let share = self.allocation.as_ref().and_then(|allocation| allocation.shares.get(name).copied());
+                Access::Scheduler(SchedulerTool::Srun(share.unwrap_or_default()))
             }
             _ if self.is_local(name) => Access::Local,
             Some(tool) => Access::Scheduler(tool),

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::hostfile::{hostfile_entries, list_entries, text_lines};
 use super::{Entry, read, slurm, variable};
-use crate::tree::SchedulerTool;
+use crate::tree::{SchedulerTool, SlurmShare};
 use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -22,8 +22,8 @@ pub(crate) enum Scheduler {
 pub(super) struct Allocation {
     pub scheduler: Scheduler,
     pub entries: Vec<Entry>,
-    /// The component of each host of a heterogeneous Slurm job.
-    pub groups: HashMap<String, u32>,
+    /// Under Slurm, by host.
+    pub shares: HashMap<String, SlurmShare>,
 }
 
 impl Scheduler {
@@ -46,7 +46,7 @@ impl Scheduler {
     pub(super) fn tool(self) -> Option<(SchedulerTool, Option<PathBuf>)> {
         let folder = |name: &str, below: &str| variable(name).map(|root| Path::new(&root).join(below));
         let (tools, folder): (&[SchedulerTool], _) = match self {
-            Scheduler::Slurm => (&[SchedulerTool::Srun { group: None }], None),
+            Scheduler::Slurm => (&[SchedulerTool::Srun(SlurmShare { group: None, gpus: None })], None),
             Scheduler::Pbs => (&[SchedulerTool::PbsTmrsh, SchedulerTool::Pbsdsh], folder("PBS_EXEC", "bin")),
             Scheduler::GridEngine => {
                 (&[SchedulerTool::Qrsh], folder("SGE_ROOT", &format!("bin/{}", variable("ARC").unwrap_or_default())))
@@ -69,7 +69,7 @@ impl Scheduler {
             Scheduler::Lsf => lsf_entries()?,
             Scheduler::Other => from_file(&["COBALT_NODEFILE", "LOADL_HOSTFILE", "OAR_NODEFILE"], hostfile_entries)?,
         };
-        Ok(entries.map(|entries| Allocation { scheduler: self, entries, groups: HashMap::new() }))
+        Ok(entries.map(|entries| Allocation { scheduler: self, entries, shares: HashMap::new() }))
     }
 }
 

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use connection::{Connection, Phase};
 pub(crate) use routes::Routes;
-pub(crate) use scheduler_tool::SchedulerTool;
+pub(crate) use scheduler_tool::{SchedulerTool, SlurmShare};
 use starter::Starter;
 
 use crate::Error;
@@ -39,7 +39,7 @@ pub(crate) enum Access {
 impl Access {
     /// Whether the same command works from any host of the job.
     fn can_relay(self) -> bool {
-        matches!(self, Access::RemoteShell | Access::Scheduler(SchedulerTool::Srun { .. }))
+        matches!(self, Access::RemoteShell | Access::Scheduler(SchedulerTool::Srun(_)))
     }
 }
 

@@ -32,10 +32,19 @@ const SLURM_STEP_SHAPES: [&str; 24] = [
     "SRUN_CPUS_PER_TASK",
 ];
 
+/// What `srun` must be told of one node's part in the job.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct SlurmShare {
+    /// Its component of a heterogeneous job.
+    pub group: Option<u32>,
+    /// Its GPUs, unless the job asked for so many on each node, which a step inherits.
+    pub gpus: Option<u32>,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum SchedulerTool {
-    /// Slurm's. `group` is the host's component of a heterogeneous job.
-    Srun { group: Option<u32> },
+    /// Slurm's.
+    Srun(SlurmShare),
     /// LSF's.
     Blaunch,
     /// Grid Engine's.
@@ -49,7 +58,7 @@ pub(crate) enum SchedulerTool {
 impl SchedulerTool {
     pub(crate) fn name(self) -> &'static str {
         match self {
-            SchedulerTool::Srun { .. } => "srun",
+            SchedulerTool::Srun(_) => "srun",
             SchedulerTool::Blaunch => "blaunch",
             SchedulerTool::Qrsh => "qrsh",
             SchedulerTool::PbsTmrsh => "pbs_tmrsh",
@@ -66,14 +75,17 @@ impl SchedulerTool {
     pub(super) fn prepare(self, command: &mut Command, host: &str) {
         match self {
             // One step of one task, which has all of the job's share of that node.
-            SchedulerTool::Srun { group } => {
+            SchedulerTool::Srun(SlurmShare { group, gpus }) => {
                 command.args(["--nodes=1", "--ntasks=1", "--cpu-bind=none", "--mpi=none", "--unbuffered", "--quiet"]);
                 command.args(["--job-name=ringmesh", "--export=ALL"]).arg(format!("--nodelist={host}"));
                 command.args(group.map(|group| format!("--het-group={group}")));
+                command
+                    .args(gpus.map(|gpus| if gpus == 0 { "--gres=none".to_owned() } else { format!("--gpus={gpus}") }));
                 // As variables, since older versions have neither these flags nor any need of them.
                 command.env("SLURM_OVERLAP", "1").env("SLURM_WHOLE", "1");
                 for name in SLURM_STEP_SHAPES {
                     command.env_remove(name);
+                    group.into_iter().for_each(|group| _ = command.env_remove(format!("{name}_HET_GROUP_{group}")));
                 }
             }
             SchedulerTool::Blaunch | SchedulerTool::PbsTmrsh => _ = command.arg(host),

@@ -4,14 +4,14 @@ use std::fs;
 
 use crate::harness::*;
 
-fn mpiexec(line: &str) -> std::process::Command {
+pub fn mpiexec(line: &str) -> std::process::Command {
     let mut command = named("mpiexec");
     command.args(shlex::split(line).unwrap());
     command
 }
 
 /// The ranks and the host of each row of the plan.
-fn plan(mut command: std::process::Command) -> String {
+pub fn plan(mut command: std::process::Command) -> String {
     let rows = command.env("RINGMESH_DRY_RUN", "1").finish().success();
     let row = |line: &str| line.split_whitespace().take(2).collect::<Vec<_>>().join("@");
     rows.lines().skip(1).map(row).collect::<Vec<_>>().join(" ")

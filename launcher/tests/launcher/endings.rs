@@ -115,3 +115,32 @@ fn an_idle_launcher_and_its_agent_never_wake() {
         before == wakings()
     });
 }
+
+/// The agent's parent, which is the process that was started as the agent.
+fn keeper_of(agent: i32) -> i32 {
+    let stat = std::fs::read_to_string(format!("/proc/{agent}/stat")).unwrap();
+    stat.rsplit_once(") ").unwrap().1.split(' ').nth(1).unwrap().parse().unwrap()
+}
+
+#[test]
+fn whichever_half_of_an_agent_is_killed_no_child_is_left() {
+    for (place, kills_keeper) in PLACES.into_iter().flat_map(|place| [(place, false), (place, true)]) {
+        let mut job = script(place, 1, &[], &format!("echo $PPID; {STUBBORN}")).start();
+        let pids = job.pids(2);
+        kill(Pid::from_raw(if kills_keeper { keeper_of(pids[0]) } else { pids[0] }), Signal::SIGKILL).unwrap();
+        job.finish().fails(1, &["lost host"]);
+        all_end(&pids);
+    }
+}
+
+#[test]
+fn a_schedulers_signal_to_its_own_task_reaches_the_ranks_with_the_whole_grace() {
+    let program = "trap 'echo usr1' USR1; trap 'sleep 1.3; echo saved; exit' TERM; echo $PPID; while :; do sleep 0.05 & wait; done";
+    let mut job = script(Place::Remote, 1, &["--grace", "20"], program).start();
+    let task = Pid::from_raw(keeper_of(job.pids(1)[0]));
+    kill(task, Signal::SIGUSR1).unwrap();
+    assert_eq!(job.line(), "usr1");
+    kill(task, Signal::SIGTERM).unwrap();
+    assert_eq!(job.line(), "saved");
+    job.finish().fails(143, &["SIGTERM"]);
+}

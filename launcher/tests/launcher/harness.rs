@@ -32,7 +32,10 @@ pub fn named(name: &str) -> Command {
     let mut command = Command::new(RINGMESH);
     command.arg0(name).stdin(Stdio::null());
     for (variable, _) in env::vars_os() {
-        if ["SLURM_", "RINGMESH_"].iter().any(|start| variable.to_string_lossy().starts_with(start)) {
+        if ["SLURM_", "RINGMESH_", "PBS_", "LSB_", "PE_", "HYDRA_", "I_MPI_", "OMPI_", "MPIEXEC_"]
+            .iter()
+            .any(|start| variable.to_string_lossy().starts_with(start))
+        {
             command.env_remove(variable);
         }
     }

@@ -7,5 +7,8 @@ mod harness;
 mod host_lists;
 mod inspection;
 mod launching;
+mod other_launchers;
 mod output;
+mod pmi;
 mod remote;
+mod tree;

@@ -1,5 +1,6 @@
 //! Making communicators from another, or from a group. Only the splits exchange messages.
 
+use ringmesh_bootstrap::hardware::{Topology, Unit};
 use ringmesh_engine::Call;
 
 use super::{COMMUNICATORS, Communicator, get, hand_out, label};
@@ -16,6 +17,8 @@ type New = Out<CommHandle>;
 
 const RESOURCE_KEY: &str = "mpi_hw_resource_type";
 const SHARED_MEMORY: &str = "mpi_shared_memory";
+/// How the standard's examples name the units of a host.
+const HWLOC: &str = "hwloc://";
 
 pub fn comm_dup(comm: CommHandle, new: New) -> Result<()> {
     comm_dup_with_info(comm, INFO_NULL, new)
@@ -122,7 +125,7 @@ pub fn comm_split(comm: CommHandle, color: i32, key: i32, new: New, call: Call) 
     comm.hand_out_child(split(&comm, color.map(|color| color as u32), key, call)?, new)
 }
 
-/// The one resource that the library knows is shared memory. A rank that is held to TCP shares it with nobody.
+/// The resources are shared memory and the units of a host. A rank that is held to TCP shares memory with nobody.
 pub fn comm_split_type(comm: CommHandle, kind: i32, key: i32, info: InfoHandle, new: New, call: Call) -> Result<()> {
     let (comm, hints) = (get(comm)?, Info::hints(info)?);
     let members = comm.engine.world_ranks();
@@ -130,16 +133,51 @@ pub fn comm_split_type(comm: CommHandle, kind: i32, key: i32, info: InfoHandle, 
     ensure(guided || matches!(kind, UNDEFINED | COMM_TYPE_SHARED | COMM_TYPE_HW_UNGUIDED), ERR_ARG, || {
         format!("{kind} is not a split type")
     })?;
-    let divides = kind == COMM_TYPE_HW_UNGUIDED && !members.iter().all(|&member| engine().shares_memory(member));
-    let by_memory = kind == COMM_TYPE_SHARED || divides || (guided && hints.text(RESOURCE_KEY) == Some(SHARED_MEMORY));
-    let first_here = members.iter().copied().find(|&member| engine().shares_memory(member));
-    let color = match hints.text("mpi_pset_name") {
-        Some("mpi://WORLD") if kind == COMM_TYPE_RESOURCE_GUIDED => Some(0),
-        Some("mpi://SELF") if kind == COMM_TYPE_RESOURCE_GUIDED => Some(engine().rank()),
-        _ => first_here.filter(|_| by_memory),
+    let first = |is_near: &dyn Fn(u32) -> bool| members.iter().position(|&member| is_near(member)).map(|at| at as u32);
+    let by_memory = || split(&comm, first(&|member| engine().shares_memory(member)), key, call);
+    let resource = hints.text(RESOURCE_KEY).filter(|_| guided);
+    let unit = resource.and_then(|name| Unit::from_name(name.trim_start_matches(HWLOC)));
+    // Every case splits `comm` once, since a rank that passes `MPI_UNDEFINED` takes part in no more.
+    let part = match (hints.text("mpi_pset_name").filter(|_| kind == COMM_TYPE_RESOURCE_GUIDED), unit) {
+        (Some("mpi://WORLD"), _) => split(&comm, Some(0), key, call)?,
+        (Some("mpi://SELF"), _) => split(&comm, Some(comm.engine.rank()), key, call)?,
+        _ if kind == COMM_TYPE_SHARED || resource == Some(SHARED_MEMORY) => by_memory()?,
+        (_, Some(unit)) => match split(&comm, first(&|member| engine().shares_host(member)), key, call)? {
+            Some(host) => split_by_unit(&host, &Topology::usable(), unit, call)?,
+            None => None,
+        },
+        _ if kind != COMM_TYPE_HW_UNGUIDED => split(&comm, None, key, call)?,
+        _ if members.iter().all(|&member| engine().shares_memory(member)) => match by_memory()? {
+            Some(host) => split_by_largest_unit(&host, info, call)?,
+            None => None,
+        },
+        _ => by_memory()?.inspect(|_| Info::annotate(info, RESOURCE_KEY, SHARED_MEMORY)),
     };
-    if divides {
-        Info::annotate(info, RESOURCE_KEY, SHARED_MEMORY);
+    comm.hand_out_child(part, new)
+}
+
+/// For ranks of one host. One whose CPUs lie in several such units is left out.
+fn split_by_unit(host: &Communicator, cpus: &Topology, unit: Unit, call: Call) -> Result<Option<Communicator>> {
+    split(host, cpus.within(unit).map(|id| id as u32), 0, call)
+}
+
+/// By the largest unit that does not hold them all.
+fn split_by_largest_unit(host: &Communicator, info: InfoHandle, call: Call) -> Result<Option<Communicator>> {
+    let cpus = Topology::usable();
+    for unit in Unit::ALL.into_iter().rev().skip(1) {
+        match split_by_unit(host, &cpus, unit, call)? {
+            Some(part) if part.engine.size() == host.engine.size() => {}
+            part => return Ok(part.inspect(|_| Info::annotate(info, RESOURCE_KEY, &format!("{HWLOC}{}", unit.name())))),
+        }
     }
-    comm.hand_out_child(split(&comm, color, key, call)?, new)
+    Ok(None)
+}
+
+/// Says of each unit whether this rank is bound within one.
+pub(crate) fn hardware_resources() -> Info {
+    let (cpus, mut info) = (Topology::usable(), Info::default());
+    Unit::ALL
+        .into_iter()
+        .for_each(|unit| info.set(format!("{HWLOC}{}", unit.name()), cpus.within(unit).is_some().to_string()));
+    info
 }

@@ -44,7 +44,7 @@ pub fn get_processor_name(name: TextOut, length: Out<i32>, abi: Abi) -> Result<(
 
 /// Empty: the library knows no hardware below the level of a host.
 pub fn get_hw_resource_info(info: Out<InfoHandle>) -> Result<()> {
-    Info::default().hand_out(info)
+    crate::comm::create::hardware_resources().hand_out(info)
 }
 
 /// Counts from its first call, so that a `double` keeps every nanosecond for months.
