@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Runs the scenarios of scenarios.py and other_launchers.py, each on a private cluster of its own. Needs root."""
+"""Runs the scenarios of scenarios.py and its neighbours, each on a private cluster of its own. Needs root."""
 
 import argparse
 import os
@@ -13,8 +13,10 @@ from pathlib import Path
 
 sys.dont_write_bytecode = True
 
+import debugging  # noqa: F401
 import other_launchers  # noqa: F401
 import scenarios  # noqa: F401
+import schedulers  # noqa: F401
 from harness import HANG, HERE, SCENARIOS
 
 PARALLEL_SCENARIOS = 3  # Most of a scenario is waiting.
@@ -59,7 +61,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         os.environ["PATH"] = f"{args.prefix.resolve()}/bin:{scratch}:{os.environ['PATH']}"
-        subprocess.run(["mpicc", "-O1", "-Wall", "-Werror", HERE / "job.c", "-o", scratch / "job"], check=True)
+        subprocess.run(["mpicc", "-O1", "-g", "-Wall", "-Werror", HERE / "job.c", "-o", scratch / "job"], check=True)
         with ThreadPoolExecutor(PARALLEL_SCENARIOS) as pool:
             results = list(pool.map(lambda name: holds(name, scratch), dict.fromkeys(args.names or SCENARIOS)))
     print(f"{results.count(True)} passed, {results.count(False)} failed")

@@ -4,6 +4,7 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <mpi.h>
+#include <signal.h>
 #include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -176,10 +177,54 @@ static long peak_kib(void) {
     return peak;
 }
 
+/* The last rank fails in one of several ways, while the others wait for it. */
+static __attribute__((noinline)) void go_wrong(const char *how, int *volatile nowhere) {
+    if (!strcmp(how, "heap")) {
+        char *volatile twice = malloc(2000), *volatile guard = malloc(2000);
+        free(twice), free(twice), free(guard);
+    } else if (!strcmp(how, "fork")) {
+        if (fork() == 0) close(0), close(1), close(2), sleep(60);
+        _exit(3);
+    } else if (!strcmp(how, "stack")) {
+        volatile char room[4096] = {1};
+        if (room[0]) go_wrong(how, nowhere);
+        room[1] = room[0];
+    }
+    *nowhere = 1;
+}
+
+static volatile sig_atomic_t warnings, terminations;
+static void count_signal(int number) { *(number == SIGTERM ? &terminations : &warnings) += 1; }
+static void own_handler(int number) { _exit(42); }
+
+/* Counts SIGUSR1 until SIGTERM comes, and then takes 2 s to save its work. */
+static void checkpoint(void) {
+    signal(SIGUSR1, count_signal), signal(SIGTERM, count_signal);
+    printf("ready %d %d\n", world_rank, getpid());
+    while (!terminations) usleep(10000);
+    for (int tick = 0; tick < 200; tick++) usleep(10000);
+    FILE *saved = fopen("saved", "a");
+    fprintf(saved, "%d warnings\n", warnings);
+    fclose(saved);
+}
+
+/* The size of this rank's part, by a unit of the host or by the largest that divides the ranks. */
+static void hardware_split(const char *unit) {
+    MPI_Info info;
+    MPI_Comm part;
+    int size = 0;
+    MPI_Info_create(&info);
+    MPI_Info_set(info, "mpi_hw_resource_type", unit);
+    MPI_Comm_split_type(WORLD, strcmp(unit, "any") ? MPI_COMM_TYPE_HW_GUIDED : MPI_COMM_TYPE_HW_UNGUIDED, 0, info, &part);
+    if (part != MPI_COMM_NULL) MPI_Comm_size(part, &size);
+    printf("part of %d\n", size);
+}
+
 int main(int argc, char **argv) {
     const char *mode = argc > 1 ? argv[1] : "", *argument = argc > 2 ? argv[2] : "1";
     int size;
     if (!strcmp(mode, "sandboxed")) forbid_reading_other_processes();
+    if (!strcmp(argument, "handled")) signal(SIGSEGV, own_handler);
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(WORLD, &world_rank);
     MPI_Comm_size(WORLD, &size);
@@ -200,6 +245,14 @@ int main(int argc, char **argv) {
     } else if (!strcmp(mode, "loop") || !strcmp(mode, "survive")) {
         if (!strcmp(mode, "survive")) MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
         loop(size, argument);
+    } else if (!strcmp(mode, "crash")) {
+        MPI_Barrier(WORLD);
+        if (world_rank == size - 1) go_wrong(argument, NULL);
+        MPI_Barrier(WORLD);
+    } else if (!strcmp(mode, "checkpoint")) {
+        checkpoint();
+    } else if (!strcmp(mode, "split")) {
+        hardware_split(argument);
     } else if (!strcmp(mode, "straggle")) {
         straggle(size, argument);
     } else {

@@ -116,14 +116,16 @@ impl Job {
 
     /// The ranks of one host after the other do something, and the launcher takes a turn after each host.
     fn step(&mut self, events: impl Fn(u32) -> Vec<Event>) {
-        for node in 0..self.nodes.iter().len() as NodeId {
+        for node in 0..self.counts.depths.len() as NodeId {
             for &rank in &self.nodes[node].ranks {
                 for event in events(rank) {
                     self.counts.report(node, &FromAgent::Rank(rank, RankNews::Event(event.clone())));
                     self.coordinator.handle(self.now, rank, event);
                 }
             }
-            self.coordinator.actions(self.now).into_iter().for_each(|action| self.act(action));
+            for action in self.coordinator.actions(self.now) {
+                self.act(action);
+            }
         }
     }
 

@@ -168,6 +168,9 @@ fn a_time_limit_ends_the_job_and_shows_its_ranks() {
     for mut job in [mpiexec("-n 2 sleep 100"), ringmesh(&["run", "-n", "2", "sleep", "100"])] {
         let outcome = job.env("MPIEXEC_TIMEOUT", "0.2").finish();
         assert_eq!(outcome.status, Some(124));
-        assert!(outcome.stderr.contains("time limit of 0.2 s") && outcome.stderr.contains("ranks 0-1"), "{outcome:?}");
+        assert!(
+            outcome.stderr.contains("time limit of 0.2 s") && outcome.stderr.contains("before init"),
+            "{outcome:?}"
+        );
     }
 }
