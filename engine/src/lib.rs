@@ -3,8 +3,8 @@
 //!
 //! An [`Engine`] is one rank. All its state lies behind one lock, and whoever waits makes progress.
 //!
-//! Each layer below uses only those before it, and owns its state. One that has something to tell a higher layer returns
-//! an event. `tests/layers.rs` holds the code to this order.
+//! Each layer below uses only those before it, and owns its state. One that has something to tell a higher layer
+//! returns an event. `tests/layers.rs` holds the code to this order.
 
 // Layer: requests and buffers.
 mod call;
@@ -39,6 +39,7 @@ pub mod lists;
 pub mod region;
 pub mod stream;
 pub mod topology;
+pub mod type_check;
 
 pub use call::Call;
 pub use collective::Collective;

@@ -1,25 +1,41 @@
 //! Blocking collectives on lists whose lengths only their senders know. Each sends the lengths, then the elements.
 
+use std::alloc::{Layout, alloc_zeroed};
+
 use ringmesh_datatypes::{Receivable, Sink, Source};
 
 use crate::caller::Caller;
 use crate::exchange::Side;
 use crate::region::{readable, writable};
-use crate::{Buffer, Collective, Error, ErrorKind, Result};
+use crate::{Buffer, Collective, Error, ErrorKind, Result, type_check};
 
-/// Fills `list` with `len` zeros, for a message from `source`. It is an error if they take more than `size_limit` bytes.
-pub fn make_room<T: Receivable>(list: &mut Vec<T>, len: usize, source: u32, size_limit: usize) -> Result<()> {
+/// What announces a list: its length, and the type tag of its elements.
+type Header = [usize; 2];
+
+fn header<T: Receivable>(list: &[T]) -> Header {
+    [list.len(), type_check::tag_of_type(T::datatype()) as usize]
+}
+
+/// `len` zeros, for a message from `source`. It is an error if they take more than `size_limit` bytes.
+///
+/// A long list is not written to, so a length that a peer only claims takes no memory.
+pub fn zeroed<T: Receivable>(len: usize, source: u32, size_limit: usize) -> Result<Vec<T>> {
     let bytes = len.saturating_mul(size_of::<T>());
     if bytes > size_limit {
         let text = format!("the message from rank {source} has {bytes} bytes, but the size limit is {size_limit}");
         return Err(Error::new(ErrorKind::Truncated, text));
+    } else if bytes == 0 {
+        // SAFETY: such a list needs no memory, and any bytes make a `T`.
+        return Ok(unsafe { Vec::from_raw_parts(std::ptr::dangling_mut(), len, len) });
     }
-    list.clear();
-    list.try_reserve_exact(len).map_err(|_| {
-        Error::new(ErrorKind::System, format!("there is no memory for a message of {bytes} bytes from rank {source}"))
-    })?;
-    list.resize(len, T::zeroed());
-    Ok(())
+    // SAFETY: the layout is not empty.
+    let memory = Layout::array::<T>(len).map_or(std::ptr::null_mut(), |layout| unsafe { alloc_zeroed(layout) });
+    if memory.is_null() {
+        let text = format!("there is no memory for a message of {bytes} bytes from rank {source}");
+        return Err(Error::new(ErrorKind::System, text));
+    }
+    // SAFETY: the global allocator has made room for `len` values, and any bytes make a `T`.
+    Ok(unsafe { Vec::from_raw_parts(memory.cast(), len, len) })
 }
 
 impl Caller<'_> {
@@ -32,35 +48,35 @@ impl Caller<'_> {
 
     /// Replaces `list` by the root's.
     pub fn broadcast_list<T: Receivable>(&self, list: &mut Vec<T>, root: u32) -> Result<()> {
-        let mut len = list.len();
-        self.run_on(&mut len, |buffer| Collective::Broadcast { buffer, root })?;
+        let mut announced = header(list);
+        self.run_on(&mut announced, |buffer| Collective::Broadcast { buffer, root })?;
         if self.comm.rank() != root {
-            make_room(list, len, root, self.size_limit).map_err(|error| self.give_up(error))?;
+            *list = self.allocate(&[(root, announced)])?.remove(0);
         }
         self.run_on(list, |buffer| Collective::Broadcast { buffer, root })
     }
 
     /// Every rank's list at the root, and `None` elsewhere.
     pub fn gather_lists<T: Receivable>(&self, list: &[T], root: u32) -> Result<Option<Vec<Vec<T>>>> {
-        let (is_root, len) = (self.comm.rank() == root, list.len());
-        let mut lens = vec![0_usize; if is_root { self.comm.size() as usize } else { 0 }];
-        self.run_with(&len, &mut lens, |input, output| Collective::Gather { input: Some(input), output, root })?;
-        let lists = self.transfer(&[(root, list)], &Vec::from_iter((0..).zip(lens)))?;
+        let (is_root, own) = (self.comm.rank() == root, header(list));
+        let mut headers = vec![Header::default(); if is_root { self.comm.size() as usize } else { 0 }];
+        self.run_with(&own, &mut headers, |input, output| Collective::Gather { input: Some(input), output, root })?;
+        let lists = self.transfer(&[(root, list)], &Vec::from_iter((0..).zip(headers)))?;
         Ok(is_root.then_some(lists))
     }
 
     /// This rank's list among the root's `lists`, of which there is one for each rank.
     pub fn scatter_lists<T: Receivable>(&self, lists: &[impl AsRef<[T]>], root: u32) -> Result<Vec<T>> {
         let sends = if self.comm.rank() == root { self.one_per_rank(lists)? } else { Vec::new() };
-        let (lens, mut len) = (Vec::from_iter(sends.iter().map(|(_, list)| list.len())), 0_usize);
-        self.run_with(&lens, &mut len, |input, output| Collective::Scatter { input, output: Some(output), root })?;
-        Ok(self.transfer(&sends, &[(root, len)])?.remove(0))
+        let (headers, mut own) = (Vec::from_iter(sends.iter().map(|(_, list)| header(list))), Header::default());
+        self.run_with(&headers, &mut own, |input, output| Collective::Scatter { input, output: Some(output), root })?;
+        Ok(self.transfer(&sends, &[(root, own)])?.remove(0))
     }
 
     /// Every rank's list.
     pub fn allgather_lists<T: Receivable>(&self, list: &[T]) -> Result<Vec<Vec<T>>> {
-        let (ranks, lens) = (Side::all(self.comm), self.allgather(list.len())?);
-        let mut lists = self.allocate(ranks.ranks().zip(lens))?;
+        let (ranks, headers) = (Side::all(self.comm), self.allgather(header(list))?);
+        let mut lists = self.allocate(&Vec::from_iter(ranks.ranks().zip(headers)))?;
         // SAFETY: the collective ends within this function, and stores only into `lists`.
         let (input, blocks) = unsafe { (readable(list)?, lists.iter_mut().map(|list| writable(list))) };
         let blocks = blocks.collect::<Result<_>>()?;
@@ -71,18 +87,20 @@ impl Caller<'_> {
     /// Sends each rank its list, and returns the list from each.
     pub fn alltoall_lists<T: Receivable>(&self, lists: &[impl AsRef<[T]>]) -> Result<Vec<Vec<T>>> {
         let sends = self.one_per_rank(lists)?;
-        let mut lens = Vec::from_iter(sends.iter().map(|(_, list)| list.len()));
-        self.run_on(&mut lens, |output| Collective::AllToAll { input: None, output })?;
-        self.transfer(&sends, &Vec::from_iter((0..).zip(lens)))
+        let mut headers = Vec::from_iter(sends.iter().map(|(_, list)| header(list)));
+        self.run_on(&mut headers, |output| Collective::AllToAll { input: None, output })?;
+        self.transfer(&sends, &Vec::from_iter((0..).zip(headers)))
     }
 
     /// Any pattern: sends each list to its rank, and returns a list from each of `sources`.
     pub fn exchange_lists<T: Receivable>(&self, sends: &[(u32, &[T])], sources: &[u32]) -> Result<Vec<Vec<T>>> {
-        let lens = Vec::from_iter(sends.iter().map(|(_, list)| [list.len()]));
-        let announcements = Vec::from_iter(sends.iter().zip(&lens).map(|((to, _), len)| (*to, len.as_slice())));
+        let headers = Vec::from_iter(sends.iter().map(|(_, list)| [header(list)]));
+        let announcements = Vec::from_iter(sends.iter().zip(&headers).map(|((to, _), own)| (*to, own.as_slice())));
         let unlimited = Self { size_limit: usize::MAX, ..*self };
-        let lens = unlimited.transfer(&announcements, &Vec::from_iter(sources.iter().map(|&source| (source, 1))))?;
-        self.transfer(sends, &Vec::from_iter(sources.iter().copied().zip(lens.concat())))
+        let one_header = header(&[Header::default()]);
+        let headers =
+            unlimited.transfer(&announcements, &Vec::from_iter(sources.iter().map(|&from| (from, one_header))))?;
+        self.transfer(sends, &Vec::from_iter(sources.iter().copied().zip(headers.concat())))
     }
 
     /// Combines the ranks' values in rank order, along a binomial tree. The result is at the root.
@@ -124,17 +142,18 @@ impl Caller<'_> {
         Ok((0..).zip(lists.iter().map(AsRef::as_ref)).collect())
     }
 
-    fn allocate<T: Receivable>(&self, expected: impl Iterator<Item = (u32, usize)>) -> Result<Vec<Vec<T>>> {
-        let room = |(source, len)| {
-            let mut list = Vec::new();
-            make_room(&mut list, len, source, self.size_limit).map(|()| list)
+    fn allocate<T: Receivable>(&self, expected: &[(u32, Header)]) -> Result<Vec<Vec<T>>> {
+        let [_, own_type] = header::<T>(&[]);
+        let room = |&(source, [len, their_type]): &(u32, Header)| match their_type == own_type {
+            true => zeroed(len, source, self.size_limit),
+            false => Err(type_check::mismatch(self.comm, source, their_type as u32, own_type as u32)),
         };
-        expected.map(room).collect::<Result<_>>().map_err(|error| self.give_up(error))
+        expected.iter().map(room).collect::<Result<_>>().map_err(|error| self.give_up(error))
     }
 
-    /// `expected` has the source and the length of each list to receive.
-    fn transfer<T: Receivable>(&self, sends: &[(u32, &[T])], expected: &[(u32, usize)]) -> Result<Vec<Vec<T>>> {
-        let mut lists = self.allocate(expected.iter().copied())?;
+    /// `expected` has the source and the header of each list to receive.
+    fn transfer<T: Receivable>(&self, sends: &[(u32, &[T])], expected: &[(u32, Header)]) -> Result<Vec<Vec<T>>> {
+        let mut lists = self.allocate(expected)?;
         // SAFETY: the collective ends within this function, and stores only into `lists`.
         let (sends, receives) = unsafe {
             let sends = sends.iter().map(|&(to, list)| Ok((to, readable(list)?)));
@@ -145,7 +164,7 @@ impl Caller<'_> {
         Ok(lists)
     }
 
-    fn run_on(&self, data: &mut impl Sink, collective: impl FnOnce(Buffer) -> Collective) -> Result<()> {
+    pub(crate) fn run_on(&self, data: &mut impl Sink, collective: impl FnOnce(Buffer) -> Collective) -> Result<()> {
         // SAFETY: the collective ends within this statement.
         self.run(&collective(unsafe { writable(data) }?))
     }

@@ -18,6 +18,11 @@ impl Request {
     fn slot(self) -> usize {
         self.0 as u32 as usize
     }
+
+    /// It counts the operations of an engine, from 1, and wraps around.
+    pub(crate) fn serial(self) -> u32 {
+        (self.0 >> 32) as u32
+    }
 }
 
 /// What a finished operation has to tell. Only `cancelled` has meaning for other operations than receives and probes.

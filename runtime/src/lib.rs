@@ -26,19 +26,24 @@
 
 mod communicator;
 mod file;
+mod inter;
 mod membership;
 mod nonblocking;
 mod reduction;
 mod status;
 pub mod stream;
 pub mod testing;
+mod topology;
 mod unique_id;
+#[cfg(feature = "serde")]
+mod value;
 mod window;
 
 pub use communicator::{ANY_SOURCE, ANY_TAG, Communicator, init};
 pub use file::File;
 pub use half::{bf16, f16};
-pub use nonblocking::{Pending, Request, Scope};
+pub use inter::{Intercommunicator, Root};
+pub use nonblocking::{Pending, Persistent, Request, Scope};
 pub use reduction::{CustomOp, Op, Reduction};
 pub use ringmesh_datatypes::{
     Basic, Datatype, Distribution, Error as DatatypeError, Order, Receivable, Selection, Sendable, Sink, Source, View,
@@ -47,6 +52,7 @@ pub use ringmesh_datatypes::{
 pub use ringmesh_engine::{Error, ErrorKind, Result};
 pub use status::Status;
 pub use stream::{Group, Stream, StreamBuffer};
+pub use topology::{CartesianCommunicator, GraphCommunicator};
 pub use unique_id::UniqueId;
 pub use window::{Place, Reservation, ReservationWindow, Updated, Window, WindowLock};
 

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use ringmesh_collectives::Kernel;
 use ringmesh_datatypes::{Items, Region};
 
-use crate::testing::Referee;
+use crate::testing::Supervisor;
 use crate::{Basic, Communicator, Error, ErrorKind, Receivable, Result};
 use ringmesh_engine::region::packed_size;
 use ringmesh_engine::{self as engine, Engine, Reducer};
@@ -47,6 +47,26 @@ pub enum Op {
     BitOr,
     /// Bitwise exclusive or, of integers.
     BitXor,
+    /// 1 if no value is zero, else 0. For `bool`, see [`Communicator::all`].
+    LogicalAnd,
+    /// 1 if some value is not zero, else 0.
+    LogicalOr,
+    /// 1 if an odd number of values are not zero, else 0.
+    LogicalXor,
+    /// Of `(value, index)` pairs, the one with the least value, and among those the least index. NaN wins.
+    ///
+    /// A pair is a tuple or a struct of any two numbers.
+    ///
+    /// ```
+    /// # ringmesh::testing::run(3, |world| {
+    /// let mut best = ((world.rank() as f64 - 1.2).abs(), world.rank());
+    /// world.allreduce_in_place(&mut best, ringmesh::Op::MinLocation)?;
+    /// assert_eq!(best.1, 1);
+    /// # Ok(()) });
+    /// ```
+    MinLocation,
+    /// Likewise the pair with the greatest value, and among those the least index.
+    MaxLocation,
 }
 
 impl Op {
@@ -64,7 +84,24 @@ impl Op {
             Self::BitAnd => Builtin::BitAnd,
             Self::BitOr => Builtin::BitOr,
             Self::BitXor => Builtin::BitXor,
+            Self::LogicalAnd => Builtin::LogicalAnd,
+            Self::LogicalOr => Builtin::LogicalOr,
+            Self::LogicalXor => Builtin::LogicalXor,
+            Self::MinLocation => Builtin::MinLocation,
+            Self::MaxLocation => Builtin::MaxLocation,
         }
+    }
+
+    /// For the two ops on pairs.
+    fn pair_reducer(self, region: &Region, element: &str) -> Result<Reducer> {
+        let types = match &region.items {
+            _ if region.size() == 0 => Some([Basic::U8; 2]),
+            Items::Basic(basic) => region.count.is_multiple_of(2).then_some([*basic; 2]),
+            Items::Typed(datatype) => datatype.as_pairs(),
+        };
+        let kernel = types.and_then(|[value, index]| Kernel::located(self.builtin(), value, index));
+        let text = || format!("the op {} needs (value, index) pairs, not {element}", self.builtin().name());
+        kernel.map(Reducer::Builtin).ok_or_else(|| Error::new(ErrorKind::InvalidArgument, text()))
     }
 
     #[cold]
@@ -83,6 +120,9 @@ impl<T> Reduction<T> for Op {}
 impl<T> sealed::Reduction<T> for Op {
     #[inline(always)]
     fn reducer(&self, _: &Communicator, region: &Region) -> Result<Reducer> {
+        if matches!(self, Op::MinLocation | Op::MaxLocation) {
+            return self.pair_reducer(region, type_name::<T>());
+        }
         let basic = match &region.items {
             Items::Basic(basic) => Some(*basic),
             Items::Typed(datatype) if datatype.size() == 0 => Some(Basic::U8),
@@ -105,10 +145,10 @@ type Combine = dyn Fn(&[u8], &mut [u8]) + Send + Sync;
 ///
 /// ```
 /// # ringmesh::testing::run(3, |world| {
-/// let least = ringmesh::CustomOp::commutative(|a: (f64, usize), b| if b < a { b } else { a });
-/// let mut best = ((world.rank() as f64 - 1.2).abs(), world.rank());
-/// world.allreduce_in_place(&mut best, &least)?;
-/// assert_eq!(best.1, 1);
+/// let hull = ringmesh::CustomOp::commutative(|a: (i32, i32), b| (a.0.min(b.0), a.1.max(b.1)));
+/// let mut interval = (world.rank() as i32, world.rank() as i32 + 10);
+/// world.allreduce_in_place(&mut interval, &hull)?;
+/// assert_eq!(interval, (0, 12));
 /// # Ok(()) });
 /// ```
 #[derive(Clone)]
@@ -159,7 +199,7 @@ impl<T: Receivable> sealed::Reduction<T> for &CustomOp<T> {
             commutative: self.commutative,
             element_size: packed_size::<T>(),
             engine: communicator.comm().engine().clone(),
-            referee: communicator.membership().referee.clone(),
+            supervisor: communicator.membership().supervisor.clone(),
         })))
     }
 }
@@ -170,7 +210,7 @@ struct Guarded {
     commutative: bool,
     element_size: usize,
     engine: Engine,
-    referee: Option<Arc<Referee>>,
+    supervisor: Option<Arc<Supervisor>>,
 }
 
 impl engine::CustomOp for Guarded {
@@ -184,8 +224,8 @@ impl engine::CustomOp for Guarded {
 
     fn apply(&self, left: &[u8], right: &mut [u8]) {
         if let Err(panic) = catch_unwind(AssertUnwindSafe(|| (self.combine)(left, right))) {
-            match &self.referee {
-                Some(referee) => referee.note_panic(self.engine.rank() as usize, panic),
+            match &self.supervisor {
+                Some(supervisor) => supervisor.note_panic(self.engine.rank() as usize, panic),
                 None => self.engine.abort_job(101, "its reduction function panicked"),
             }
         }

@@ -75,38 +75,38 @@ impl Job {
     #[track_caller]
     pub fn run<R: Send>(&self, body: impl Fn(Communicator) -> Result<R> + Sync) -> Vec<R> {
         let id = UniqueId::serve(true).unwrap_or_else(|error| panic!("the job cannot start: {error}"));
-        let referee = Arc::new(Referee::default());
+        let supervisor = Arc::new(Supervisor::default());
         let test = thread::current().name().unwrap_or("a test").to_owned();
         let results: Vec<Option<R>> = thread::scope(|scope| {
             let start = |rank| {
-                let (id, referee, body) = (&id, &referee, &body);
+                let (id, supervisor, body) = (&id, &supervisor, &body);
                 let thread = thread::Builder::new().name(format!("{test}, rank {rank}"));
-                let started = thread.spawn_scoped(scope, move || self.play(id, rank, referee, body));
+                let started = thread.spawn_scoped(scope, move || self.run_rank(id, rank, supervisor, body));
                 started.expect("the system has room for a thread")
             };
             let threads: Vec<_> = (0..self.ranks.len()).map(start).collect();
             threads.into_iter().map(|thread| thread.join().ok().flatten()).collect()
         });
-        referee.engines.lock().expect("no holder panics").clear();
-        if let Some(failure) = referee.failure.get() {
+        supervisor.engines.lock().expect("no holder panics").clear();
+        if let Some(failure) = supervisor.failure.get() {
             panic!("{failure}");
         }
         results.into_iter().map(|result| result.expect("a rank without a result has failed")).collect()
     }
 
-    fn play<R>(
+    fn run_rank<R>(
         &self,
         id: &UniqueId,
         rank: usize,
-        referee: &Arc<Referee>,
+        supervisor: &Arc<Supervisor>,
         body: impl Fn(Communicator) -> Result<R>,
     ) -> Option<R> {
-        // Kept from the unwinding, so that no other rank hears of a failure before the referee does.
+        // Kept from the unwinding, so that no other rank hears of a failure before the supervisor does.
         let mut membership = None;
         let outcome = catch_unwind(AssertUnwindSafe(|| {
             let engine = Engine::join(id, rank as u32, self.ranks.len() as u32, self.ranks[rank].clone())?;
-            referee.admit(&engine);
-            let membership = membership.insert(Membership::new(engine, Some(referee.clone())));
+            supervisor.register(&engine);
+            let membership = membership.insert(Membership::new(engine, Some(supervisor.clone())));
             let result = body(Communicator::world(membership.clone()))?;
             // A test that has made its job fail has seen the error, and passes if it returns `Ok`.
             let was_healthy = membership.engine.world().error().is_none();
@@ -117,28 +117,28 @@ impl Job {
         }));
         match outcome {
             Ok(Ok(result)) => return Some(result),
-            Ok(Err(error)) => _ = referee.failure.set(format!("rank {rank} failed: {error}")),
-            Err(panic) => referee.note_panic(rank, panic),
+            Ok(Err(error)) => _ = supervisor.failure.set(format!("rank {rank} failed: {error}")),
+            Err(panic) => supervisor.note_panic(rank, panic),
         }
-        referee.stop_all();
+        supervisor.stop_all();
         None
     }
 }
 
 /// Keeps a test's first failure, and frees the ranks that wait.
 #[derive(Default)]
-pub(crate) struct Referee {
+pub(crate) struct Supervisor {
     failure: OnceLock<String>,
     engines: Mutex<Vec<Engine>>,
 }
 
-impl Referee {
+impl Supervisor {
     pub fn note_panic(&self, rank: usize, panic: Box<dyn Any + Send>) {
         let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
         let _ = self.failure.set(format!("rank {rank} panicked: {}", text.unwrap_or("(no message)")));
     }
 
-    fn admit(&self, engine: &Engine) {
+    fn register(&self, engine: &Engine) {
         self.engines.lock().expect("no holder panics").push(engine.clone());
         self.stop_all();
     }

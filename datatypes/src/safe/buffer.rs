@@ -1,6 +1,7 @@
 //! Anything to send, and anything to receive into.
 
 use std::borrow::Cow;
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::{Receivable, Sendable};
@@ -44,6 +45,12 @@ impl Region<'_> {
             Items::Basic(basic) => basic.datatype(),
             Items::Typed(datatype) => datatype,
         }
+    }
+
+    /// The addresses from its first byte to its last.
+    pub fn address_range(&self) -> Range<usize> {
+        let offsets = self.datatype().byte_range(self.count).unwrap_or_default();
+        self.base.addr().wrapping_add_signed(offsets.start)..self.base.addr().wrapping_add_signed(offsets.end)
     }
 
     /// The bytes of data, which is the length of the message.

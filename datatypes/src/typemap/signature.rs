@@ -141,6 +141,23 @@ impl Datatype {
         self.prefix(elements, |entries| entries.count).map(|entries| entries.size)
     }
 
+    /// A bit for each basic type that occurs in it, by their codes.
+    #[doc(hidden)]
+    #[inline]
+    pub fn basic_types(&self) -> u32 {
+        self.0.entries.kinds
+    }
+
+    /// The types of its first two entries, if it is nothing but such pairs.
+    #[doc(hidden)]
+    pub fn as_pairs(&self) -> Option<[Basic; 2]> {
+        let first = (self.size() > 0).then(|| self.basic_at(0))?;
+        let second = self.basic_at(first.size());
+        let pair = first.datatype().0.entries.then(second.datatype().0.entries)?;
+        let pairs = pair.repeated(self.size() / pair.size)?;
+        (pairs.size == self.size() && pairs.hash.value == self.0.entries.hash.value).then_some([first, second])
+    }
+
     /// The type of the entry that holds the packed byte `byte` of an array that is not empty.
     pub(crate) fn basic_at(&self, byte: usize) -> Basic {
         let mut byte = byte % self.size();

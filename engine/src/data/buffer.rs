@@ -92,7 +92,8 @@ impl Buffer {
         }
     }
 
-    /// Names the type of its elements in the face's language. A receive finds the name in its [`Status`](crate::Status).
+    /// Names the type of its elements in the face's language. A receive finds the name in its
+    /// [`Status`](crate::Status).
     #[inline(always)]
     pub fn with_type_tag(mut self, tag: u32) -> Self {
         self.form.0 |= u64::from(tag) << 32;
@@ -146,6 +147,17 @@ impl Buffer {
             Some(Basic::Byte) | None => format!("{} bytes", self.len),
             Some(basic) => format!("{} elements of {}", self.len / basic.size(), basic.name()),
         }
+    }
+
+    /// The type of all entries, if they have one.
+    #[inline(always)]
+    pub(crate) fn basic(&self) -> Option<Basic> {
+        self.form.basic()
+    }
+
+    /// The type of its elements, if they mix basic types.
+    pub(crate) fn mixed_type(&self) -> Option<&Datatype> {
+        self.datatype.as_ref().filter(|_| self.form.basic().is_none())
     }
 
     /// The signature of the first `len` bytes.

@@ -95,14 +95,13 @@ impl Comm {
         // SAFETY: the vector is not touched until the collective has ended.
         let output = unsafe { Buffer::of(choices.as_mut_ptr().cast(), 2 * choices.len(), Basic::I64) };
         self.run(call, &Collective::Allgather { input: None, output })?;
-        Ok(self.split_by(&choices))
+        Ok(self.split_by(&choices, |color| color >= 0))
     }
 
-    /// The local part of a split, given each rank's colour (-1 for none) and key.
-    pub(crate) fn split_by(&self, choices: &[[i64; 2]]) -> Option<Comm> {
-        let color = choices[self.rank() as usize][0];
-        let mut ranks =
-            Vec::from_iter((0..self.size()).filter(|&rank| color >= 0 && choices[rank as usize][0] == color));
+    /// The local part of a split, given each rank's colour and key. `None` unless this rank's colour `is_defined`.
+    pub fn split_by<T: Ord + Copy>(&self, choices: &[[T; 2]], is_defined: impl Fn(T) -> bool) -> Option<Comm> {
+        let color = Some(choices[self.rank() as usize][0]).filter(|&color| is_defined(color));
+        let mut ranks = Vec::from_iter((0..self.size()).filter(|&rank| Some(choices[rank as usize][0]) == color));
         ranks.sort_by_key(|&rank| choices[rank as usize][1]);
         self.subset(&ranks)
     }

@@ -127,6 +127,11 @@ impl Engine {
         self.shared.enter_quietly().warn(topic, message);
     }
 
+    /// Whether this rank has called [`Self::warn`] on this topic.
+    pub(crate) fn has_warned(&self, topic: &str) -> bool {
+        self.shared.enter_quietly().coordinator.warned.contains(topic)
+    }
+
     /// Promises that no thread will call while another is in a call. That makes more deadlocks certain.
     pub fn promise_one_caller(&self) {
         self.shared.enter_quietly().watchdog.one_caller = true;

@@ -112,6 +112,15 @@ impl Comm {
         Ok(self.enter(call)?.messages.receive(key, into, options))
     }
 
+    /// Leaves the message that the receive `request` has stored in `into` for the next receive that admits it.
+    /// `status` is the outcome of `request`.
+    pub fn put_back(&self, call: Call, request: Request, into: &Buffer, status: &Status) -> Result<()> {
+        let (key, arguments) =
+            (self.key(call, Some(status.source), Some(status.tag))?, [status.type_tag.into(), status.source.into()]);
+        self.enter(call)?.messages.put_back(request, key, arguments, into.view().slice(0, status.bytes));
+        Ok(())
+    }
+
     /// Describes the message that such a receive would get. With `block`, waits for one.
     pub fn probe(&self, call: Call, from: Option<u32>, tag: Option<i32>, block: bool) -> Result<Option<Status>> {
         Ok(self.look_for(call, self.key(call, from, tag)?, block, false)?.map(|(_, status)| status))
@@ -128,7 +137,8 @@ impl Comm {
         self.look_for(call, self.key(call, from, tag)?, block, true)
     }
 
-    /// An operation that ends once such a probe would find a message, and describes that. Another thread may take it first.
+    /// An operation that ends once such a probe would find a message, and describes that. Another thread may take it
+    /// first.
     pub fn start_probe(&self, call: Call, from: Option<u32>, tag: Option<i32>) -> Result<Request> {
         let key = self.key(call, from, tag)?;
         Ok(self.enter(call)?.messages.start_probe(key))

@@ -63,7 +63,13 @@ pub(crate) struct Queue<T, const PATTERNS: bool> {
 impl<T, const PATTERNS: bool> Default for Queue<T, PATTERNS> {
     fn default() -> Self {
         let (indexed, index) = Default::default();
-        Self { recent: VecDeque::with_capacity(2 * WALK), indexed, index, youngest: 0, removed_since_sweep: 0 }
+        Self {
+            recent: VecDeque::with_capacity(2 * WALK),
+            indexed,
+            index,
+            youngest: u32::MAX.into(),
+            removed_since_sweep: 0,
+        }
     }
 }
 
@@ -78,6 +84,16 @@ impl<T: Copy, const PATTERNS: bool> Queue<T, PATTERNS> {
     pub fn push(&mut self, key: Key, value: T) {
         self.youngest += 1;
         self.recent.push_back((key, value, self.youngest));
+    }
+
+    /// Adds an entry that is older than all that were pushed. Among its like, `age` decides; it is above 0 and unused.
+    pub fn push_old(&mut self, key: Key, value: T, age: u32) {
+        let age = u64::from(age);
+        self.indexed.insert(age, (key, value));
+        for form in key.forms(!PATTERNS) {
+            let list = self.index.entry(form).or_default();
+            list.insert(list.partition_point(|&other| other < age), age);
+        }
     }
 
     pub fn len(&self) -> usize {

@@ -72,7 +72,7 @@ impl Messages {
     }
 
     #[inline(never)]
-    fn receive_unexpected(&mut self, request: Request, slot: usize) {
+    pub(super) fn receive_unexpected(&mut self, request: Request, slot: usize) {
         let arrival = self.release(slot, Destination::Receive(request));
         self.bind(request, arrival.key, arrival.arguments, arrival.len);
         if let Protocol::Rendezvous { request: theirs, .. } = arrival.protocol {

@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 use super::dispatch::Destination;
 use super::queue::Queue;
 use super::{Event, Key, Messages, Transfer, kind};
+use crate::data::View;
 use crate::{Request, Status};
 
 /// How many payload buffers are kept for reuse, since fresh memory costs a page fault per page.
@@ -28,6 +29,8 @@ pub(super) enum Protocol {
     Fetched {
         request: u64,
     },
+    /// It was received, and then put back.
+    PutBack,
 }
 
 pub(super) struct Arrival {
@@ -82,13 +85,34 @@ impl Messages {
         if key.is_collective() {
             self.events.push(Event::Unexpected { key, arguments });
         }
+        self.finish_probes(key, arguments, len);
+        Destination::Unexpected(slot)
+    }
+
+    /// Undoes the receive `request`, which has stored a whole message in `data`. The next receive that admits the
+    /// message gets it ahead of all others. Several that are put back keep the order of their receives.
+    pub fn put_back(&mut self, request: Request, key: Key, arguments: [u64; 2], data: View) {
+        let (len, age) = (data.len(), request.serial());
+        let mut bytes = Bytes::from_elem(0, len);
+        data.read(0, &mut bytes);
+        let arrival = Arrival { key, arguments, len, protocol: Protocol::PutBack, bytes, queued_as: age.into() };
+        let slot = self.unexpected.all.insert(arrival);
+        self.connections.to(key.peer).unexpected += 1;
+        if let Some(receive) = self.posted.find(key, true) {
+            return self.receive_unexpected(receive, slot);
+        }
+        self.unexpected.queue.push_old(key, slot, age);
+        self.finish_probes(key, arguments, len);
+    }
+
+    #[inline]
+    fn finish_probes(&mut self, key: Key, arguments: [u64; 2], len: usize) {
         while let Some(place) = self.probes.iter().position(|&probe| self.requests[probe].body.key.admits(key)) {
             let probe = self.probes.swap_remove(place);
             self.requests[probe].status =
                 Status::of_message(self.source_of(key, arguments), key.tag, arguments, len, len);
             self.finish(probe, None);
         }
-        Destination::Unexpected(slot)
     }
 
     /// Takes out a message that is no longer in the queue. What is still to come of its payload goes to `rest`.
@@ -108,6 +132,7 @@ impl Messages {
                 self.release_credit(arrival.key.peer, arrival.len);
             }
             Protocol::Eager => self.release_credit(arrival.key.peer, arrival.len),
+            Protocol::PutBack => {}
         }
         arrival
     }
@@ -128,7 +153,8 @@ impl Messages {
         age != 0
     }
 
-    /// Describes the message that a receive with `key` would get. With `take`, only [`Self::receive_matched`] can get it.
+    /// Describes the message that a receive with `key` would get. With `take`, only [`Self::receive_matched`] can get
+    /// it.
     #[inline]
     pub fn find_unexpected(&mut self, key: Key, take: bool) -> Option<(usize, Status)> {
         let slot = self.unexpected.queue.find(key, take)?;

@@ -18,7 +18,7 @@ pub(crate) struct Coordinator {
     /// The peers whose card has been asked for.
     looking_up: FxHashSet<u32>,
     /// The topics of the warnings that this rank has given.
-    warned: FxHashSet<String>,
+    pub warned: FxHashSet<String>,
 }
 
 impl Coordinator {

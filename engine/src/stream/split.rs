@@ -30,6 +30,6 @@ impl Split {
     /// The communicator of this rank's colour.
     pub fn finish(self) -> Option<Comm> {
         let choices = self.choices.iter().map(|choice| choice.each_ref().map(|word| word.load(Relaxed)));
-        self.parent.split_by(&Vec::from_iter(choices))
+        self.parent.split_by(&Vec::from_iter(choices), |color| color >= 0)
     }
 }

@@ -70,6 +70,9 @@ impl Work {
 
     /// Whether what ended with `status` did what was asked.
     pub(super) fn check(&self, comm: &Comm, call: Call, status: Status) -> Result<()> {
+        if let Self::Receive { output, .. } = self {
+            crate::type_check::check(comm, call, output, &status)?;
+        }
         let (sent, expected) = match *self {
             Self::Receive { ref output, .. } if status.sent != output.len() => {
                 (in_words(status.sent, None), in_words(output.len(), None))

@@ -8,7 +8,10 @@ pub use dims::fill_dims;
 pub use graph::{Adjacency, Edge, End};
 pub use grid::{Axis, Grid};
 
-use crate::{Buffer, Collective};
+use ringmesh_datatypes::Receivable;
+
+use crate::caller::Caller;
+use crate::{Buffer, Collective, Error, ErrorKind, Result};
 
 /// The ranks with which one rank exchanges blocks. `None` is a neighbour beyond the edge, whose block is left alone.
 #[derive(Clone, Debug)]
@@ -47,5 +50,34 @@ impl Neighbors {
     /// The collective that sends a block to each destination and receives one from each source.
     pub fn exchange(&self, outgoing: &[Buffer], incoming: &[Buffer]) -> Collective {
         Collective::exchange(self.sends(outgoing), self.receives(incoming))
+    }
+
+    /// Sends each destination its list, and returns the list from each source: an empty one from beyond the edge.
+    pub fn exchange_lists<T: Receivable>(&self, caller: Caller, lists: &[&[T]]) -> Result<Vec<Vec<T>>> {
+        let places = Vec::from_iter(0..self.sources.len());
+        let (sources, places): (Vec<_>, Vec<_>) = self.receives(&places).into_iter().unzip();
+        let mut incoming = vec![Vec::new(); self.sources.len()];
+        for (place, list) in places.into_iter().zip(caller.exchange_lists(&self.sends(lists), &sources)?) {
+            incoming[place] = list;
+        }
+        Ok(incoming)
+    }
+
+    /// Fails the communicator unless each edge is named by both its ends. A collective.
+    pub fn check_symmetry(&self, caller: Caller) -> Result<()> {
+        let count = |ranks: &[Option<u32>]| {
+            let mut edges = vec![0_u32; caller.comm.size() as usize];
+            ranks.iter().flatten().for_each(|&rank| edges[rank as usize] += 1);
+            edges
+        };
+        let (mut theirs, ours) = (count(&self.destinations), count(&self.sources));
+        caller.run_on(&mut theirs, |output| Collective::AllToAll { input: None, output })?;
+        if let Some(rank) = (0..ours.len()).find(|&rank| theirs[rank] != ours[rank]) {
+            let (own, theirs, ours) = (caller.comm.rank(), theirs[rank], ours[rank]);
+            let text = format!("rank {rank} names {theirs} edges to rank {own}, but rank {own} names {ours} from it");
+            return Err(caller.give_up(Error::new(ErrorKind::Mismatch, text)));
+        }
+        // No rank may go on with a graph that another has refused.
+        caller.run(&Collective::Barrier)
     }
 }

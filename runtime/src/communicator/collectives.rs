@@ -1,5 +1,6 @@
 //! The collectives that move data unchanged.
 
+use super::in_place;
 use crate::{Communicator, Result, Sink, Source};
 use ringmesh_engine::region::{readable, writable};
 use ringmesh_engine::{Buffer, Call, Collective};
@@ -13,7 +14,7 @@ impl Communicator {
     #[track_caller]
     #[inline]
     pub fn barrier(&self) -> Result<()> {
-        self.comm.run(Call::here("barrier"), &Collective::Barrier)
+        self.run(Call::here("barrier"), &Collective::Barrier)
     }
 
     /// Copies the root's `data` into that of the other ranks.
@@ -21,9 +22,8 @@ impl Communicator {
     #[inline]
     pub fn broadcast(&self, data: &mut (impl Sink + ?Sized), root: usize) -> Result<()> {
         let call = Call::here("broadcast");
-        let root = self.peer(call, "root", root)?;
         // SAFETY: the collective has ended when the call returns.
-        self.comm.run(call, &Collective::Broadcast { buffer: unsafe { writable(data) }?, root })
+        self.run(call, &unsafe { in_place::broadcast(self, call, data, root) }?)
     }
 
     /// Collects each rank's `input` as a block of the root's `output`.
@@ -43,11 +43,8 @@ impl Communicator {
     #[track_caller]
     pub fn gather_in_place(&self, data: &mut (impl Sink + ?Sized), root: usize) -> Result<()> {
         let call = Call::here("gather");
-        let root = self.peer(call, "root", root)?;
-        self.in_place(call, data, |data| match root == self.comm.rank() {
-            true => Collective::Gather { input: None, output: data, root },
-            false => Collective::Gather { input: Some(data), output: Buffer::EMPTY, root },
-        })
+        // SAFETY: the collective has ended when the call returns.
+        self.run(call, &unsafe { in_place::gather(self, call, data, root) }?)
     }
 
     /// Hands each rank its block of the root's `input`.
@@ -67,11 +64,8 @@ impl Communicator {
     #[track_caller]
     pub fn scatter_in_place(&self, data: &mut (impl Sink + ?Sized), root: usize) -> Result<()> {
         let call = Call::here("scatter");
-        let root = self.peer(call, "root", root)?;
-        self.in_place(call, data, |data| match root == self.comm.rank() {
-            true => Collective::Scatter { input: data, output: None, root },
-            false => Collective::Scatter { input: Buffer::EMPTY, output: Some(data), root },
-        })
+        // SAFETY: the collective has ended when the call returns.
+        self.run(call, &unsafe { in_place::scatter(self, call, data, root) }?)
     }
 
     /// Collects each rank's `input` as a block of every rank's `output`.
@@ -90,12 +84,9 @@ impl Communicator {
     #[track_caller]
     #[inline]
     pub fn allgather_in_place(&self, data: &mut (impl Sink + ?Sized)) -> Result<()> {
-        self.allgather_as(Call::here("allgather"), data)
-    }
-
-    #[inline(always)]
-    pub(super) fn allgather_as(&self, call: Call, data: &mut (impl Sink + ?Sized)) -> Result<()> {
-        self.in_place(call, data, |output| Collective::Allgather { input: None, output })
+        let call = Call::here("allgather");
+        // SAFETY: the collective has ended when the call returns.
+        self.run(call, &unsafe { in_place::allgather(self, call, data) }?)
     }
 
     /// Block `j` of rank `i`'s `input` becomes block `i` of rank `j`'s `output`.
@@ -113,12 +104,14 @@ impl Communicator {
     /// As [`alltoall`](Self::alltoall), with `data` as both input and output.
     #[track_caller]
     pub fn alltoall_in_place(&self, data: &mut (impl Sink + ?Sized)) -> Result<()> {
-        self.in_place(Call::here("alltoall"), data, |output| Collective::AllToAll { input: None, output })
+        let call = Call::here("alltoall");
+        // SAFETY: the collective has ended when the call returns.
+        self.run(call, &unsafe { in_place::alltoall(self, call, data) }?)
     }
 
     /// `collective` must use its first buffer as an input only.
     #[inline(always)]
-    pub(super) fn copy(
+    pub(crate) fn copy(
         &self,
         call: Call,
         input: &(impl Source + ?Sized),
@@ -126,17 +119,6 @@ impl Communicator {
         collective: impl FnOnce(Buffer, Buffer) -> Collective,
     ) -> Result<()> {
         // SAFETY: the collective has ended when the call returns.
-        self.comm.run(call, &unsafe { collective(readable(input)?, writable(output)?) })
-    }
-
-    #[inline(always)]
-    pub(super) fn in_place(
-        &self,
-        call: Call,
-        data: &mut (impl Sink + ?Sized),
-        collective: impl FnOnce(Buffer) -> Collective,
-    ) -> Result<()> {
-        // SAFETY: the collective has ended when the call returns.
-        self.comm.run(call, &collective(unsafe { writable(data) }?))
+        self.run(call, &unsafe { collective(readable(input)?, writable(output)?) })
     }
 }

@@ -1,16 +1,21 @@
 //! Communicators: joining a job, making new ones, and ending.
 
 mod collectives;
+pub(crate) mod in_place;
+mod lists;
 mod messages;
+mod options;
 mod reductions;
-mod varying;
+pub(crate) mod varying;
 
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use self::options::Options;
 use crate::membership::{Membership, finalize_at_exit};
 use crate::{Error, ErrorKind, Reduction, Result, Source, UniqueId};
+use ringmesh_engine::exchange::Side;
 use ringmesh_engine::{Call, Comm, Engine, Reducer, Settings};
 
 pub use messages::{ANY_SOURCE, ANY_TAG};
@@ -45,17 +50,30 @@ pub struct Communicator {
     /// Shared by a communicator and those of its survivors, since ranks may get to one of them by different steps.
     lineage: u64,
     membership: Arc<Membership>,
+    /// The ranks that sends and receives address: all, or the remote group of an intercommunicator.
+    peers: Side,
+    options: Options,
 }
 
 impl Communicator {
     pub(crate) fn world(membership: Arc<Membership>) -> Self {
         let comm = membership.engine.world();
-        Self { lineage: comm.id(), comm, membership }
+        Self { lineage: comm.id(), peers: Side::all(&comm), comm, membership, options: Options::default() }
     }
 
     /// Another communicator of the same rank.
     pub(crate) fn child(&self, comm: Comm) -> Self {
-        Self { lineage: comm.id(), comm, membership: self.membership.clone() }
+        Self { lineage: comm.id(), peers: Side::all(&comm), comm, ..self.clone() }
+    }
+
+    /// The same communicator, whose sends and receives address only `peers`, numbered from 0.
+    pub(crate) fn addressing(self, peers: Side) -> Self {
+        Self { peers, ..self }
+    }
+
+    #[inline]
+    pub(crate) fn peers(&self) -> Side {
+        self.peers
     }
 
     /// The engine's communicator behind this one. It is internal, and may change in any release.
@@ -111,11 +129,8 @@ impl Communicator {
     /// A collective. Ranks that are to be in no communicator give a colour of their own and drop the result.
     #[track_caller]
     pub fn split(&self, color: usize, key: usize) -> Result<Self> {
-        let mut wishes = vec![[color, key]; self.size()];
-        self.allgather_as(Call::here("split"), &mut wishes)?;
-        let mut ranks: Vec<u32> = (0..self.comm.size()).filter(|&rank| wishes[rank as usize][0] == color).collect();
-        ranks.sort_by_key(|&rank| wishes[rank as usize][1]);
-        Ok(self.subset(&ranks))
+        let choices = self.caller(Call::here("split")).allgather([color, key])?;
+        Ok(self.child(self.comm.split_by(&choices, |_| true).expect("every rank has a colour")))
     }
 
     /// A communicator of the ranks on this rank's host. All ranks call it; none waits.
@@ -124,7 +139,7 @@ impl Communicator {
         self.subset(&Vec::from_iter((0..self.comm.size()).filter(is_here)))
     }
 
-    fn subset(&self, ranks: &[u32]) -> Self {
+    pub(crate) fn subset(&self, ranks: &[u32]) -> Self {
         self.child(self.comm.subset(ranks).expect("a rank is in its own part"))
     }
 
@@ -154,7 +169,7 @@ impl Communicator {
     /// In [`testing`](crate::testing) it panics instead, which fails the test.
     #[track_caller]
     pub fn abort_job(&self, status: u8, reason: &str) -> ! {
-        assert!(self.membership.referee.is_none(), "the job was aborted with status {status}: {reason}");
+        assert!(self.membership.supervisor.is_none(), "the job was aborted with status {status}: {reason}");
         let _ = std::io::Write::flush(&mut std::io::stdout());
         self.comm.engine().abort_job(status.into(), reason)
     }
@@ -181,13 +196,25 @@ impl Communicator {
     /// The engine's form of a rank.
     #[inline(always)]
     pub(crate) fn peer(&self, call: Call, role: &str, rank: usize) -> Result<u32> {
-        if rank < self.size() { Ok(rank as u32) } else { Err(self.no_such_rank(call, role, rank)) }
+        self.member(self.peers, call, role, rank)
+    }
+
+    /// The same for a rank of one group of an intercommunicator.
+    #[inline(always)]
+    pub(crate) fn member(&self, group: Side, call: Call, role: &str, rank: usize) -> Result<u32> {
+        group.rank_of(rank).ok_or_else(|| self.no_such_rank(group, call, role, rank))
     }
 
     #[cold]
-    fn no_such_rank(&self, call: Call, role: &str, rank: usize) -> Error {
-        let text = format!("{role} {rank} is out of range: the communicator has ranks 0 to {}", self.size() - 1);
+    fn no_such_rank(&self, group: Side, call: Call, role: &str, rank: usize) -> Error {
+        let whole = if group == Side::all(&self.comm) { "communicator" } else { "group" };
+        let text = format!("{role} {rank} is out of range: the {whole} has ranks 0 to {}", group.len - 1);
         self.blame(call, Error::new(ErrorKind::InvalidRank, text))
+    }
+
+    #[cold]
+    pub(crate) fn invalid(&self, call: Call, text: impl Into<String>) -> Error {
+        self.blame(call, Error::new(ErrorKind::InvalidArgument, text))
     }
 
     /// The error, saying who met it and where.

@@ -1,11 +1,12 @@
 //! The collectives that combine data.
 
-use crate::{Communicator, Reduction, Result, Sink, Source};
+use super::in_place;
+use crate::{Communicator, Op, Reduction, Result, Sink, Source};
 use ringmesh_engine::{Call, Collective};
 
 /// Collectives that combine the ranks' data, element by element.
 ///
-/// `op` is an [`Op`](crate::Op), or a reference to a [`CustomOp`](crate::CustomOp). The result depends only on the
+/// `op` is an [`Op`], or a reference to a [`CustomOp`](crate::CustomOp). The result depends only on the
 /// arguments, the placement of the ranks and the settings, never on timing.
 impl Communicator {
     /// Combines all ranks' `input` into every rank's `output`.
@@ -27,8 +28,8 @@ impl Communicator {
     #[inline]
     pub fn allreduce_in_place<D: Sink + ?Sized>(&self, data: &mut D, op: impl Reduction<D::Element>) -> Result<()> {
         let call = Call::here("allreduce");
-        let reducer = self.reducer(call, op, data)?;
-        self.in_place(call, data, |output| Collective::Allreduce { input: None, output, reducer })
+        // SAFETY: the collective has ended when the call returns.
+        self.run(call, &unsafe { in_place::allreduce(self, call, data, op) }?)
     }
 
     /// Combines all ranks' `input` into the root's `output`. The others' `output` is not used, and may be empty.
@@ -55,8 +56,8 @@ impl Communicator {
         root: usize,
     ) -> Result<()> {
         let call = Call::here("reduce");
-        let (reducer, root) = (self.reducer(call, op, data)?, self.peer(call, "root", root)?);
-        self.in_place(call, data, |output| Collective::Reduce { input: None, output, reducer, root })
+        // SAFETY: the collective has ended when the call returns.
+        self.run(call, &unsafe { in_place::reduce(self, call, data, op, root) }?)
     }
 
     /// Combines all ranks' `input`, which has a block for each rank, and gives each rank its block of the result.
@@ -88,14 +89,8 @@ impl Communicator {
         op: impl Reduction<D::Element>,
     ) -> Result<()> {
         let call = Call::here("reduce_scatter");
-        let reducer = self.reducer(call, op, data)?;
-        self.in_place(call, data, |output| Collective::ReduceScatter {
-            input: None,
-            output,
-            reducer,
-            counts: None,
-            at_front: false,
-        })
+        // SAFETY: the collective has ended when the call returns.
+        self.run(call, &unsafe { in_place::reduce_scatter(self, call, data, op) }?)
     }
 
     /// Combines the `input` of the ranks up to this one, itself included, into `output`.
@@ -112,7 +107,9 @@ impl Communicator {
     /// As [`scan`](Self::scan), with `data` as both input and output.
     #[track_caller]
     pub fn scan_in_place<D: Sink + ?Sized>(&self, data: &mut D, op: impl Reduction<D::Element>) -> Result<()> {
-        self.prefix_in_place(Call::here("scan"), data, op, false)
+        let call = Call::here("scan");
+        // SAFETY: the collective has ended when the call returns.
+        self.run(call, &unsafe { in_place::scan(self, call, data, op) }?)
     }
 
     /// Combines the `input` of the ranks before this one into `output`. That of rank 0 stays as it is.
@@ -133,7 +130,9 @@ impl Communicator {
         data: &mut D,
         op: impl Reduction<D::Element>,
     ) -> Result<()> {
-        self.prefix_in_place(Call::here("exclusive_scan"), data, op, true)
+        let call = Call::here("exclusive_scan");
+        // SAFETY: the collective has ended when the call returns.
+        self.run(call, &unsafe { in_place::exclusive_scan(self, call, data, op) }?)
     }
 
     fn prefix<I: Source + ?Sized>(
@@ -152,15 +151,47 @@ impl Communicator {
             exclusive,
         })
     }
+}
 
-    fn prefix_in_place<D: Sink + ?Sized>(
-        &self,
-        call: Call,
-        data: &mut D,
-        op: impl Reduction<D::Element>,
-        exclusive: bool,
-    ) -> Result<()> {
-        let reducer = self.reducer(call, op, data)?;
-        self.in_place(call, data, |output| Collective::Scan { input: None, output, reducer, exclusive })
+/// Logical reductions. A `bool` cannot be received into, because a peer may send any byte, so it has calls of its own.
+impl Communicator {
+    /// Whether `value` is true on all ranks.
+    ///
+    /// ```
+    /// # ringmesh::testing::run(3, |world| {
+    /// let has_converged = world.rank() != 1;
+    /// assert!(!world.all(has_converged)? && world.any(has_converged)?);
+    /// # Ok(()) });
+    /// ```
+    #[track_caller]
+    pub fn all(&self, value: bool) -> Result<bool> {
+        self.reduce_one(Call::here("all"), value, Op::LogicalAnd)
+    }
+
+    /// Whether `value` is true on some rank.
+    #[track_caller]
+    pub fn any(&self, value: bool) -> Result<bool> {
+        self.reduce_one(Call::here("any"), value, Op::LogicalOr)
+    }
+
+    /// Combines all ranks' `flags`, one by one. `op` is [`Op::LogicalAnd`], [`Op::LogicalOr`] or [`Op::LogicalXor`].
+    #[track_caller]
+    pub fn allreduce_bools(&self, flags: &mut [bool], op: Op) -> Result<()> {
+        let call = Call::here("allreduce_bools");
+        if !matches!(op, Op::LogicalAnd | Op::LogicalOr | Op::LogicalXor) {
+            return Err(self.invalid(call, format!("bool needs LogicalAnd, LogicalOr or LogicalXor, not {op:?}")));
+        }
+        let mut bytes = Vec::from_iter(flags.iter().map(|&flag| u8::from(flag)));
+        // SAFETY: the collective has ended when the call returns.
+        self.run(call, &unsafe { in_place::allreduce(self, call, &mut bytes, op) }?)?;
+        flags.iter_mut().zip(bytes).for_each(|(flag, byte)| *flag = byte != 0);
+        Ok(())
+    }
+
+    fn reduce_one(&self, call: Call, value: bool, op: Op) -> Result<bool> {
+        let mut byte = u8::from(value);
+        // SAFETY: the collective has ended when the call returns.
+        self.run(call, &unsafe { in_place::allreduce(self, call, &mut byte, op) }?)?;
+        Ok(byte != 0)
     }
 }

@@ -1,7 +1,7 @@
 //! Finalizes the process's rank as the process exits.
 //!
 //! A destructor would run too early: before `main`'s error is printed, and without knowing of it. The other ranks could
-//! then fail first, for want of this one, and take the blame.
+//! then fail first, waiting for this one, and be reported as the cause.
 
 use std::ffi::c_int;
 use std::sync::{Arc, OnceLock};
@@ -20,12 +20,12 @@ pub(crate) fn finalize_at_exit(membership: Arc<Membership>) -> Result<()> {
     Err(Error::new(ErrorKind::System, "cannot register the exit handler that finalizes this rank"))
 }
 
-/// A rank that fails just goes: its status is the job's first cause.
+/// A rank that fails does not finalize: its status is the job's first cause.
 fn exiting(status: c_int) {
     if let Some((membership, process)) = RANK.get()
         && status == 0
         && *process == std::process::id()
-        && !membership.finalize_unasked()
+        && !membership.finalize_implicitly()
     {
         // SAFETY: flushing all streams and `_exit` have no precondition.
         unsafe {

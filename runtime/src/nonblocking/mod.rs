@@ -1,12 +1,20 @@
 //! Operations that go on while the caller computes.
 //!
-//! No destructor is relied on, so `mem::forget` is harmless: a [`Request`] owns its buffer, and a [`Scope`] is only
-//! ever lent to the caller.
+//! No destructor is relied on, so `mem::forget` is harmless: a [`Request`] and a [`Persistent`] own their buffers, and
+//! the caller only ever gets a reference to a [`Scope`].
 
+mod collectives;
+mod future;
+mod messages;
+mod operation;
+mod persistent;
 mod request;
 mod scope;
-mod start;
+mod varying;
 
+pub(crate) use future::SpinBackoff;
+pub(crate) use operation::{Operation, Started};
+pub use persistent::Persistent;
 pub use request::Request;
 pub use scope::{Pending, Scope};
 
@@ -20,14 +28,7 @@ fn wait_any<'a>(call: Call, operations: impl Iterator<Item = (&'a Communicator, 
         return Err(Error::new(ErrorKind::InvalidArgument, "wait_any: there is nothing to wait for"));
     };
     if !owners.iter().all(|owner| std::ptr::eq(owner.membership(), first.membership())) {
-        return Err(first.blame(call, Error::new(ErrorKind::InvalidArgument, "the operations are of different jobs")));
+        return Err(first.invalid(call, "the operations are of different jobs"));
     }
-    first.comm().engine().wait_any(call, &requests)
-}
-
-/// Moves what can move, and tells whether an operation has ended.
-fn poll(communicator: &Communicator, request: engine::Request) -> bool {
-    let engine = communicator.comm().engine();
-    engine.progress();
-    engine.is_done(request)
+    first.caller(call).wait_any(&requests)
 }

@@ -6,9 +6,12 @@ use std::marker::PhantomData;
 
 use smallvec::SmallVec;
 
-use super::start;
-use crate::{Communicator, Error, ErrorKind, Reduction, Result, Sink, Source, Status};
-use ringmesh_engine::{Call, Request};
+use super::{Operation, Started};
+use crate::{Communicator, Error, ErrorKind, Result, Sink, Source, Status};
+use ringmesh_engine::{Call, Request, SendMode};
+
+/// The operations of a scope in the order of their start; `None` once waited for.
+type Operations = RefCell<SmallVec<[Option<Started>; 8]>>;
 
 impl Communicator {
     /// Runs `work`, which may start operations on borrowed buffers, and then waits for all of them.
@@ -45,25 +48,40 @@ impl Communicator {
     #[track_caller]
     #[inline]
     pub fn scope<'env, R>(&'env self, work: impl FnOnce(&Scope<'env>) -> Result<R>) -> Result<R> {
+        self.try_scope(work)
+    }
+
+    /// As [`scope`](Self::scope), for `work` that has an error type of its own, such as `Box<dyn Error>`.
+    ///
+    /// ```
+    /// # ringmesh::testing::run(1, |world| {
+    /// let mut limit = 0;
+    /// let outcome = world.try_scope(|scope| -> Result<u32, Box<dyn std::error::Error>> {
+    ///     scope.broadcast(&mut limit, 0)?;
+    ///     Ok("twelve".parse()?)
+    /// });
+    /// assert!(outcome.unwrap_err().is::<std::num::ParseIntError>());
+    /// # Ok(()) });
+    /// ```
+    #[track_caller]
+    #[inline]
+    pub fn try_scope<'env, R, E: From<Error>>(
+        &'env self,
+        work: impl FnOnce(&Scope<'env>) -> Result<R, E>,
+    ) -> Result<R, E> {
         let scope = Scope { communicator: self, open: RefCell::default(), buffers: PhantomData };
         let result = work(&scope)?;
-        scope.wait_for_all(Call::here("scope")).map(|()| result)
+        scope.wait_for_all(Call::here("scope"))?;
+        Ok(result)
     }
 }
 
 /// Starts operations on buffers that are borrowed until its end. See [`Communicator::scope`].
 pub struct Scope<'env> {
-    communicator: &'env Communicator,
-    /// In the order of their start; `None` once waited for.
-    open: RefCell<SmallVec<[Option<Operation>; 8]>>,
+    pub(super) communicator: &'env Communicator,
+    open: Operations,
     /// Invariant, so that the scope cannot pass for one of shorter-lived buffers.
     buffers: PhantomData<&'env mut &'env ()>,
-}
-
-#[derive(Clone, Copy)]
-struct Operation {
-    request: Request,
-    is_receive: bool,
 }
 
 impl<'env> Scope<'env> {
@@ -71,8 +89,25 @@ impl<'env> Scope<'env> {
     #[track_caller]
     #[inline]
     pub fn send(&self, data: &'env (impl Source + ?Sized), to: usize, tag: u32) -> Result<Pending<'_>> {
+        self.send_as(Call::here("send"), data, (to, tag), SendMode::Standard)
+    }
+
+    /// Starts a [`send_synchronous`](Communicator::send_synchronous).
+    #[track_caller]
+    pub fn send_synchronous(&self, data: &'env (impl Source + ?Sized), to: usize, tag: u32) -> Result<Pending<'_>> {
+        self.send_as(Call::here("send_synchronous"), data, (to, tag), SendMode::Synchronous)
+    }
+
+    #[inline(always)]
+    fn send_as(
+        &self,
+        call: Call,
+        data: &'env (impl Source + ?Sized),
+        to: (usize, u32),
+        mode: SendMode,
+    ) -> Result<Pending<'_>> {
         // SAFETY: the buffer is borrowed for longer than the scope, which ends all its operations.
-        Ok(self.track(unsafe { start::send(self.communicator, Call::here("send"), data, to, tag) }?, false))
+        self.start(call, &unsafe { Operation::send(self.communicator, call, data, to, mode) }?)
     }
 
     /// Starts a [`receive`](Communicator::receive).
@@ -85,73 +120,43 @@ impl<'env> Scope<'env> {
         tag: impl Into<Option<u32>>,
     ) -> Result<Pending<'_>> {
         let call = Call::here("receive");
-        // SAFETY: as in `send`.
-        Ok(self.track(unsafe { start::receive(self.communicator, call, into, from.into(), tag.into()) }?, true))
+        // SAFETY: the buffer is borrowed for longer than the scope, which ends all its operations.
+        self.start(call, &unsafe { Operation::receive(self.communicator, call, into, from.into(), tag.into()) }?)
     }
 
-    /// Starts a [`broadcast`](Communicator::broadcast).
-    #[track_caller]
-    pub fn broadcast(&self, data: &'env mut (impl Sink + ?Sized), root: usize) -> Result<Pending<'_>> {
-        // SAFETY: as in `send`.
-        Ok(self.track(unsafe { start::broadcast(self.communicator, Call::here("broadcast"), data, root) }?, false))
+    #[inline(always)]
+    pub(super) fn start(&self, call: Call, operation: &Operation) -> Result<Pending<'_>> {
+        let started = operation.start(self.communicator, call)?;
+        let (mut open, request) = (self.open.borrow_mut(), started.request);
+        open.push(Some(started));
+        Ok(Pending { communicator: self.communicator, open: &self.open, index: open.len() - 1, request })
     }
 
-    /// Starts an [`allreduce_in_place`](Communicator::allreduce_in_place).
-    #[track_caller]
-    pub fn allreduce<D: Sink + ?Sized>(
-        &self,
-        data: &'env mut D,
-        op: impl Reduction<D::Element>,
-    ) -> Result<Pending<'_>> {
-        // SAFETY: as in `send`.
-        Ok(self.track(unsafe { start::allreduce(self.communicator, Call::here("allreduce"), data, op) }?, false))
-    }
-
-    /// Starts an [`allgather_in_place`](Communicator::allgather_in_place).
-    #[track_caller]
-    pub fn allgather(&self, data: &'env mut (impl Sink + ?Sized)) -> Result<Pending<'_>> {
-        // SAFETY: as in `send`.
-        Ok(self.track(unsafe { start::allgather(self.communicator, Call::here("allgather"), data) }?, false))
-    }
-
-    #[inline]
-    fn track(&self, request: Request, is_receive: bool) -> Pending<'_> {
-        let mut open = self.open.borrow_mut();
-        open.push(Some(Operation { request, is_receive }));
-        Pending { communicator: self.communicator, open: &self.open, index: open.len() - 1, request }
-    }
-
-    /// Gives the first error. Even after one, the others end: a truncation spoils nothing, and anything else fails all.
+    /// Gives the first error, once all operations have ended.
     fn wait_for_all(&self, call: Call) -> Result<()> {
-        let (mut outcome, mut flushed) = (Ok(()), false);
-        for Operation { request, .. } in self.open.borrow_mut().iter_mut().filter_map(Option::take) {
+        let (caller, mut outcome, mut flushed) = (self.communicator.caller(call), Ok(()), false);
+        for place in self.open.borrow_mut().iter_mut() {
             // Any wait pushes out the short sends that were held back to go together.
-            if request != Request::COMPLETE || !flushed {
-                outcome = outcome.and(wait(self.communicator, call, request).map(drop));
+            if let Some(started) = place.as_ref().filter(|started| started.request != Request::COMPLETE || !flushed) {
+                outcome = outcome.and(started.wait(self.communicator, caller).map(drop));
                 flushed = true;
             }
+            *place = None;
         }
         outcome
     }
-}
-
-#[inline]
-fn wait(communicator: &Communicator, call: Call, request: Request) -> Result<Status> {
-    Status::checked(communicator.comm().engine().wait(call, request)?, call, communicator.comm())
 }
 
 /// Makes the engine let go of the buffers, without waiting for any other rank.
 impl Drop for Scope<'_> {
     fn drop(&mut self) {
         let (comm, engine) = (self.communicator.comm(), self.communicator.comm().engine());
-        for operation in self.open.get_mut().iter().flatten() {
-            if operation.is_receive {
-                engine.cancel(operation.request);
-            }
-            if !engine.is_done(operation.request) {
+        for started in self.open.get_mut().iter().flatten() {
+            started.cancel_if_unmatched(self.communicator);
+            if !engine.is_done(started.request) {
                 comm.abandon(Error::new(ErrorKind::Aborted, "a scope failed while its operations were under way"));
             }
-            engine.detach(operation.request);
+            engine.detach(started.request);
         }
     }
 }
@@ -165,7 +170,7 @@ impl fmt::Debug for Scope<'_> {
 /// An operation of a [`Scope`]. If it is dropped, the scope waits for it.
 pub struct Pending<'scope> {
     communicator: &'scope Communicator,
-    open: &'scope RefCell<SmallVec<[Option<Operation>; 8]>>,
+    open: &'scope Operations,
     index: usize,
     request: Request,
 }
@@ -175,14 +180,15 @@ impl Pending<'_> {
     #[track_caller]
     #[inline]
     pub fn wait(self) -> Result<Status> {
-        let outcome = wait(self.communicator, Call::here("wait"), self.request);
-        self.open.borrow_mut()[self.index] = None;
-        outcome
+        let (on, call, mut open) = (self.communicator, Call::here("wait"), self.open.borrow_mut());
+        let outcome = open[self.index].as_ref().map(|started| started.wait(on, on.caller(call)));
+        open[self.index] = None;
+        outcome.unwrap_or(Ok(Status::NONE))
     }
 
     /// Whether [`wait`](Self::wait) would return at once.
     pub fn is_done(&self) -> bool {
-        super::poll(self.communicator, self.request)
+        self.communicator.comm().engine().test_any(&[self.request])
     }
 
     /// Waits until one of the operations is done, and returns its index.

@@ -11,7 +11,7 @@ use crate::reduction::sealed::Reduction;
 use crate::{Communicator, Error, ErrorKind, Op, Result};
 use ringmesh_engine::region::of_region;
 use ringmesh_engine::stream::{self, Queue, Task, Work};
-use ringmesh_engine::{Buffer, Call, Collective, Reducer};
+use ringmesh_engine::{Buffer, Call, Collective, Reducer, type_check};
 
 /// Calls that start together and run concurrently, on any communicators.
 ///
@@ -69,10 +69,10 @@ impl Adding<'_> {
         Ok(unsafe { of_region(&region) })
     }
 
-    fn reduced<T>(&mut self, lent: (Region, Option<Share>), op: Op) -> Result<(Buffer, Reducer)> {
+    fn reduced<T>(&mut self, memory: (Region, Option<Share>), op: Op) -> Result<(Buffer, Reducer)> {
         let reducer =
-            Reduction::<T>::reducer(&op, self.on, &lent.0).map_err(|error| self.on.blame(self.call, error))?;
-        Ok((self.buffer(lent)?, reducer))
+            Reduction::<T>::reducer(&op, self.on, &memory.0).map_err(|error| self.on.blame(self.call, error))?;
+        Ok((self.buffer(memory)?, reducer))
     }
 
     fn root(&self, root: usize) -> Result<u32> {
@@ -144,7 +144,7 @@ impl<'a, M> Group<'a, M> {
     pub fn send(&mut self, on: &Communicator, data: &'a (impl Input<M> + ?Sized), to: usize, tag: u32) -> &mut Self {
         self.add(on, Call::here("send"), |call| {
             let (to, tag) = call.address(to, tag)?;
-            Ok(Work::Send { input: call.buffer(data.lend()?)?, to, tag })
+            Ok(Work::Send { input: type_check::tagged(call.buffer(data.memory()?)?), to, tag })
         })
     }
 
@@ -159,7 +159,7 @@ impl<'a, M> Group<'a, M> {
     ) -> &mut Self {
         self.add(on, Call::here("receive"), |call| {
             let (from, tag) = call.address(from, tag)?;
-            Ok(Work::Receive { output: call.buffer(into.lend_mut()?)?, from, tag })
+            Ok(Work::Receive { output: on.expecting(call.buffer(into.memory_mut()?)?), from, tag })
         })
     }
 
@@ -174,7 +174,7 @@ impl<'a, M> Group<'a, M> {
     ) -> &mut Self {
         self.add(on, Call::here("allreduce"), |call| {
             let ((input, reducer), output) =
-                (call.reduced::<I::Element>(input.lend()?, op)?, call.buffer(output.lend_mut()?)?);
+                (call.reduced::<I::Element>(input.memory()?, op)?, call.buffer(output.memory_mut()?)?);
             Ok(Work::Collective(Collective::Allreduce { input: Some(input), output, reducer }))
         })
     }
@@ -188,7 +188,7 @@ impl<'a, M> Group<'a, M> {
         op: Op,
     ) -> &mut Self {
         self.add(on, Call::here("allreduce"), |call| {
-            let (output, reducer) = call.reduced::<D::Element>(data.lend_mut()?, op)?;
+            let (output, reducer) = call.reduced::<D::Element>(data.memory_mut()?, op)?;
             Ok(Work::Collective(Collective::Allreduce { input: None, output, reducer }))
         })
     }
@@ -205,7 +205,7 @@ impl<'a, M> Group<'a, M> {
     ) -> &mut Self {
         self.add(on, Call::here("reduce"), |call| {
             let ((input, reducer), output) =
-                (call.reduced::<I::Element>(input.lend()?, op)?, call.buffer(output.lend_mut()?)?);
+                (call.reduced::<I::Element>(input.memory()?, op)?, call.buffer(output.memory_mut()?)?);
             Ok(Work::Collective(Collective::Reduce { input: Some(input), output, reducer, root: call.root(root)? }))
         })
     }
@@ -221,7 +221,7 @@ impl<'a, M> Group<'a, M> {
     ) -> &mut Self {
         self.add(on, Call::here("reduce_scatter"), |call| {
             let ((input, reducer), output) =
-                (call.reduced::<I::Element>(input.lend()?, op)?, call.buffer(output.lend_mut()?)?);
+                (call.reduced::<I::Element>(input.memory()?, op)?, call.buffer(output.memory_mut()?)?);
             let (input, counts) = (Some(input), None);
             Ok(Work::Collective(Collective::ReduceScatter { input, output, reducer, counts, at_front: false }))
         })
@@ -232,7 +232,7 @@ impl<'a, M> Group<'a, M> {
     pub fn broadcast(&mut self, on: &Communicator, data: &'a mut (impl Output<M> + ?Sized), root: usize) -> &mut Self {
         self.add(on, Call::here("broadcast"), |call| {
             Ok(Work::Collective(Collective::Broadcast {
-                buffer: call.buffer(data.lend_mut()?)?,
+                buffer: call.buffer(data.memory_mut()?)?,
                 root: call.root(root)?,
             }))
         })
@@ -248,7 +248,7 @@ impl<'a, M> Group<'a, M> {
         root: usize,
     ) -> &mut Self {
         self.add(on, Call::here("gather"), |call| {
-            let (input, output) = (call.buffer(input.lend()?)?, call.buffer(output.lend_mut()?)?);
+            let (input, output) = (call.buffer(input.memory()?)?, call.buffer(output.memory_mut()?)?);
             Ok(Work::Collective(Collective::Gather { input: Some(input), output, root: call.root(root)? }))
         })
     }
@@ -263,7 +263,7 @@ impl<'a, M> Group<'a, M> {
         root: usize,
     ) -> &mut Self {
         self.add(on, Call::here("scatter"), |call| {
-            let (input, output) = (call.buffer(input.lend()?)?, call.buffer(output.lend_mut()?)?);
+            let (input, output) = (call.buffer(input.memory()?)?, call.buffer(output.memory_mut()?)?);
             Ok(Work::Collective(Collective::Scatter { input, output: Some(output), root: call.root(root)? }))
         })
     }
@@ -277,7 +277,7 @@ impl<'a, M> Group<'a, M> {
         output: &'a mut (impl Output<M, Element = I::Element> + ?Sized),
     ) -> &mut Self {
         self.add(on, Call::here("allgather"), |call| {
-            let (input, output) = (call.buffer(input.lend()?)?, call.buffer(output.lend_mut()?)?);
+            let (input, output) = (call.buffer(input.memory()?)?, call.buffer(output.memory_mut()?)?);
             Ok(Work::Collective(Collective::Allgather { input: Some(input), output }))
         })
     }
@@ -291,7 +291,7 @@ impl<'a, M> Group<'a, M> {
         output: &'a mut (impl Output<M, Element = I::Element> + ?Sized),
     ) -> &mut Self {
         self.add(on, Call::here("alltoall"), |call| {
-            let (input, output) = (call.buffer(input.lend()?)?, call.buffer(output.lend_mut()?)?);
+            let (input, output) = (call.buffer(input.memory()?)?, call.buffer(output.memory_mut()?)?);
             Ok(Work::Collective(Collective::AllToAll { input: Some(input), output }))
         })
     }

@@ -29,24 +29,24 @@ pub(super) mod sealed {
     /// The region is valid while `self` is borrowed or, if there is a share, while that lives.
     pub trait Input<M> {
         type Element;
-        fn lend(&self) -> Result<(Region<'_>, Option<Share>)>;
+        fn memory(&self) -> Result<(Region<'_>, Option<Share>)>;
     }
 
     pub trait Output<M>: Input<M> {
-        fn lend_mut(&mut self) -> Result<(Region<'_>, Option<Share>)>;
+        fn memory_mut(&mut self) -> Result<(Region<'_>, Option<Share>)>;
     }
 }
 
 impl<S: Source + ?Sized> sealed::Input<Borrowed> for S {
     type Element = S::Element;
 
-    fn lend(&self) -> Result<(Region<'_>, Option<Share>)> {
+    fn memory(&self) -> Result<(Region<'_>, Option<Share>)> {
         Ok((self.region()?, None))
     }
 }
 
 impl<S: Sink + ?Sized> sealed::Output<Borrowed> for S {
-    fn lend_mut(&mut self) -> Result<(Region<'_>, Option<Share>)> {
+    fn memory_mut(&mut self) -> Result<(Region<'_>, Option<Share>)> {
         Ok((self.region_mut()?, None))
     }
 }
@@ -54,13 +54,13 @@ impl<S: Sink + ?Sized> sealed::Output<Borrowed> for S {
 impl<T: Receivable> sealed::Input<Queued> for StreamBuffer<T> {
     type Element = T;
 
-    fn lend(&self) -> Result<(Region<'_>, Option<Share>)> {
+    fn memory(&self) -> Result<(Region<'_>, Option<Share>)> {
         Ok((self.region(), Some(self.share())))
     }
 }
 
 impl<T: Receivable> sealed::Output<Queued> for StreamBuffer<T> {
-    fn lend_mut(&mut self) -> Result<(Region<'_>, Option<Share>)> {
+    fn memory_mut(&mut self) -> Result<(Region<'_>, Option<Share>)> {
         Ok((self.region(), Some(self.share())))
     }
 }

@@ -3,7 +3,7 @@
 use std::{fmt, thread};
 
 use super::Window;
-use super::ending::abandon;
+use super::free::abandon;
 use crate::{Receivable, Result};
 use ringmesh_engine::Call;
 use ringmesh_engine::window::{self as engine, LockMode};

@@ -1,7 +1,7 @@
 //! Windows: elements that a rank opens to the others.
 
 mod atomics;
-mod ending;
+mod free;
 mod lock;
 mod place;
 mod reservation;
@@ -12,7 +12,7 @@ pub use lock::WindowLock;
 pub use place::Place;
 pub use reservation::{Reservation, ReservationWindow, Updated};
 
-use self::ending::Open;
+use self::free::Open;
 use crate::{Communicator, Error, ErrorKind, Op, Receivable, Result, Sendable, Sink, Source};
 use ringmesh_engine::Call;
 use ringmesh_engine::region::{readable, writable};
@@ -66,9 +66,9 @@ impl<T: Receivable> Window<T> {
         mut elements: Option<Vec<T>>,
         reservations: bool,
     ) -> Result<Self> {
-        let lent = elements.as_mut().map(|elements| Backing::Borrowed(elements.as_mut_ptr().expose_provenance()));
+        let memory = elements.as_mut().map(|elements| Backing::Borrowed(elements.as_mut_ptr().expose_provenance()));
         let options = WindowOptions {
-            backing: lent.unwrap_or(Backing::Allocated),
+            backing: memory.unwrap_or(Backing::Allocated),
             len: len.saturating_mul(size_of::<T>()),
             unit: size_of::<T>(),
             alignment: align_of::<T>(),
@@ -116,7 +116,7 @@ impl<T: Receivable> Window<T> {
         let call = Call::here("put");
         // SAFETY: the call blocks until it has let go of the buffer.
         let data = unsafe { readable(data) }?;
-        self.aim(call, rank, &place, data.len(), true, |target| {
+        self.with_target(call, rank, &place, data.len(), true, |target| {
             self.engine().put(call, &data, target, Completion::Blocking)
         })
     }
@@ -131,7 +131,7 @@ impl<T: Receivable> Window<T> {
         let call = Call::here("get");
         // SAFETY: the call blocks until it has let go of the buffer.
         let data = unsafe { writable(data) }?;
-        self.aim(call, rank, &place, data.len(), false, |target| {
+        self.with_target(call, rank, &place, data.len(), false, |target| {
             self.engine().get(call, &data, target, Completion::Blocking)
         })
     }
@@ -152,7 +152,7 @@ impl<T: Receivable> Window<T> {
         // SAFETY: the call blocks until it has let go of the buffer.
         let data = unsafe { readable(data) }?;
         let rule = (basic.into(), Effect::Combine(op.builtin()));
-        self.aim(call, rank, &place, data.len(), true, |target| {
+        self.with_target(call, rank, &place, data.len(), true, |target| {
             self.engine().accumulate(call, rule, &data, None, target, Completion::Blocking)
         })
     }

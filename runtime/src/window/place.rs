@@ -49,7 +49,7 @@ pub(super) fn offset_of<T>(index: usize) -> isize {
 impl<T: Receivable> Window<T> {
     /// Has `access` work on the place, for data of `len` packed bytes.
     #[inline(always)]
-    pub(super) fn aim(
+    pub(super) fn with_target(
         &self,
         call: Call,
         rank: usize,
@@ -70,25 +70,25 @@ impl<T: Receivable> Window<T> {
             }
             Form::Selected(selection) => {
                 let found = selection.region_within(self.len_of(rank).unwrap_or(0), writes);
-                region = found.map_err(|error| self.misplaced(call, rank, error))?;
+                region = found.map_err(|error| self.bad_selection(call, rank, error))?;
                 Target::typed(peer, region.base.addr() as isize, region.count, region.datatype())
             }
         };
         if target.size() != len {
-            return Err(self.unequal(call, len, target.size()));
+            return Err(self.length_mismatch(call, len, target.size()));
         }
         access(target).map(drop)
     }
 
     #[cold]
-    fn misplaced(&self, call: Call, rank: usize, error: DatatypeError) -> Error {
+    fn bad_selection(&self, call: Call, rank: usize, error: DatatypeError) -> Error {
         let outside = matches!(error, DatatypeError::OutOfBounds(_));
         let kind = if outside { ErrorKind::OutOfBounds } else { ErrorKind::InvalidArgument };
         self.communicator.blame(call, Error::new(kind, format!("in the window of rank {rank}: {error}")))
     }
 
     #[cold]
-    fn unequal(&self, call: Call, data: usize, place: usize) -> Error {
+    fn length_mismatch(&self, call: Call, data: usize, place: usize) -> Error {
         let text = format!("the data has {data} bytes, but its place in the window has {place}");
         self.communicator.blame(call, Error::new(ErrorKind::InvalidArgument, text))
     }

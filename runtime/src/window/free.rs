@@ -10,10 +10,10 @@ use ringmesh_engine::window as engine;
 
 /// How long a drop waits for the other ranks. It cannot wait for good: this rank may be on its way out with an error,
 /// while they wait for it elsewhere.
-const PATIENCE: Duration = Duration::from_millis(200);
-const NAP: Duration = Duration::from_micros(200);
+const DROP_WAIT: Duration = Duration::from_millis(200);
+const POLL_INTERVAL: Duration = Duration::from_micros(200);
 
-/// A window that is served, with the elements that were lent to it.
+/// A window that is served, with the elements that it was made over.
 pub(super) struct Open<T> {
     pub engine: engine::Window,
     pub elements: Option<Vec<T>>,
@@ -25,7 +25,7 @@ impl<T> Drop for Open<T> {
     }
 }
 
-/// Fails a window here without a word to the others, so that the panic is the first thing that the job hears of.
+/// Fails a window here without telling the others, so that the panic is the first thing that the job hears of.
 pub(super) fn abandon(window: &engine::Window) {
     window.comm().abandon(Error::new(ErrorKind::Aborted, "this rank has panicked while it used the window"));
 }
@@ -67,12 +67,12 @@ impl<T: Receivable> Drop for Window<T> {
         let (engine, since) = (self.communicator.comm().engine(), Instant::now());
         while engine.test(request).is_none() {
             match since.elapsed() {
-                waited if waited < NAP => thread::yield_now(),
-                waited if waited < PATIENCE => {
+                waited if waited < POLL_INTERVAL => thread::yield_now(),
+                waited if waited < DROP_WAIT => {
                     engine.hand_over();
-                    thread::sleep(NAP.max(waited / 8));
+                    thread::sleep(POLL_INTERVAL.max(waited / 8));
                 }
-                _ => return self.communicator.membership().adopt(request, Box::new(open)),
+                _ => return self.communicator.membership().keep_until_done(request, Box::new(open)),
             }
         }
     }
