@@ -5,7 +5,7 @@ use ringmesh_engine::Buffer;
 use crate::Result;
 
 /// Which way the bytes go.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Direction {
     /// From the file to memory.
     Read,

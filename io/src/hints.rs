@@ -55,20 +55,23 @@ pub struct Hints {
     ind_rd_buffer_size: usize,
     ind_wr_buffer_size: usize,
     pub mmap: Switch,
-    limits: Limits,
+    pub limits: Limits,
 }
 
-/// What the file allows, whatever the hints say.
+/// What the file allows on all its ranks, whatever the hints say.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
     pub block_size: usize,
+    pub is_local: bool,
+    /// Its ranks are on several hosts, whose caches may disagree.
+    pub crosses_caches: bool,
     pub can_map: bool,
     /// Whether one rank may access it for another.
     pub can_aggregate: bool,
 }
 
 /// The hints that all ranks must share, as numbers; 0 for one that was not given.
-pub type CollectiveHints = [usize; 5];
+pub type CollectiveHints = [usize; 6];
 
 /// The hints of one call.
 pub struct Reader<'a> {
@@ -129,6 +132,7 @@ impl Reader<'_> {
             switch("romio_cb_read"),
             switch("romio_cb_write"),
             self.number("striping_unit").map(|unit| unit.min(MOST_BUFFER)),
+            self.switch("ringmesh_mmap").map(|switch| switch as usize),
         ]
         .map(|value| value.unwrap_or(0))
     }
@@ -152,7 +156,7 @@ impl Hints {
 
     /// Takes the hints that the ranks agreed on, and this rank's own.
     pub fn updated(self, agreed: CollectiveHints, own: &Reader) -> Self {
-        let [cb_buffer_size, cb_nodes, cb_read, cb_write, striping_unit] =
+        let [cb_buffer_size, cb_nodes, cb_read, cb_write, striping_unit, mmap] =
             agreed.map(|word| Some(word).filter(|&word| word > 0));
         let Limits { can_map, can_aggregate, .. } = self.limits;
         Self {
@@ -164,7 +168,7 @@ impl Hints {
             ds_read: own.switch("romio_ds_read").unwrap_or(self.ds_read),
             ind_rd_buffer_size: own.buffer_size("ind_rd_buffer_size").unwrap_or(self.ind_rd_buffer_size),
             ind_wr_buffer_size: own.buffer_size("ind_wr_buffer_size").unwrap_or(self.ind_wr_buffer_size),
-            mmap: own.switch("ringmesh_mmap").unwrap_or(self.mmap).only_if(can_map),
+            mmap: mmap.map_or(self.mmap, Switch::from_word).only_if(can_map),
             limits: self.limits,
         }
     }

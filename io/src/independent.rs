@@ -4,7 +4,7 @@
 //! |---|---|
 //! | A system call for each run | Long or distant runs |
 //! | Copying to or from a mapping | Many close runs of a local file |
-//! | Sieving: reading the gaps too | Many close runs of any other file, never for writing |
+//! | Sieving: reading the gaps too | Close runs that are few, or of any other file; never for writing |
 
 use ringmesh_datatypes::Basic;
 use ringmesh_engine::Buffer;
@@ -17,16 +17,17 @@ use crate::{Direction, Result};
 
 /// Staging memory for a local file stays within a core's cache.
 pub const LOCAL_STAGING: usize = 256 << 10;
-/// Making and removing a mapping costs about as much as this many system calls.
-const MAPPING_COST: usize = 8;
-/// The bytes of a mapping that cost about as much as one system call.
-const MAPPED_PER_CALL: usize = 32 << 10;
+/// Up to this many bytes are read sooner than they are mapped.
+const SHORT_SPAN: usize = 128 << 10;
 /// The bytes of a local file, and of a remote one, that can be read in the time of one system call.
-const SIEVED_PER_CALL: [usize; 2] = [4 << 10, 256 << 10];
+const SIEVED_PER_CALL: [usize; 2] = [2 << 10, 256 << 10];
 
 /// Whether `runs` runs within `span` bytes are moved faster through a mapping than one by one.
-pub fn mapping_pays(runs: usize, span: usize) -> bool {
-    runs >= MAPPING_COST + span / MAPPED_PER_CALL
+pub fn mapping_pays(direction: Direction, runs: usize, span: usize) -> bool {
+    // A mapping costs as much as some calls, and one more for so many bytes. Writes are the dearer calls, and those
+    // on one file take turns.
+    let (calls, bytes_per_call) = if direction == Direction::Read { (32, 12 << 10) } else { (8, 32 << 10) };
+    runs >= calls + span / bytes_per_call
 }
 
 /// Moves `pieces` to or from `memory`, which is at least as long. It maps or stages at most `buffer_size` bytes at a
@@ -88,13 +89,14 @@ impl Mover<'_> {
         if span == pieces.len() {
             return self.by_runs(pieces, memory);
         }
-        if self.hints.mmap.decide(mapping_pays(runs, span))
+        let close = (span - pieces.len()) / runs <= SIEVED_PER_CALL[usize::from(!self.storage.system.is_local())];
+        let sieves = self.direction == Direction::Read && self.hints.ds_read.decide(close);
+        if self.hints.mmap.decide(mapping_pays(self.direction, runs, span) && !(sieves && span <= SHORT_SPAN))
             && let Some(moved) = self.by_mapping(pieces, memory, last)?
         {
             return Ok(moved);
         }
-        let close = (span - pieces.len()) / runs <= SIEVED_PER_CALL[usize::from(!self.storage.system.is_local())];
-        if self.direction == Direction::Read && self.hints.ds_read.decide(close) {
+        if sieves {
             self.by_sieving(pieces, memory)
         } else {
             self.by_runs(pieces, memory)

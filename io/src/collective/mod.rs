@@ -36,10 +36,7 @@ struct Summary {
     end: usize,
     bytes: usize,
     runs: usize,
-    writes: u16,
-    is_local: u16,
-    maps: u16,
-    cached_apart: u16,
+    writes: usize,
 }
 
 /// Lets the engine's thread move the posted messages while this one waits for a remote file system.
@@ -50,7 +47,8 @@ fn overlap_with_io(team: Team, storage: &Storage) {
 }
 
 /// Whether two-phase access is likely to be faster than each rank on its own.
-fn aggregation_pays(all: &[Summary], span: usize, is_local: bool) -> bool {
+fn aggregation_pays(all: &[Summary], span: usize, hints: &Hints, direction: Direction) -> bool {
+    let is_local = hints.limits.is_local;
     let total = |of: fn(&Summary) -> usize| all.iter().map(of).fold(0, usize::saturating_add);
     let (bytes, runs, spans) = (total(|rank| rank.bytes), total(|rank| rank.runs), total(|rank| rank.end - rank.start));
     if runs <= 1 || bytes / runs >= LONG_RUN[usize::from(!is_local)] {
@@ -60,15 +58,15 @@ fn aggregation_pays(all: &[Summary], span: usize, is_local: bool) -> bool {
         // Runs that stay apart would only go to the file system from fewer ranks.
         return spans > span || bytes >= span / 2;
     }
-    let mapped = all.iter().all(|rank| rank.maps != 0) && mapping_pays(runs, spans);
+    let mapped = hints.mmap.decide(true) && mapping_pays(direction, runs, spans);
     // Aggregators write around gaps with a call for each, which a mapping does not need.
-    let leaves_gaps = all[0].writes != 0 && bytes < span;
+    let leaves_gaps = direction == Direction::Write && bytes < span;
     spans > span && runs > EXCHANGE_COST * all.len() && !(mapped && (leaves_gaps || spans / span <= MOST_MAPPERS))
 }
 
 /// An aggregator holds a window, as many marks, and staging memory of twice the size.
-fn window_size(hints: &Hints, aggregators: usize, span: usize, is_local: bool) -> usize {
-    let most = if is_local { (hints.cb_buffer_size / 4).min(2 * LOCAL_STAGING) } else { hints.cb_buffer_size / 4 };
+fn window_size(hints: &Hints, aggregators: usize, span: usize) -> usize {
+    let most = if hints.limits.is_local { (hints.cb_buffer_size / 4).min(2 * LOCAL_STAGING) } else { hints.cb_buffer_size / 4 };
     let unit = if hints.alignment() <= most { hints.alignment() } else { 1 << most.ilog2() };
     span.div_ceil(aggregators).next_multiple_of(unit).min(most - most % unit)
 }
@@ -90,7 +88,8 @@ impl Transfer<'_> {
         let buffer_size = hints.independent_buffer_size(direction).min(hints.cb_buffer_size);
         let alone = || independent::transfer(storage, hints, direction, buffer_size, pieces, memory);
         let switch = if direction == Direction::Read { hints.cb_read } else { hints.cb_write };
-        if team.comm.size() == 1 || !switch.decide(true) {
+        let all_may_map = hints.mmap.decide(true) && team.comm.size() as usize <= MOST_MAPPERS;
+        if team.comm.size() == 1 || !switch.decide(!all_may_map) {
             return Ok(alone());
         }
         // A view that goes back and forth cannot be cut into windows, so its rank only helps the others.
@@ -102,9 +101,6 @@ impl Transfer<'_> {
             bytes: shared.len(),
             runs: if span.len() == shared.len() { shared.len().min(1) } else { shared.runs() },
             writes: (direction == Direction::Write).into(),
-            is_local: storage.system.is_local().into(),
-            maps: hints.mmap.decide(true).into(),
-            cached_apart: storage.cached_apart.into(),
         })?;
         let fits =
             |rank: &Summary| rank.writes == all[0].writes && rank.start <= rank.end && rank.end <= isize::MAX as usize;
@@ -113,16 +109,14 @@ impl Transfer<'_> {
         let present = || all.iter().filter(|rank| rank.start < rank.end);
         let (start, end) = (present().map(|rank| rank.start).min(), present().map(|rank| rank.end).max());
         let Some((start, end)) = start.zip(end) else { return Ok(alone()) };
-        let is_local = all.iter().all(|rank| rank.is_local != 0);
-        if !switch.decide(aggregation_pays(&all, end - start, is_local)) {
+        if !switch.decide(aggregation_pays(&all, end - start, hints, direction)) {
             return Ok(alone());
         }
         let aggregators = hints.cb_nodes.min(all.len());
-        let windows = Windows { size: window_size(hints, aggregators, end - start, is_local), aggregators, hosts };
+        let windows = Windows { size: window_size(hints, aggregators, end - start), aggregators, hosts };
         tracing::debug!(path = ?storage.path, ?direction, aggregators, window = windows.size, "two-phase access");
         // A rank must see its own writes in order, also where another host accesses the file for it.
-        let crosses_caches = hosts.are_several() && all.iter().any(|rank| rank.cached_apart != 0);
-        let settle = |outcome| if crosses_caches { self.settle(outcome).map(Ok) } else { Ok(outcome) };
+        let settle = |outcome| if hints.limits.crosses_caches { self.settle(outcome).map(Ok) } else { Ok(outcome) };
         settle(Ok(0))??;
         let rounds = Rounds::new(team, windows, shared, start);
         let outcome = match direction {

@@ -94,9 +94,9 @@ impl File {
     /// Sets this rank's view, and both file pointers to 0. A collective.
     pub fn set_view(&self, call: Call, view: Result<View>, hints: GivenHints) -> Result<()> {
         let team = self.team(call)?;
-        let (reader, mut words) = (Reader { given: hints, speaks: team.is_root() }, [0; 6]);
-        words[..5].copy_from_slice(&reader.collective(&self.parts.hosts));
-        words[5] = self.state().shared_moved.into();
+        let (reader, mut words) = (Reader { given: hints, speaks: team.is_root() }, [0; 7]);
+        words[..6].copy_from_slice(&reader.collective(&self.parts.hosts));
+        words[6] = self.state().shared_moved.into();
         let representation = view.as_ref().map(|view| view.representation.clone()).ok();
         let view = team.agree_on("a view with the same data representation", representation, view, &mut words)?;
         let [agreed @ .., shared_moved] = words;

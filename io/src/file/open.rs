@@ -57,6 +57,25 @@ pub fn delete(name: &Path) -> Result<()> {
     fs::remove_file(&path).map_err(|cause| path_error("delete", &path, cause))
 }
 
+/// Fails on all ranks unless each has opened the file, and finds what all of them can do with it.
+fn compare(team: Team, hosts: &Hosts, storage: Result<Storage>) -> Result<(Storage, Limits)> {
+    let mut greatest = storage.as_ref().map_or([0; 6], |storage| {
+        let Storage { block_size, inode, can_map, cached_apart, system, .. } = *storage;
+        [block_size, inode as usize, !inode as usize, (!can_map).into(), cached_apart.into(), (!system.is_local()).into()]
+    });
+    let storage = team.agree_on("the same call", (), storage, &mut greatest)?;
+    let [block_size, inode, inverted_inode, cannot_map, cached_apart, is_remote] = greatest;
+    let limits = Limits {
+        block_size,
+        is_local: is_remote == 0,
+        crosses_caches: cached_apart != 0 && hosts.are_several(),
+        can_map: cannot_map == 0,
+        // Inputs are often copied to each host's own disk. Only a local file's inode number can be relied on.
+        can_aggregate: is_remote != 0 || inode == !inverted_inode,
+    };
+    Ok((storage, limits))
+}
+
 impl File {
     /// Opens the file of this name, which may have a prefix such as `ufs:`. A collective.
     pub fn open(comm: &Comm, call: Call, request: Result<(&Path, Mode)>, hints: GivenHints) -> Result<Self> {
@@ -75,16 +94,8 @@ impl File {
         // One rank makes the file. A host that does not see it then fails, rather than make one of its own.
         let made = if mode.create { team.agree(team.is_root().then(|| open(mode)).transpose())? } else { None };
         let storage = made.map_or_else(|| open(Mode { create: false, ..mode }), Ok);
-        let opened = storage.and_then(|storage| Ok((if mode.append { storage.size()? } else { 0 }, storage)));
-        let mut facts = opened.as_ref().map_or([0; 5], |(end, storage)| {
-            let inode = storage.inode as usize;
-            [*end, storage.block_size, usize::from(!storage.system.is_local()), inode, !inode]
-        });
-        let (_, storage) = team.agree_on("the same call", (), opened, &mut facts)?;
-        let [position, block_size, is_remote, inode, inverted_inode] = facts;
-        // Inputs are often copied to each host's own disk. Only a local file's inode number can be relied on.
-        let can_aggregate = is_remote != 0 || inode == !inverted_inode;
-        if !can_aggregate && mode.write && team.is_root() {
+        let (storage, limits) = compare(team, &hosts, storage)?;
+        if !limits.can_aggregate && mode.write && team.is_root() {
             warn(&format!("{:?} is not the same file on all ranks, so each rank writes only its own", storage.path));
         }
         if storage.system == FileSystem::Lustre {
@@ -92,13 +103,11 @@ impl File {
         }
 
         let shared = SharedState::new(comm, call)?;
-        if position > 0 {
-            team.at_root(|| shared.set_pointer(call, position))?;
-        }
+        let to_end = || storage.size().and_then(|end| shared.set_pointer(call, end).map(|_| end));
+        let position = if mode.append { team.at_root(to_end)? } else { 0 };
         // The ranks of one host would only contend for its one link to a remote file system.
-        let aggregators = hosts.ranks_with(if is_remote != 0 { 1 } else { usize::MAX });
-        let hints = Hints::new(aggregators, Limits { block_size, can_map: storage.can_map, can_aggregate })
-            .updated(agreed, &reader);
+        let aggregators = hosts.ranks_with(if limits.is_local { usize::MAX } else { 1 });
+        let hints = Hints::new(aggregators, limits).updated(agreed, &reader);
         let state = State { view: Arc::default(), hints, atomic: false, position, shared_moved: position > 0 };
         let comm = comm.duplicate();
         let (independent, collective) = (Queue::new(&comm), Queue::new(&comm));

@@ -18,6 +18,8 @@ const ALIGNMENT: usize = 2 << 20;
 
 pub struct Mapping {
     start: NonNull<libc::c_void>,
+    len: usize,
+    /// From the start of the mapping to the end of the part that is used.
     file: Range<usize>,
     direction: Direction,
 }
@@ -37,15 +39,17 @@ impl Mapping {
             Direction::Write => (ProtFlags::PROT_READ | ProtFlags::PROT_WRITE, libc::MADV_POPULATE_WRITE),
         };
         let offset = span.start - span.start % ALIGNMENT;
-        let len = NonZeroUsize::new(span.end - offset).ok_or(Errno::EINVAL)?;
+        // A folio that is only partly mapped takes a fault for each page, and each fault may work on the whole folio.
+        let end = span.end.next_multiple_of(ALIGNMENT);
+        let len = NonZeroUsize::new(end - offset).ok_or(Errno::EINVAL)?;
         // SAFETY: the kernel picks the address, so no existing mapping is replaced.
         let start = unsafe { mmap(None, len, protection, MapFlags::MAP_SHARED, file, offset as i64) }?;
-        let mapping = Self { start, file: offset..span.end, direction };
+        let mapping = Self { start, len: len.get(), file: offset..span.end, direction };
         // SAFETY: `sysconf` has no preconditions, and the range lies in the mapping.
         Errno::result(unsafe {
             let page = libc::sysconf(libc::_SC_PAGESIZE) as usize;
             let unused = (span.start - offset) / page * page;
-            libc::madvise(start.as_ptr().byte_add(unused), len.get() - unused, advice)
+            libc::madvise(start.as_ptr().byte_add(unused), span.end - offset - unused, advice)
         })?;
         Ok(mapping)
     }
@@ -61,6 +65,6 @@ impl Mapping {
 impl Drop for Mapping {
     fn drop(&mut self) {
         // SAFETY: this is the whole mapping that `new` made, and no pointer into it is left.
-        let _ = unsafe { munmap(self.start, self.file.len()) };
+        let _ = unsafe { munmap(self.start, self.len) };
     }
 }
