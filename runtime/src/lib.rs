@@ -65,6 +65,10 @@ struct WindowsManual;
 struct DatatypesManual;
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/files.md")]
+struct FilesManual;
+
+#[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
 struct Readme;
 

@@ -6,6 +6,7 @@ mod commands;
 mod eccl;
 mod endings;
 mod errors;
+mod files;
 mod in_a_test;
 mod messages;
 mod numbers;
