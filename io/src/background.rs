@@ -64,7 +64,8 @@ struct Tasks {
 /// Work that is done in the order in which it was queued.
 #[derive(Clone)]
 pub struct Queue {
-    /// Of this rank alone. Its messages end the requests, which match in the same order.
+    /// Of this rank alone. Its messages end the requests, which match in the same order. Unlike with external
+    /// requests, the engine can then tell a deadlock in which both the program and the thread wait.
     signals: Comm,
     tasks: Arc<Mutex<Tasks>>,
 }
@@ -84,8 +85,7 @@ impl Queue {
         let mut tasks = self.tasks();
         if !tasks.running {
             let queue = self.clone();
-            let spawned = std::thread::Builder::new().name("ringmesh-io".into()).spawn(move || queue.serve());
-            spawned.map_err(|cause| Error::system("start a thread", cause))?;
+            engine.spawn("ringmesh-io", move || queue.serve())?;
             tasks.running = true;
         }
         let request = self.signals.start_receive(call, &Buffer::EMPTY, Some(0), Some(0))?;

@@ -1,7 +1,6 @@
 //! Errors, in the classes of the MPI standard's I/O chapter.
 
-use std::fmt;
-use std::io::{self, Write};
+use std::{fmt, io};
 
 use ringmesh_engine as engine;
 
@@ -137,11 +136,6 @@ impl From<Error> for engine::Error {
         };
         Self::new(kind, error.message)
     }
-}
-
-/// Prints one line on stderr, if that is still open.
-pub(crate) fn warn(message: &str) {
-    let _ = io::stderr().write_all(format!("ringmesh: {message}\n").as_bytes());
 }
 
 /// An error of this kind unless the condition holds.

@@ -3,20 +3,16 @@
 use std::sync::OnceLock;
 use std::{env, fs};
 
-use crate::error::warn;
+use ringmesh_engine::Engine;
 
 type Pairs = Vec<(String, String)>;
 
-/// The file is read once. `speaks` says whether this rank is the one that tells the user of its faults.
-pub fn value(key: &str, speaks: bool) -> Option<String> {
+/// The file is read once.
+pub fn value(engine: &Engine, key: &str) -> Option<String> {
     static PAIRS: OnceLock<Pairs> = OnceLock::new();
     let pairs = PAIRS.get_or_init(|| {
         let Some(path) = env::var_os("ROMIO_HINTS").filter(|path| !path.is_empty()) else { return Vec::new() };
-        let complain = |fault: String| {
-            if speaks {
-                warn(&format!("ROMIO_HINTS={}: {fault}", path.display()));
-            }
-        };
+        let complain = |fault: String| engine.warn(&fault, &format!("ROMIO_HINTS={}: {fault}", path.display()));
         let bytes = fs::read(&path).inspect_err(|cause| complain(format!("the file is ignored: {cause}")));
         parse(&String::from_utf8_lossy(&bytes.unwrap_or_default()), complain)
     });

@@ -1,7 +1,8 @@
 //! Hints, under ROMIO's names. Only those that have an effect are kept, and each as the value that takes effect.
 
+use ringmesh_engine::Engine;
+
 use crate::Direction;
-use crate::error::warn;
 use crate::team::Hosts;
 
 /// Looks up the value that a program gave for a hint.
@@ -76,16 +77,16 @@ pub type CollectiveHints = [usize; 6];
 /// The hints of one call.
 pub struct Reader<'a> {
     pub given: GivenHints<'a>,
-    /// Whether this rank is the one that tells the user of values that are ignored.
-    pub speaks: bool,
+    /// Tells the user of values that are ignored.
+    pub engine: &'a Engine,
 }
 
 impl Reader<'_> {
     fn read<T>(&self, key: &str, allowed: &str, parse: impl Fn(&str) -> Option<T>) -> Option<T> {
         let text = (self.given)(key)?;
         let value = parse(text.trim());
-        if value.is_none() && self.speaks {
-            warn(&format!("the file hint {key}={text} is ignored: it must be {allowed}"));
+        if value.is_none() {
+            self.engine.warn(key, &format!("the file hint {key}={text} is ignored: it must be {allowed}"));
         }
         value
     }

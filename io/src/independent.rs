@@ -96,11 +96,7 @@ impl Mover<'_> {
         {
             return Ok(moved);
         }
-        if sieves {
-            self.by_sieving(pieces, memory)
-        } else {
-            self.by_runs(pieces, memory)
-        }
+        if sieves { self.by_sieving(pieces, memory) } else { self.by_runs(pieces, memory) }
     }
 
     fn by_mapping(&mut self, pieces: Pieces, memory: &Buffer, last: usize) -> Result<Option<usize>> {

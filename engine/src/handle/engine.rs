@@ -10,7 +10,7 @@ use ringmesh_transport::PeerId;
 use super::Comm;
 use crate::membership::{Group, Origin};
 use crate::platform::Launch;
-use crate::progress::{ProgressThread, Shared};
+use crate::progress::{IS_EXTRA_CALLER, ProgressThread, Shared};
 use crate::{Error, ErrorKind, Result};
 
 /// The slot of the communicator of all ranks, which lives as long as the engine.
@@ -143,6 +143,7 @@ impl Engine {
     }
 
     /// Runs `work` on a new thread that takes no signals. Until it returns, it counts as a caller beside the program's.
+    /// It never runs a user's operation.
     pub fn spawn(&self, name: &str, work: impl FnOnce() + Send + 'static) -> Result<()> {
         struct ExtraCaller(Arc<Shared>);
         impl Drop for ExtraCaller {
@@ -152,7 +153,12 @@ impl Engine {
         }
         self.shared.enter_quietly().watchdog.extra_callers += 1;
         let caller = ExtraCaller(self.shared.clone());
-        let started = self.shared.platform.spawn(name, Box::new(move || drop((caller, work()))));
+        let work = move || {
+            let _caller = caller;
+            IS_EXTRA_CALLER.set(true);
+            work();
+        };
+        let started = self.shared.platform.spawn(name, Box::new(work));
         started.map(drop).map_err(|error| Error::new(ErrorKind::System, format!("cannot start a thread: {error}")))
     }
 

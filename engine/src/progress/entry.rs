@@ -1,5 +1,6 @@
 //! A caller inside the engine: taking the lock, and what must be done outside it.
 
+use std::cell::Cell;
 use std::ops::{Deref, DerefMut};
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::Ordering::Relaxed;
@@ -11,6 +12,11 @@ use super::lock::Guard;
 use super::trace::Span;
 use super::{Shared, State};
 use crate::{Call, Error, ErrorKind, Reducer};
+
+thread_local! {
+    /// Set on the threads of [`Engine::spawn`](crate::Engine::spawn). A user's operation runs only on the user's own.
+    pub(crate) static IS_EXTRA_CALLER: Cell<bool> = const { Cell::new(false) };
+}
 
 /// The engine, locked by a caller.
 pub(crate) struct Entered<'a> {
@@ -112,6 +118,10 @@ impl Entered<'_> {
     }
 
     fn run_due_user_ops(&mut self) {
+        if IS_EXTRA_CALLER.get() {
+            let State { sleepers, messages, .. } = &mut *self.state;
+            return sleepers.wake_callers(&mut messages.requests.to_wake);
+        }
         while let Some(mut work) = self.collectives.take_user_work() {
             self.messages.flush();
             let outcome = self.unlocked(|| catch_unwind(AssertUnwindSafe(|| work.run())));

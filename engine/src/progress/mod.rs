@@ -23,7 +23,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Instant;
 
 use affinity::Affinity;
-pub(crate) use entry::Entered;
+pub(crate) use entry::{Entered, IS_EXTRA_CALLER};
 use lock::Lock;
 pub(crate) use lock::this_thread;
 pub(crate) use pass::Look;

@@ -7,7 +7,7 @@ use std::time::Instant;
 use super::pacing::{OVERSUBSCRIBED_YIELDS, Pace, Pause};
 use super::sleepers::Sleeper;
 use super::watchdog::{Awaited, Watch};
-use super::{Entered, Look, State};
+use super::{Entered, IS_EXTRA_CALLER, Look, State};
 use crate::platform::Pacing;
 use crate::{Call, Error, ErrorKind, Request, Result, Status};
 
@@ -142,7 +142,7 @@ impl Entered<'_> {
         }
         let Some(LongWait { watch, sleeper }) = long_wait else { return };
         let next_check = self.check_watch(watch);
-        if !self.prepare_to_sleep() || self.collectives.has_user_work() || done(self) {
+        if !self.prepare_to_sleep() || (self.collectives.has_user_work() && !IS_EXTRA_CALLER.get()) || done(self) {
             return;
         }
         let (waker, until) =

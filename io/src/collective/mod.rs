@@ -66,7 +66,11 @@ fn aggregation_pays(all: &[Summary], span: usize, hints: &Hints, direction: Dire
 
 /// An aggregator holds a window, as many marks, and staging memory of twice the size.
 fn window_size(hints: &Hints, aggregators: usize, span: usize) -> usize {
-    let most = if hints.limits.is_local { (hints.cb_buffer_size / 4).min(2 * LOCAL_STAGING) } else { hints.cb_buffer_size / 4 };
+    let most = if hints.limits.is_local {
+        (hints.cb_buffer_size / 4).min(2 * LOCAL_STAGING)
+    } else {
+        hints.cb_buffer_size / 4
+    };
     let unit = if hints.alignment() <= most { hints.alignment() } else { 1 << most.ilog2() };
     span.div_ceil(aggregators).next_multiple_of(unit).min(most - most % unit)
 }

@@ -94,7 +94,7 @@ impl File {
     /// Sets this rank's view, and both file pointers to 0. A collective.
     pub fn set_view(&self, call: Call, view: Result<View>, hints: GivenHints) -> Result<()> {
         let team = self.team(call)?;
-        let (reader, mut words) = (Reader { given: hints, speaks: team.is_root() }, [0; 7]);
+        let (reader, mut words) = (Reader { given: hints, engine: team.comm.engine() }, [0; 7]);
         words[..6].copy_from_slice(&reader.collective(&self.parts.hosts));
         words[6] = self.state().shared_moved.into();
         let representation = view.as_ref().map(|view| view.representation.clone()).ok();
@@ -119,7 +119,7 @@ impl File {
     /// Changes the hints that are given. A collective.
     pub fn set_hints(&self, call: Call, hints: GivenHints) -> Result<()> {
         let team = self.team(call)?;
-        let reader = Reader { given: hints, speaks: team.is_root() };
+        let reader = Reader { given: hints, engine: team.comm.engine() };
         let mut agreed = reader.collective(&self.parts.hosts);
         team.agree_on("the same call to set hints", (), Ok(()), &mut agreed)?;
         let mut state = self.state();

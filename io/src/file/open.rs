@@ -8,7 +8,7 @@ use ringmesh_engine::{Call, Comm};
 
 use super::{File, Parts, State};
 use crate::background::Queue;
-use crate::error::{ensure, warn};
+use crate::error::ensure;
 use crate::hints::{Hints, Limits, Reader};
 use crate::shared::SharedState;
 use crate::storage::{FileSystem, Storage, path_error, path_of};
@@ -61,7 +61,14 @@ pub fn delete(name: &Path) -> Result<()> {
 fn compare(team: Team, hosts: &Hosts, storage: Result<Storage>) -> Result<(Storage, Limits)> {
     let mut greatest = storage.as_ref().map_or([0; 6], |storage| {
         let Storage { block_size, inode, can_map, cached_apart, system, .. } = *storage;
-        [block_size, inode as usize, !inode as usize, (!can_map).into(), cached_apart.into(), (!system.is_local()).into()]
+        [
+            block_size,
+            inode as usize,
+            !inode as usize,
+            (!can_map).into(),
+            cached_apart.into(),
+            (!system.is_local()).into(),
+        ]
     });
     let storage = team.agree_on("the same call", (), storage, &mut greatest)?;
     let [block_size, inode, inverted_inode, cannot_map, cached_apart, is_remote] = greatest;
@@ -81,8 +88,8 @@ impl File {
     pub fn open(comm: &Comm, call: Call, request: Result<(&Path, Mode)>, hints: GivenHints) -> Result<Self> {
         let (team, hosts, engine) = (Team { comm, call }, Hosts::of(comm), comm.engine());
         let request = request.and_then(|(name, mode)| Ok((name, mode.checked()?)));
-        let hints = |key: &str| hints(key).or_else(|| hint_file::value(key, engine.rank() == 0));
-        let reader = Reader { given: &hints, speaks: team.is_root() };
+        let hints = |key: &str| hints(key).or_else(|| hint_file::value(engine, key));
+        let reader = Reader { given: &hints, engine };
         let (mut agreed, mode) = (reader.collective(&hosts), request.as_ref().ok().map(|&(_, mode)| mode));
         let (name, mode) = team.agree_on("a call to open it in the same mode", mode, request, &mut agreed)?;
 
@@ -95,8 +102,10 @@ impl File {
         let made = if mode.create { team.agree(team.is_root().then(|| open(mode)).transpose())? } else { None };
         let storage = made.map_or_else(|| open(Mode { create: false, ..mode }), Ok);
         let (storage, limits) = compare(team, &hosts, storage)?;
-        if !limits.can_aggregate && mode.write && team.is_root() {
-            warn(&format!("{:?} is not the same file on all ranks, so each rank writes only its own", storage.path));
+        if !limits.can_aggregate && mode.write {
+            let text =
+                format!("{:?} is not the same file on all ranks, so each rank writes only its own", storage.path);
+            engine.warn("different files", &text);
         }
         if storage.system == FileSystem::Lustre {
             reader.refuse_striping();

@@ -66,8 +66,11 @@ impl Task {
                 Err(error) => self.transfer(rest, &Buffer::EMPTY, collective)?.and(Err(error.clone())),
             };
             let mut more = [outcome.as_ref().is_ok_and(|step| !step.is_last).into()];
-            let step =
-                if collective { self.team().agree_on("a read, or all a write", self.direction, outcome, &mut more) } else { outcome }?;
+            let step = if collective {
+                self.team().agree_on("a read, or all a write", self.direction, outcome, &mut more)
+            } else {
+                outcome
+            }?;
             in_file += step.moved;
             rest = if step.is_last { rest.take(0) } else { rest.skip(step.moved) };
             if more == [0] {

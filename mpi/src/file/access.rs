@@ -49,14 +49,10 @@ impl File {
         (Access { direction, position, collective }, data)
     }
 
-    /// Prints a failed write. Of a collective one, only rank 0 does.
-    fn noted<T>(&self, kind: Kind, call: Call, outcome: Result<T>) -> Result<T> {
-        if let (Err(error), Write) = (&outcome, kind.direction)
-            && (!kind.collective || self.io.comm().rank() == 0)
-        {
+    fn warn_if_lost(&self, kind: Kind, call: Call, error: &Error) {
+        if kind.direction == Write {
             warn_of_loss(&self.errors, call, error);
         }
-        outcome
     }
 }
 
@@ -85,7 +81,7 @@ impl Operation for Started {
 
     fn release(&self) -> Result<()> {
         if let (Err(error), Ok(file)) = (self.pending.outcome(), get(self.file)) {
-            let _ = file.noted::<()>(self.kind, self.call, Err(error.into()));
+            file.warn_if_lost(self.kind, self.call, &error.into());
         }
         Ok(())
     }
@@ -94,16 +90,16 @@ impl Operation for Started {
 fn issue(handle: FileHandle, kind: Kind, memory: Memory, Form { call, mode }: Form) -> Result<()> {
     let file = get(handle)?;
     let (access, data) = file.arguments(kind, memory);
-    match mode {
-        Mode::Blocking(status) => {
-            report(file.noted(kind, call, with_arguments(data, |data| file.io.access(call, access, data))), status)
-        }
+    let outcome = match mode {
+        Mode::Blocking(status) => report(with_arguments(data, |data| file.io.access(call, access, data)), status),
         Mode::Immediate(request) | Mode::Persistent(request) => {
             request.set(REQUEST_NULL);
-            let pending = file.noted(kind, call, with_arguments(data, |data| file.io.start(call, access, data)))?;
-            hand_out(Activity::other(Started { pending, file: handle, kind, call }), Blame::File(handle), request)
+            with_arguments(data, |data| file.io.start(call, access, data)).and_then(|pending| {
+                hand_out(Activity::other(Started { pending, file: handle, kind, call }), Blame::File(handle), request)
+            })
         }
-    }
+    };
+    outcome.inspect_err(|error| file.warn_if_lost(kind, call, error))
 }
 
 /// Does all the work of a split collective, as ROMIO does. Fortran programs rely on that when the compiler passes a
@@ -118,7 +114,7 @@ fn begin(handle: FileHandle, kind: Kind, memory: Memory, call: Call) -> Result<(
         lock(&file.split).get_or_insert_with(|| outcome.clone());
         outcome
     });
-    file.noted(kind, call, outcome).map(drop)
+    outcome.map(drop).inspect_err(|error| file.warn_if_lost(kind, call, error))
 }
 
 pub fn file_end_split(file: FileHandle, _buffer: Address, status: StatusOut) -> Result<()> {

@@ -66,12 +66,9 @@ pub fn file_close(handle: Out<FileHandle>, call: Call) -> Result<()> {
     }
     let closed = handle.replace(FILE_NULL);
     let File { io, errors, .. } = Arc::into_inner(FILES.remove(closed)?).ok_or_else(in_use)?;
-    let speaks = io.comm().rank() == 0;
     io.close(call).map_err(|error| {
         let error = Error::from(error);
-        if speaks {
-            warn_of_loss(&errors, call, &error);
-        }
+        warn_of_loss(&errors, call, &error);
         error.for_handler(errors::file::handler_in(&errors), closed.value())
     })
 }
@@ -126,9 +123,5 @@ pub fn file_get_atomicity(file: FileHandle, flag: Out<i32>) -> Result<()> {
 
 pub fn file_sync(file: FileHandle, call: Call) -> Result<()> {
     let file = get(file)?;
-    let outcome = file.io.sync(call).map_err(Error::from);
-    if let (Err(error), 0) = (&outcome, file.io.comm().rank()) {
-        warn_of_loss(&file.errors, call, error);
-    }
-    outcome
+    file.io.sync(call).map_err(Error::from).inspect_err(|error| warn_of_loss(&file.errors, call, error))
 }

@@ -6,14 +6,14 @@ pub mod pointers;
 pub mod representation;
 pub mod view;
 
-use std::sync::{Arc, Mutex, Once};
+use std::sync::{Arc, Mutex};
 
 use ringmesh_engine::Call;
 use ringmesh_io::{self as io, ErrorKind};
 
 use self::view::Definition;
 use crate::abi::*;
-use crate::environment::lifecycle::{ensure_running, warn};
+use crate::environment::lifecycle::{engine, ensure_running};
 use crate::errors::handler::HandlerSlot;
 use crate::errors::{Error, Result};
 use crate::info::Info;
@@ -56,9 +56,8 @@ fn look_up(info: InfoHandle) -> impl Fn(&str) -> Option<String> {
 
 /// File errors are returned by default, and many programs never look. So the first one that loses data is printed.
 fn warn_of_loss(errors: &HandlerSlot, call: Call, error: &Error) {
-    static WARNED: Once = Once::new();
     if errors.chosen().is_none() && [ERR_NO_SPACE, ERR_QUOTA, ERR_IO].contains(&error.code()) {
-        WARNED.call_once(|| warn(&format!("{} returns an error: {}", call.name, error.message())));
+        engine().warn("lost file data", &format!("{} returns an error: {}", call.name, error.message()));
     }
 }
 

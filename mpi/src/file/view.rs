@@ -49,11 +49,15 @@ impl File {
     fn view_start(&self, displacement: i64, call: Call) -> Result<usize> {
         let is_current = displacement == DISPLACEMENT_CURRENT;
         if !self.io.mode().sequential {
-            ensure(!is_current, ERR_ARG, || "only with MPI_MODE_SEQUENTIAL may the displacement be MPI_DISPLACEMENT_CURRENT".to_owned())?;
+            ensure(!is_current, ERR_ARG, || {
+                "only with MPI_MODE_SEQUENTIAL may the displacement be MPI_DISPLACEMENT_CURRENT".to_owned()
+            })?;
             return natural(displacement, ERR_ARG, "the displacement");
         }
         let position = self.io.settled_shared_position(call)?;
-        ensure(is_current, ERR_ARG, || "with MPI_MODE_SEQUENTIAL, the displacement must be MPI_DISPLACEMENT_CURRENT".to_owned())?;
+        ensure(is_current, ERR_ARG, || {
+            "with MPI_MODE_SEQUENTIAL, the displacement must be MPI_DISPLACEMENT_CURRENT".to_owned()
+        })?;
         Ok(self.io.view().byte_offset(position)?)
     }
 }

@@ -37,6 +37,7 @@ fn a_fault_on_one_rank_is_an_error_on_all() {
         assert_eq!(outcome.stderr.matches("MPI_File_write_all returns an error").count(), 1, "{outcome}");
         assert_eq!(outcome.status, 0, "{outcome}");
     }
+    program.job(3, "auto").arg(".").arg("deadlock").run().fails(1, &["deadlock", "MPI_Barrier"]);
 }
 
 #[test]

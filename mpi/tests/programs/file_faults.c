@@ -1,4 +1,4 @@
-/* A disk that misbehaves: file_faults FOLDER local|remote. The program replaces the C library's calls on files. */
+/* A disk that misbehaves: file_faults FOLDER local|remote|deadlock. It replaces the C library's calls on files. */
 #define _GNU_SOURCE
 #include "files.h"
 #include <errno.h>
@@ -8,7 +8,7 @@
 
 enum { COUNT = 20000, LUSTRE = 0x0bd00bd0 };
 
-static int is_remote, is_broken, calls, values[COUNT];
+static int is_remote, is_broken, is_slow, calls, values[COUNT];
 /* The most bytes that one call moves, and the first offset for which there is no space. */
 static size_t most = -1;
 static off64_t full_at = 1 << 30;
@@ -22,6 +22,7 @@ ssize_t pwrite64(int file, const void *bytes, size_t length, off64_t offset) {
     if (++calls % 5 == 0 && most < length) return failing(EINTR);
     if (offset >= full_at) return failing(ENOSPC);
     if (offset + (off64_t)length > full_at) length = full_at - offset;
+    if (is_slow) usleep(1500000), is_slow = 0;
     return syscall(SYS_pwrite64, file, bytes, length < most ? length : most, offset);
 }
 
@@ -84,14 +85,36 @@ static void one_rank_fails_all(const char *buffering) {
     OK(MPI_File_close(&file));
 }
 
+/* All ranks wait inside MPI, for longer than it takes to find a deadlock. */
+static void a_slow_disk_is_no_deadlock(void) {
+    MPI_File file = opened(SCRATCH);
+    MPI_Request request;
+    is_slow = rank == 0;
+    OK(MPI_File_iwrite_at_all(file, 4 * rank, &rank, 1, MPI_INT, &request));
+    OK(MPI_Wait(&request, MPI_STATUS_IGNORE));
+    CHECK(!is_slow);
+    OK(MPI_File_close(&file));
+}
+
+static void rank_0_alone_starts_a_collective(void) {
+    MPI_File file;
+    MPI_Request request = MPI_REQUEST_NULL;
+    OK(MPI_File_open(WORLD, "/dev/null", MPI_MODE_WRONLY, MPI_INFO_NULL, &file));
+    if (rank == 0) OK(MPI_File_iwrite_all(file, &rank, 1, MPI_INT, &request));
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    MPI_Barrier(WORLD);
+}
+
 int main(int argc, char **argv) {
     start(MPI_THREAD_SINGLE);
     CHECK(argc == 3 && chdir(argv[1]) == 0 && size == 3);
+    if (!strcmp(argv[2], "deadlock")) rank_0_alone_starts_a_collective();
     is_remote = !strcmp(argv[2], "remote");
     for (int i = 0; i < COUNT; i++) values[i] = i * size + rank;
     short_calls_are_resumed("enable");
     one_rank_fails_all("enable");
     one_rank_fails_all("automatic");
     if (is_remote) short_calls_are_resumed("automatic");
+    if (is_remote) a_slow_disk_is_no_deadlock();
     return finish();
 }

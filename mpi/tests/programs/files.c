@@ -1,9 +1,11 @@
 /* The calls of the I/O chapter, and their errors: files FOLDER. */
 #include "files.h"
+#include <pthread.h>
 
 enum { MANY = 300000, MOST_RANKS = 8 };
 
 static int handled;
+static pthread_t main_thread;
 
 static MPI_Offset position(MPI_File file) {
     MPI_Offset offset;
@@ -82,6 +84,30 @@ static void nonblocking_accesses_need_no_other_rank_to_start(void) {
     OK(MPI_File_sync(file));
     OK(MPI_File_seek(file, 0, MPI_SEEK_END));
     CHECK(position(file) == 2 * MANY);
+    OK(MPI_File_close(&file));
+}
+
+static void add_on_main_thread(void *from, void *into, int *count, MPI_Datatype *type) {
+    CHECK(pthread_equal(pthread_self(), main_thread) && *count == 1 && *type == MPI_INT);
+    *(int *)into += *(int *)from;
+}
+
+/* While rank 0 is away, its file's thread waits in the library, and the reduction's messages arrive. */
+static void the_thread_of_a_file_runs_no_operation_of_the_program(void) {
+    MPI_File file = opened(SCRATCH);
+    MPI_Request requests[2];
+    MPI_Op op;
+    int one = 1, sum;
+    main_thread = pthread_self();
+    MPI_Op_create(add_on_main_thread, 1, &op);
+    if (rank != 0) usleep(20000);
+    MPI_Iallreduce(&one, &sum, 1, MPI_INT, op, WORLD, requests);
+    if (rank != 0) MPI_Wait(requests, MPI_STATUS_IGNORE);
+    OK(MPI_File_iwrite_all(file, &one, 1, MPI_INT, requests + 1));
+    if (rank == 0) usleep(50000);
+    OK(MPI_Wait(requests + 1, MPI_STATUS_IGNORE));
+    MPI_Wait(requests, MPI_STATUS_IGNORE);
+    CHECK(sum == size);
     OK(MPI_File_close(&file));
 }
 
@@ -198,6 +224,7 @@ int main(int argc, char **argv) {
     CHECK(argc == 2 && chdir(argv[1]) == 0 && size <= MOST_RANKS);
     each_form_writes_its_element();
     nonblocking_accesses_need_no_other_rank_to_start();
+    the_thread_of_a_file_runs_no_operation_of_the_program();
     the_shared_pointer_gives_each_write_its_own_place();
     in_atomic_mode_no_read_sees_part_of_a_write();
     sizes_hints_and_the_view_are_reported();
