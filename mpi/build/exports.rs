@@ -14,8 +14,8 @@ fn export(function: &Function) -> String {
     let declared: Vec<_> = declared.collect();
     let returns = base_type(function.returns.as_deref().unwrap_or("int"));
     let with_abi = join(declared.iter().cloned().chain(needs_abi(function).then(|| "abi: Abi".to_owned())));
-    // Each ABI gets its own copy of a fast path, with no test of `abi` left in it.
-    let inline = if function.shortcut.is_some() { "#[inline(always)] " } else { "" };
+    // Each ABI gets its own copy of a call that communicates, with no test of `abi` left in it.
+    let inline = if function.form.is_some() || function.takes_call { "#[inline(always)] " } else { "" };
     let mut text =
         format!("{inline}unsafe fn body_{}({with_abi}) -> {returns} {{ {} }}\n", function.name, body(function));
     if function.visibility != Visibility::Mpich {
@@ -86,10 +86,7 @@ fn body(function: &Function) -> String {
         arguments.push(format!("Form {{ call: {call}, mode: Mode::{mode}({target}) }}"));
     }
     let arguments = arguments.join(", ");
-    let mut invocation = format!("{implementation}({arguments})");
-    if let Some(shortcut) = &function.shortcut {
-        invocation = format!("match {shortcut}({arguments}) {{ Some(outcome) => outcome, None => {invocation} }}");
-    }
+    let invocation = format!("{implementation}({arguments})");
     if function.returns.is_some() { invocation } else { format!("guarded({name:?}, {blame}, move || {invocation})") }
 }
 

@@ -26,5 +26,4 @@ mod p2p;
 mod request;
 mod rma;
 mod scratch;
-mod shortcut;
 mod topology;

@@ -13,7 +13,7 @@ use super::engine::Owned;
 use crate::membership::{Group, Origin};
 use crate::message::Transfer;
 use crate::platform::{Control, Environment, Launch, Linux, Pacing};
-use crate::progress::{Awaited, Look, ProgressThread, Shared, State};
+use crate::progress::{Awaited, Look, ProgressThread, Shared, State, membarrier};
 use crate::request::Owner;
 use crate::{Call, Error, ErrorKind, Result};
 
@@ -29,6 +29,7 @@ fn cannot_start(rank: u32) -> impl Fn(std::io::Error) -> Error {
 impl Engine {
     /// Joins the job that this process was started in, or makes one of a single rank.
     pub fn from_environment() -> Result<Self> {
+        membarrier::register_if_single_threaded();
         let settings = Settings::from_environment()?;
         Self::with_ticket(Ticket::from_environment(&settings)?, settings)
     }

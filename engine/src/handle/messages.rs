@@ -4,6 +4,7 @@ use super::{Comm, Engine};
 use crate::data::{CopyHints, CopySink};
 use crate::membership::check_rank;
 use crate::message::{ANY, Envelope, Key, Messages, ReceiveOptions, SendOptions};
+use crate::progress::Entered;
 use crate::request::Owner;
 use crate::{Buffer, Call, Error, ErrorKind, Request, Result, Status};
 
@@ -14,6 +15,14 @@ pub enum SendMode {
     Standard,
     /// Once a receive has matched it, too.
     Synchronous,
+}
+
+/// What a caller does once its send has started.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Then {
+    Waits,
+    Receives,
+    Returns,
 }
 
 /// A message that a matched probe has set aside for [`Engine::receive_matched`].
@@ -48,22 +57,16 @@ impl Comm {
     }
 
     #[inline(always)]
-    fn begin_send(
-        &self,
-        messages: &mut Messages,
-        key: Key,
-        from: &Buffer,
-        mode: SendMode,
-        nonblocking: bool,
-    ) -> Request {
-        let (more, synchronous) = (nonblocking && messages.in_burst(key.peer), mode == SendMode::Synchronous);
-        let arguments = [from.type_tag().into(), self.rank().into()];
+    fn begin_send(&self, messages: &mut Messages, key: Key, from: &Buffer, mode: SendMode, then: Then) -> Request {
+        let more = then == Then::Receives || (then == Then::Returns && messages.in_burst(key.peer));
+        let (arguments, synchronous) = ([from.type_tag().into(), self.rank().into()], mode == SendMode::Synchronous);
         if !synchronous && messages.send_inline(key, arguments, from.view(), more) {
             return Request::COMPLETE;
         }
         let (queued, is_receiving) = messages.load_on(key.peer);
-        let footprint = from.len().saturating_mul(queued + 1);
-        let hints = CopyHints { footprint, sender_is_busy: is_receiving && nonblocking, ..CopyHints::default() };
+        let sender_is_busy = then == Then::Receives || (then == Then::Returns && is_receiving);
+        let hints =
+            CopyHints { footprint: from.len().saturating_mul(queued + 1), sender_is_busy, ..CopyHints::default() };
         messages.send(Envelope { key, arguments }, from, SendOptions { owner: Owner::Caller, synchronous, more, hints })
     }
 
@@ -71,7 +74,7 @@ impl Comm {
     #[inline]
     pub fn send(&self, call: Call, from: &Buffer, to: u32, tag: i32, mode: SendMode) -> Result<()> {
         let (key, mut state) = (self.key(call, Some(to), Some(tag))?, self.enter(call)?);
-        match self.begin_send(&mut state.messages, key, from, mode, false) {
+        match self.begin_send(&mut state.messages, key, from, mode, Then::Waits) {
             Request::COMPLETE => Ok(()),
             request => state.wait(call, request).map(drop),
         }
@@ -81,19 +84,39 @@ impl Comm {
     #[inline]
     pub fn start_send(&self, call: Call, from: &Buffer, to: u32, tag: i32, mode: SendMode) -> Result<Request> {
         let key = self.key(call, Some(to), Some(tag))?;
-        Ok(self.begin_send(&mut self.enter(call)?.messages, key, from, mode, true))
+        Ok(self.begin_send(&mut self.enter(call)?.messages, key, from, mode, Then::Returns))
     }
 
     /// Receives a message. `None` admits any rank, or any tag.
     #[inline]
     pub fn receive(&self, call: Call, into: &Buffer, from: Option<u32>, tag: Option<i32>) -> Result<Status> {
-        let (key, mut state, source) = (self.key(call, from, tag)?, self.enter(call)?, from.unwrap_or(0));
+        let key = self.key(call, from, tag)?;
+        self.receive_in(&mut self.enter(call)?, call, key, into, from.unwrap_or(0))
+    }
+
+    #[inline(always)]
+    fn receive_in(&self, state: &mut Entered, call: Call, key: Key, into: &Buffer, source: u32) -> Result<Status> {
         if let Some(header) = state.messages.peek_inline(key, self.engine().shared.polls) {
             state.messages.receive_inline(key.peer, header.payload_len(), &mut CopySink(into.view()));
             return Ok(Status::of_message(source, header.tag, header.arguments, header.payload_len(), into.len()));
         }
         let request = state.messages.receive(key, into, ReceiveOptions { source, ..ReceiveOptions::PLAIN });
         state.wait(call, request)
+    }
+
+    /// Sends `outgoing` to a rank with a tag, and meanwhile receives as [`Comm::receive`] does.
+    pub fn send_receive(
+        &self,
+        call: Call,
+        (outgoing, to, tag): (&Buffer, u32, i32),
+        (incoming, from, wanted_tag): (&Buffer, Option<u32>, Option<i32>),
+    ) -> Result<Status> {
+        let (destination, origin) = (self.key(call, Some(to), Some(tag))?, self.key(call, from, wanted_tag)?);
+        let mut state = self.enter(call)?;
+        let send = self.begin_send(&mut state.messages, destination, outgoing, SendMode::Standard, Then::Receives);
+        let received = self.receive_in(&mut state, call, origin, incoming, from.unwrap_or(0));
+        let sent = state.wait(call, send);
+        received.and_then(|status| sent.map(|_| status))
     }
 
     /// Starts to receive a message.

@@ -1,81 +1,161 @@
-//! A lock whose release is a plain store. Its holder never waits for long, so a thread that finds it taken just yields.
+//! The engine's lock. Its holder never waits for long, so a thread that finds it taken just yields.
+//!
+//! An atomic instruction waits for all earlier stores, among them those of the last message, which may be on their way
+//! to another core. So the lock is *biased* towards the first thread that takes it many times in a row: that thread
+//! then takes it with a plain store, and any other must first revoke the bias with a fence on all threads.
 
 use std::cell::UnsafeCell;
 use std::ops::{Deref, DerefMut};
-use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, compiler_fence};
 use std::thread;
 use std::time::Duration;
 
+use super::membarrier;
+
+/// After this many turns in a row the bias repays a revocation. The number doubles each time that a caller revokes it.
+const FIRST_STREAK: u32 = 32;
+
 pub(crate) struct Lock<T> {
-    /// The holder's thread, or 0.
+    /// The one thread that may ever have the bias, or 0.
+    favoured: AtomicUsize,
+    is_biased: AtomicBool,
+    /// The favoured thread while it holds the lock by its bias, or is about to find out that it cannot; else 0.
+    biased_holder: AtomicUsize,
+    /// The thread that holds the lock in the ordinary way, or 0. Only it writes the three fields that follow.
     holder: AtomicUsize,
+    latest: AtomicUsize,
+    streak: AtomicU32,
+    needed_streak: AtomicU32,
     contenders: AtomicU32,
     value: UnsafeCell<T>,
-}
-
-/// Never 0. Unlike `thread::current`, this allocates nothing on a thread that C made.
-#[inline(always)]
-pub(crate) fn this_thread() -> usize {
-    // SAFETY: it has no precondition.
-    unsafe { libc::pthread_self() as usize }
 }
 
 // SAFETY: only the holder reaches the value.
 unsafe impl<T: Send> Sync for Lock<T> {}
 
-pub(crate) struct Guard<'a, T>(&'a Lock<T>);
+/// Never 0. Unlike `thread::current`, this allocates nothing on a thread that C made.
+#[inline(always)]
+pub(crate) fn this_thread() -> usize {
+    let thread: usize;
+    // SAFETY: the ABI of each architecture keeps the address of the thread's control block there.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        std::arch::asm!("mov {}, fs:0", out(reg) thread, options(pure, readonly, nostack, preserves_flags));
+        #[cfg(target_arch = "aarch64")]
+        std::arch::asm!("mrs {}, tpidr_el0", out(reg) thread, options(pure, nomem, nostack, preserves_flags));
+    }
+    thread
+}
+
+pub(crate) struct Guard<'a, T> {
+    lock: &'a Lock<T>,
+    /// The word to clear on release.
+    held: &'a AtomicUsize,
+}
 
 impl<T> Lock<T> {
     pub fn new(value: T) -> Self {
-        Self { holder: AtomicUsize::new(0), contenders: AtomicU32::new(0), value: UnsafeCell::new(value) }
+        let (favoured, is_biased, biased_holder, holder, latest, streak, contenders) = Default::default();
+        let (needed_streak, value) = (FIRST_STREAK.into(), UnsafeCell::new(value));
+        Self { favoured, is_biased, biased_holder, holder, latest, streak, needed_streak, contenders, value }
     }
 
-    #[inline(always)]
-    pub fn try_lock(&self) -> Option<Guard<'_, T>> {
-        self.try_acquire().then(|| Guard(self))
-    }
-
-    /// `None` if this very thread holds it, as when a signal handler has interrupted the holder.
+    /// For a caller. `None` if this very thread holds it, as when a signal handler has interrupted the holder.
     #[inline(always)]
     pub fn lock(&self) -> Option<Guard<'_, T>> {
-        (self.try_acquire() || self.contend()).then(|| Guard(self))
+        Some(Guard { lock: self, held: self.acquire()? })
+    }
+
+    /// For a thread that steps in now and then, and is no reason to change the bias for good. Without `waits`, it
+    /// gives up if the lock is taken.
+    pub fn lock_in_background(&self, waits: bool) -> Option<Guard<'_, T>> {
+        if !waits && self.holder.load(Relaxed) | self.biased_holder.load(Relaxed) != 0 {
+            return None;
+        }
+        self.acquire_ordinarily();
+        self.latest.store(0, Relaxed);
+        Some(Guard { lock: self, held: &self.holder })
     }
 
     /// Whether another thread is waiting for it.
     #[inline]
     pub fn is_wanted(&self) -> bool {
-        self.contenders.load(Ordering::Relaxed) != 0
+        self.contenders.load(Relaxed) != 0
     }
 
     #[inline(always)]
-    fn try_acquire(&self) -> bool {
-        // Pairs with the store in `release`.
-        self.holder.compare_exchange(0, this_thread(), Ordering::Acquire, Ordering::Relaxed).is_ok()
+    fn acquire(&self) -> Option<&AtomicUsize> {
+        let thread = this_thread();
+        if self.favoured.load(Relaxed) == thread {
+            if self.biased_holder.load(Relaxed) != 0 {
+                return None;
+            }
+            self.biased_holder.store(thread, Relaxed);
+            // A revoker's fence falls before the load or after the store: it sees this thread, or this sees it.
+            compiler_fence(SeqCst);
+            if self.is_biased.load(Acquire) && self.holder.load(Acquire) == 0 {
+                return Some(&self.biased_holder);
+            }
+            self.biased_holder.store(0, Release);
+        }
+        self.acquire_without_bias(thread)
+    }
+
+    #[inline(never)]
+    fn acquire_without_bias(&self, thread: usize) -> Option<&AtomicUsize> {
+        if self.holder.load(Relaxed) == thread {
+            return None;
+        }
+        let (has_revoked, needed) = (self.acquire_ordinarily(), self.needed_streak.load(Relaxed));
+        let streak = if self.latest.load(Relaxed) == thread { self.streak.load(Relaxed).saturating_add(1) } else { 1 };
+        self.latest.store(thread, Relaxed);
+        self.streak.store(streak, Relaxed);
+        if has_revoked {
+            self.needed_streak.store(needed.saturating_mul(2), Relaxed);
+        } else if streak >= needed && [0, thread].contains(&self.favoured.load(Relaxed)) && membarrier::is_registered()
+        {
+            self.favoured.store(thread, Relaxed);
+            self.is_biased.store(true, Relaxed);
+        }
+        Some(&self.holder)
+    }
+
+    /// True if it has revoked the bias.
+    #[inline]
+    fn acquire_ordinarily(&self) -> bool {
+        let thread = this_thread();
+        // Pairs with the store in `Guard::drop`, as does the load below.
+        self.wait_until(|| {
+            self.holder.load(Relaxed) == 0 && self.holder.compare_exchange(0, thread, Acquire, Relaxed).is_ok()
+        });
+        let revokes = self.is_biased.load(Relaxed) && self.favoured.load(Relaxed) != thread;
+        if revokes {
+            self.is_biased.store(false, Relaxed);
+            membarrier::fence_all_threads();
+            self.wait_until(|| self.biased_holder.load(Acquire) == 0);
+        }
+        revokes
+    }
+
+    #[inline(always)]
+    fn wait_until(&self, attempt: impl Fn() -> bool) {
+        if !attempt() {
+            self.contend(&attempt);
+        }
     }
 
     #[cold]
-    fn contend(&self) -> bool {
-        if self.holder.load(Ordering::Relaxed) == this_thread() {
-            return false;
-        }
-        self.contenders.fetch_add(1, Ordering::Relaxed);
-        for attempt in 0u64.. {
-            if self.holder.load(Ordering::Relaxed) == 0 && self.try_acquire() {
-                break;
-            }
-            match attempt {
+    fn contend(&self, attempt: &dyn Fn() -> bool) {
+        self.contenders.fetch_add(1, Relaxed);
+        for failures in (0u64..).take_while(|_| !attempt()) {
+            match failures {
                 ..64 => std::hint::spin_loop(),
                 64..1024 => thread::yield_now(),
                 _ => thread::sleep(Duration::from_micros(100)),
             }
         }
-        self.contenders.fetch_sub(1, Ordering::Relaxed);
-        true
-    }
-
-    #[inline(always)]
-    fn release(&self) {
-        self.holder.store(0, Ordering::Release);
+        self.contenders.fetch_sub(1, Relaxed);
     }
 }
 
@@ -83,15 +163,15 @@ impl<T> Guard<'_, T> {
     /// Lets go of the lock while `away` runs.
     #[inline]
     pub fn unlocked<R>(&mut self, away: impl FnOnce() -> R) -> R {
-        struct Retake<'a, T>(&'a Lock<T>);
-        impl<T> Drop for Retake<'_, T> {
+        struct Retake<'g, 'a, T>(&'g mut Guard<'a, T>);
+        impl<T> Drop for Retake<'_, '_, T> {
+            #[inline]
             fn drop(&mut self) {
-                // `away` may have leaked a guard of its own, and then this thread holds the lock already.
-                let _ = self.0.try_acquire() || self.0.contend();
+                self.0.held = self.0.lock.acquire().expect("no guard outlives the call that made it");
             }
         }
-        self.0.release();
-        let _retake = Retake(self.0);
+        self.held.store(0, Release);
+        let _retake = Retake(self);
         away()
     }
 }
@@ -99,24 +179,58 @@ impl<T> Guard<'_, T> {
 impl<T> Deref for Guard<'_, T> {
     type Target = T;
 
-    #[inline]
+    #[inline(always)]
     fn deref(&self) -> &T {
         // SAFETY: a guard exists only while its thread holds the lock, but for `unlocked`, which borrows it.
-        unsafe { &*self.0.value.get() }
+        unsafe { &*self.lock.value.get() }
     }
 }
 
 impl<T> DerefMut for Guard<'_, T> {
-    #[inline]
+    #[inline(always)]
     fn deref_mut(&mut self) -> &mut T {
         // SAFETY: as above.
-        unsafe { &mut *self.0.value.get() }
+        unsafe { &mut *self.lock.value.get() }
     }
 }
 
 impl<T> Drop for Guard<'_, T> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
-        self.0.release();
+        self.held.store(0, Release);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_update_is_lost_while_the_bias_comes_and_goes() {
+        membarrier::register();
+        let (lock, done) = (Lock::new(0u64), AtomicBool::new(false));
+        let add = |mut guard: Guard<u64>| *guard = std::hint::black_box(*guard) + 1;
+        let (own, others) = thread::scope(|scope| {
+            let own = scope
+                .spawn(|| (0..).take_while(|_| !done.load(Relaxed)).map(|_: u64| add(lock.lock().unwrap())).count());
+            for _ in 0..200 {
+                thread::sleep(Duration::from_micros(50));
+                add(lock.lock_in_background(true).unwrap());
+            }
+            done.store(true, Relaxed);
+            (own.join().unwrap(), 200)
+        });
+        assert_eq!(*lock.lock().unwrap(), own as u64 + others);
+    }
+
+    #[test]
+    fn a_holder_that_asks_again_is_refused_with_and_without_the_bias() {
+        membarrier::register();
+        let lock = Lock::new(());
+        for _ in 0..2 * FIRST_STREAK {
+            let _held = lock.lock().unwrap();
+            assert!(lock.lock().is_none());
+        }
+        assert_eq!(lock.is_biased.load(Relaxed), membarrier::is_registered());
     }
 }

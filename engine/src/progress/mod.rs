@@ -9,6 +9,7 @@ mod control;
 mod entry;
 mod failure;
 mod lock;
+pub(crate) mod membarrier;
 mod pacing;
 mod pass;
 mod report;

@@ -9,13 +9,15 @@ use std::task::Wake;
 use std::time::{Duration, Instant};
 
 use super::sleepers::{Sleeper, ThreadIs};
-use super::{Shared, State};
+use super::{Shared, State, membarrier};
 use crate::platform::{PROGRESS_THREAD, Pacing, Task};
 
 /// A tick takes a few microseconds from a busy caller, and a caller is away for up to two before the thread steps in.
 const TICK: Duration = Duration::from_millis(2);
 /// Where ranks take turns on a core, a caller that seems away is more often just waiting for its turn.
 const OVERSUBSCRIBED_TICK: Duration = Duration::from_millis(8);
+/// A process that had threads at its start registers for the biased lock only once it has been busy for this long.
+const TICKS_BEFORE_REGISTERING: u64 = 20;
 
 /// Stops its thread when dropped.
 pub(crate) struct ProgressThread {
@@ -53,6 +55,7 @@ impl Drop for ProgressThread {
 fn run(shared: &Shared, sleeper: &Sleeper, stop: &AtomicBool) {
     let tick = if shared.pacing == Pacing::Yield { OVERSUBSCRIBED_TICK } else { TICK };
     let (mut is, mut until, mut seen) = (ThreadIs::Ticking, None, shared.entries.load(Relaxed));
+    let mut busy_ticks = 0u64;
     loop {
         let is_tick = match is {
             ThreadIs::Ticking => !sleeper.sleep(false, Some(shared.platform.now() + tick)),
@@ -67,14 +70,14 @@ fn run(shared: &Shared, sleeper: &Sleeper, stop: &AtomicBool) {
         }
         let callers_were_here = || shared.entries.load(Relaxed) != seen;
         // At a tick it keeps off the lock of a busy caller. Otherwise it has been asked to look.
-        let state = if is_tick {
-            (!callers_were_here()).then(|| shared.state.try_lock()).flatten()
-        } else {
-            shared.state.lock()
-        };
+        let state = if is_tick && callers_were_here() { None } else { shared.state.lock_in_background(!is_tick) };
         let Some(mut state) = state else {
             seen = shared.entries.load(Relaxed);
             shared.attention.store(true, Relaxed);
+            busy_ticks += 1;
+            if busy_ticks == TICKS_BEFORE_REGISTERING && shared.pacing != Pacing::Sleep {
+                membarrier::register();
+            }
             continue;
         };
         (is, until) = state.stand_in(callers_were_here());

@@ -65,7 +65,7 @@ impl Window {
 
     /// The short way, for one element that one instruction can update. Any doubt is left to the long way.
     #[inline(always)]
-    pub fn update_word(
+    fn update_word(
         &self,
         element: Element,
         effect: Effect,

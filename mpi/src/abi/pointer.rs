@@ -105,6 +105,15 @@ impl Counts {
         }
     }
 
+    /// `index` must be below the length that the standard gives this parameter.
+    #[inline(always)]
+    pub fn get(self, index: usize) -> Result<i64> {
+        Ok(match self {
+            Counts::Int(array) => array.slice(index + 1)?[index].into(),
+            Counts::Large(array) => array.slice(index + 1)?[index],
+        })
+    }
+
     pub fn to_vec(self, len: usize) -> Result<Vec<i64>> {
         Ok(match self {
             Counts::Int(array) => array.slice(len)?.iter().map(|&count| count.into()).collect(),

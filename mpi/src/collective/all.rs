@@ -12,7 +12,6 @@ use crate::errors::Result;
 use crate::objects::Ref;
 use crate::request::Form;
 
-#[inline(never)]
 pub fn barrier(comm: CommHandle, form: Form) -> Result<()> {
     launch(&comm::get(comm)?, Collective::Barrier, form)
 }

@@ -21,6 +21,7 @@ use crate::objects::Ref;
 use crate::request::{Activity, Form, Mode};
 
 /// Runs, starts or prepares a collective.
+#[inline(always)]
 fn launch(comm: &Ref<Communicator>, collective: Collective, form: Form) -> Result<()> {
     match form.mode {
         Mode::Blocking(_) => Ok(comm.engine.run(form.call, &collective)?),
@@ -33,15 +34,17 @@ fn launch(comm: &Ref<Communicator>, collective: Collective, form: Form) -> Resul
 
 /// One block for each peer, in order.
 fn per_peer(comm: &Communicator, blocks: Blocks) -> Result<Transfers> {
-    Ok(comm.peers.assign(blocks.list(comm.peers.len as usize)?))
+    blocks.map(comm.peers.len as usize, |index, block| (comm.peers.first + index as u32, block))
 }
 
 /// Whether the call is in place. Between two groups it cannot be, and the address is then refused as a buffer.
+#[inline(always)]
 fn in_place(comm: &Communicator, address: Address) -> bool {
     address.is_in_place() && !comm.is_inter()
 }
 
 /// The buffer, unless the call is in place.
+#[inline(always)]
 fn unless_in_place(
     comm: &Communicator,
     address: Address,
@@ -62,6 +65,7 @@ enum Role {
 }
 
 impl Role {
+    #[inline(always)]
     fn new(comm: &Communicator, root: i32) -> Result<Role> {
         Ok(match root {
             ROOT if comm.is_inter() => Role::Root,

@@ -12,6 +12,7 @@ use crate::request::Form;
 use crate::{datatype, op};
 
 /// The input beside an output at `receive`. The standard forbids the two to be the same, but its meaning is clear.
+#[inline(always)]
 fn input(
     comm: &Communicator,
     send: Address,
@@ -26,7 +27,6 @@ fn input(
     }
 }
 
-#[inline(never)]
 pub fn allreduce(
     send: Address,
     receive: Address,

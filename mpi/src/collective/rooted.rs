@@ -10,7 +10,6 @@ use crate::comm::{self, Communicator};
 use crate::errors::Result;
 use crate::request::Form;
 
-#[inline(never)]
 pub fn bcast(
     address: Address,
     count: i64,
@@ -47,6 +46,7 @@ fn star(
 }
 
 /// Within one group: this process's block, unless it is in place, and at the root all blocks as one buffer.
+#[inline(always)]
 fn even_star(
     comm: &Communicator,
     root: i32,

@@ -13,13 +13,14 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use ringmesh_engine::inter::Intercomm;
 pub use ringmesh_engine::inter::label;
+use ringmesh_engine::topology::Neighbors;
 use ringmesh_engine::{Comm, Engine, exchange};
 
 use crate::abi::*;
 use crate::attributes::Attributes;
 use crate::environment::lifecycle::{ensure_running, is_running};
 use crate::errors::handler::{Handler, HandlerSlot};
-use crate::errors::{Blame, Result, ensure, index};
+use crate::errors::{Blame, Error, Result, ensure, index};
 use crate::info::Info;
 use crate::objects::{Name, Objects, Ref};
 use crate::p2p::buffered::Attachment;
@@ -44,12 +45,6 @@ impl Deref for Side {
 }
 
 impl Side {
-    /// The engine's rank of a member, if there is such a one.
-    #[inline(always)]
-    pub fn find(self, rank: i32) -> Option<u32> {
-        self.rank_of(rank as u32 as usize)
-    }
-
     /// The engine's rank for an argument that names a member.
     #[inline(always)]
     pub fn member(self, rank: i32, class: i32, name: &str) -> Result<u32> {
@@ -67,6 +62,8 @@ pub struct Communicator {
     /// Whom the ranks in messages name: the remote group if there is one, else the local.
     pub peers: Side,
     pub topology: Option<Arc<Topology>>,
+    /// Those of the topology, once a collective has needed them.
+    pub neighbors: OnceLock<Neighbors>,
     pub errors: HandlerSlot,
     pub attributes: Attributes,
     pub send_buffer: Attachment,
@@ -87,6 +84,7 @@ impl Communicator {
             local: all,
             peers: all,
             topology: None,
+            neighbors: OnceLock::new(),
             errors: HandlerSlot::new(),
             attributes: Attributes::default(),
             send_buffer: Attachment::new(),
@@ -170,6 +168,11 @@ pub fn find(handle: CommHandle) -> Option<Ref<Communicator>> {
     }
 }
 
+#[inline(always)]
 pub fn get(handle: CommHandle) -> Result<Ref<Communicator>> {
-    find(handle).ok_or_else(|| ensure_running().err().unwrap_or_else(|| handle.invalid()))
+    #[cold]
+    fn why_not(handle: CommHandle) -> Error {
+        ensure_running().err().unwrap_or_else(|| handle.invalid())
+    }
+    find(handle).ok_or_else(|| why_not(handle))
 }

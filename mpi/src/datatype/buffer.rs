@@ -11,20 +11,19 @@ const SURELY_FITS: i64 = 1 << 57;
 
 impl Address {
     /// The `count` elements of `datatype` here. The standard keeps them valid until the operation ends.
-    pub fn buffer(self, count: i64, datatype: DatatypeHandle) -> Result<Buffer> {
-        self.plain_buffer(count, datatype).map_or_else(|| self.general_buffer(count, datatype), Ok)
-    }
-
-    /// As [`Address::buffer`], if the arguments are valid and the datatype is a named scalar.
     #[inline(always)]
-    pub fn plain_buffer(self, count: i64, datatype: DatatypeHandle) -> Option<Buffer> {
-        let scalar = named::scalar(datatype)?;
-        let is_valid = (0..SURELY_FITS).contains(&count) && (self.may_be_mapped() || count == 0);
-        // SAFETY: the promise that came with the address.
-        is_valid.then(|| unsafe { Buffer::of(self.pointer(), count as usize, scalar.basic) })
+    pub fn buffer(self, count: i64, datatype: DatatypeHandle) -> Result<Buffer> {
+        match named::scalar(datatype) {
+            Some(scalar) if (0..SURELY_FITS).contains(&count) && (self.may_be_mapped() || count == 0) => {
+                // SAFETY: the promise that came with the address.
+                Ok(unsafe { Buffer::of(self.pointer(), count as usize, scalar.basic) })
+            }
+            _ => self.general_buffer(count, datatype),
+        }
     }
 
     /// `blocks` times `count` elements, one block after another.
+    #[inline(always)]
     pub fn blocks(self, count: i64, datatype: DatatypeHandle, blocks: u32) -> Result<Buffer> {
         self.buffer(if count < 0 { count } else { count.saturating_mul(blocks.into()) }, datatype)
     }

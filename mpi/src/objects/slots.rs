@@ -92,6 +92,7 @@ impl<K: Kind, T> Slots<K, T> {
         Some(ManuallyDrop::into_inner(value))
     }
 
+    #[inline(always)]
     pub fn remove(&mut self, handle: Handle<K>) -> Result<T> {
         self.take(handle).ok_or_else(|| handle.invalid())
     }

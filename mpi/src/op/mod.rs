@@ -53,7 +53,7 @@ pub fn kernel(op: Op, element: Element) -> Option<Kernel> {
 
 /// [`kernel`] for a named scalar, worked out once for each pair: that costs as much as a small reduction.
 #[inline(always)]
-pub fn scalar_kernel(op: OpHandle, datatype: DatatypeHandle) -> Option<&'static Kernel> {
+fn scalar_kernel(op: OpHandle, datatype: DatatypeHandle) -> Option<&'static Kernel> {
     /// The ABI numbers the operations within this many from `MPI_OP_NULL`, and there are no more basic types.
     const RANGE: usize = 32;
     static ROWS: [OnceLock<Box<[Option<Kernel>; RANGE]>>; RANGE] = [const { OnceLock::new() }; RANGE];
@@ -64,6 +64,7 @@ pub fn scalar_kernel(op: OpHandle, datatype: DatatypeHandle) -> Option<&'static 
 }
 
 /// How a collective combines elements of `datatype` by `op`.
+#[inline(always)]
 pub fn reducer(op: OpHandle, datatype: DatatypeHandle) -> Result<Reducer> {
     scalar_kernel(op, datatype).map_or_else(|| general_reducer(op, datatype), |kernel| Ok(Reducer::Builtin(*kernel)))
 }

@@ -18,18 +18,16 @@ pub struct Destination {
 }
 
 impl Destination {
-    #[inline(always)]
-    pub fn valid(comm: &Communicator, dest: i32, tag: i32) -> Option<Destination> {
-        (tag >= 0).then_some(Destination { rank: comm.peers.find(dest)?, tag })
-    }
-
     /// `None` for `MPI_PROC_NULL`.
+    #[inline(always)]
     fn new(comm: &Communicator, dest: i32, tag: i32) -> Result<Option<Destination>> {
-        if dest != PROC_NULL {
-            comm.peers.member(dest, ERR_RANK, "dest")?;
-            natural(tag, ERR_TAG, "tag")?;
+        if dest == PROC_NULL {
+            return Ok(None);
         }
-        Ok(Destination::valid(comm, dest, tag))
+        Ok(Some(Destination {
+            rank: comm.peers.member(dest, ERR_RANK, "dest")?,
+            tag: natural(tag, ERR_TAG, "tag")? as i32,
+        }))
     }
 }
 
@@ -41,20 +39,14 @@ pub struct Filter {
 }
 
 impl Filter {
-    #[inline(always)]
-    pub fn valid(comm: &Communicator, source: i32, tag: i32) -> Option<Filter> {
-        let source = if source == ANY_SOURCE { None } else { Some(comm.peers.find(source)?) };
-        (tag >= 0 || tag == ANY_TAG).then_some(Filter { source, tag: (tag >= 0).then_some(tag) })
-    }
-
     /// `None` for `MPI_PROC_NULL`.
+    #[inline(always)]
     fn new(comm: &Communicator, source: i32, tag: i32) -> Result<Option<Filter>> {
-        if source != PROC_NULL && source != ANY_SOURCE {
-            comm.peers.member(source, ERR_RANK, "source")?;
-        }
-        if source != PROC_NULL && tag != ANY_TAG {
-            natural(tag, ERR_TAG, "tag")?;
-        }
-        Ok(Filter::valid(comm, source, tag))
+        let source = match source {
+            PROC_NULL => return Ok(None),
+            ANY_SOURCE => None,
+            _ => Some(comm.peers.member(source, ERR_RANK, "source")?),
+        };
+        Ok(Some(Filter { source, tag: if tag == ANY_TAG { None } else { Some(natural(tag, ERR_TAG, "tag")? as i32) } }))
     }
 }

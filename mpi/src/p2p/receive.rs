@@ -19,7 +19,7 @@ struct Matched {
 
 static MESSAGES: Table<MessageKind, Matched> = Table::new();
 
-#[inline(never)]
+#[inline(always)]
 pub fn recv(
     address: Address,
     count: i64,

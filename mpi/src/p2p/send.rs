@@ -8,6 +8,7 @@ use crate::comm;
 use crate::errors::Result;
 use crate::request::{Activity, Form, Mode};
 
+#[inline(always)]
 fn send_in(
     mode: SendMode,
     address: Address,
@@ -30,7 +31,7 @@ fn send_in(
 }
 
 /// Also the ready mode, whose promise the engine has no use for.
-#[inline(never)]
+#[inline(always)]
 pub fn send(
     address: Address,
     count: i64,

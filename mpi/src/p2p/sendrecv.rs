@@ -7,7 +7,7 @@ use crate::abi::*;
 use crate::comm::{self, Communicator};
 use crate::environment::lifecycle::engine;
 use crate::errors::Result;
-use crate::request::{Activity, Form, Mode, Operation};
+use crate::request::{Activity, Form, Mode, Operation, report_receive};
 use crate::scratch::Scratch;
 
 struct Both {
@@ -36,7 +36,6 @@ impl Operation for Both {
 }
 
 /// The receive comes first, so that the peer's message finds it.
-#[inline(always)]
 fn start(
     comm: &Communicator,
     (outgoing, to): (&Buffer, Option<Destination>),
@@ -56,7 +55,6 @@ fn start(
     ))
 }
 
-#[inline(always)]
 fn follow(comm: &Communicator, (send, receive): (Activity, Activity), copy: Option<Scratch>, form: Form) -> Result<()> {
     match form.mode {
         Mode::Blocking(status) => receive.wait(form.call, status).and(send.wait(form.call, StatusOut::IGNORED)),
@@ -82,6 +80,11 @@ pub fn sendrecv(
     let comm = comm::get(comm)?;
     let outgoing = (&send.buffer(send_count, send_type)?, Destination::new(&comm, dest, send_tag)?);
     let incoming = (&receive.buffer(receive_count, receive_type)?, Filter::new(&comm, source, receive_tag)?);
+    if let ((outgoing, Some(to)), (incoming, Some(from)), Mode::Blocking(status)) = (outgoing, incoming, form.mode) {
+        let received =
+            comm.engine.send_receive(form.call, (outgoing, to.rank, to.tag), (incoming, from.source, from.tag))?;
+        return report_receive(&received, comm.peers.first, status);
+    }
     follow(&comm, start(&comm, outgoing, incoming, form.call)?, None, form)
 }
 

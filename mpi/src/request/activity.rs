@@ -52,8 +52,15 @@ impl Activity {
         Activity::Other(Arc::new(operation))
     }
 
+    #[inline(always)]
     pub fn is_active(&self) -> bool {
         !matches!(self, Activity::Inactive)
+    }
+
+    /// The engine's request, if that is all that there is to wait for.
+    #[inline(always)]
+    pub fn sole_request(&self) -> Option<Request> {
+        if let Activity::Transfer(request) | Activity::Receive { request, .. } = *self { Some(request) } else { None }
     }
 
     /// The operation, if it is a `T`.
@@ -63,6 +70,7 @@ impl Activity {
     }
 
     /// As [`Operation::blocker`].
+    #[inline(always)]
     pub fn blocker(&self) -> Option<Request> {
         match self {
             Activity::Inactive | Activity::Done | Activity::FromNobody => None,
@@ -161,6 +169,7 @@ fn truncation(engine::Status { tag, bytes, sent, .. }: &engine::Status, source: 
 pub struct Held(pub Request);
 
 impl Held {
+    #[inline(always)]
     pub fn blocker(&self) -> Option<Request> {
         unfinished(self.0)
     }

@@ -4,11 +4,10 @@ use ringmesh_engine::{Call, Request};
 use smallvec::SmallVec;
 
 use super::single::report;
-use super::{REQUESTS, complete, inspect, plain};
+use super::{REQUESTS, complete, inspect};
 use crate::abi::*;
 use crate::environment::lifecycle::{engine, running_engine};
 use crate::errors::{Result, natural};
-use crate::shortcut;
 
 /// The requests of a call, and what is done with one that has ended.
 #[derive(Clone, Copy)]
@@ -21,9 +20,9 @@ enum Batch {
 #[derive(Default)]
 struct Survey {
     /// The indices of those that have ended.
-    ended: Vec<usize>,
+    ended: SmallVec<[usize; 32]>,
     /// What the others wait for.
-    blockers: Vec<Request>,
+    blockers: SmallVec<[Request; 32]>,
 }
 
 impl Survey {
@@ -54,7 +53,7 @@ impl Batch {
             Batch::Complete(requests, call) => requests.update(
                 index,
                 #[inline(always)]
-                |request| shortcut::wait(request, status, call).unwrap_or_else(|| complete(request, call, status)),
+                |request| complete(request, call, status),
             ),
             Batch::Report(requests) => report(requests.get(index), status),
         }
@@ -80,9 +79,10 @@ impl Batch {
     }
 
     /// Looks at the requests in order until `enough`.
-    fn survey(self, enough: fn(&Survey) -> bool) -> Result<Survey> {
+    #[inline(always)]
+    fn survey(self, enough: impl Fn(&Survey) -> bool) -> Result<Survey> {
         let mut survey = Survey::default();
-        for (index, handle) in self.handles().enumerate() {
+        for (index, handle) in self.handles().enumerate().filter(|&(_, handle)| handle != REQUEST_NULL) {
             let (activity, _) = inspect(handle)?;
             match activity.blocker() {
                 Some(request) => survey.blockers.push(request),
@@ -101,11 +101,14 @@ impl Batch {
     #[inline(always)]
     fn turn_ends_none(self) -> Result<bool> {
         let (engine, mut pending) = (running_engine()?, SmallVec::<[Request; 32]>::new());
-        for handle in self.handles() {
-            match plain(handle) {
-                Some((request, _)) => pending.push(request),
-                None if handle == REQUEST_NULL => {}
-                None => {
+        for handle in self.handles().filter(|&handle| handle != REQUEST_NULL) {
+            let activity = REQUESTS.read(|slots| {
+                slots.get(handle).map(|entry| (entry.activity.sole_request(), entry.activity.is_active()))
+            });
+            match activity? {
+                (Some(request), _) => pending.push(request),
+                (None, false) => {}
+                (None, true) => {
                     pending.clear();
                     break;
                 }
@@ -115,7 +118,8 @@ impl Batch {
     }
 
     /// Surveys until one has ended or none is active.
-    fn wait(self, call: Call, enough: fn(&Survey) -> bool) -> Result<Survey> {
+    #[inline(always)]
+    fn wait(self, call: Call, enough: impl Fn(&Survey) -> bool + Copy) -> Result<Survey> {
         loop {
             let survey = self.survey(enough)?;
             if !survey.is_undecided() {

@@ -2,12 +2,12 @@
 
 use ringmesh_engine::Call;
 
-use super::{REQUESTS, complete, inspect};
+use super::{Activity, REQUESTS, complete, inspect};
 use crate::abi::*;
 use crate::environment::lifecycle::engine;
 use crate::errors::{Error, Result, natural};
 
-#[inline(never)]
+#[inline(always)]
 pub fn wait(request: Out<RequestHandle>, status: StatusOut, call: Call) -> Result<()> {
     complete(request, call, status)
 }
@@ -51,18 +51,25 @@ pub fn cancel(request: Out<RequestHandle>) -> Result<()> {
     activity.cancel().map_err(|error| error.blaming(blame))
 }
 
+#[inline(always)]
 pub fn start(request: Out<RequestHandle>, call: Call) -> Result<()> {
     let handle = request.get();
-    let (restart, active, blame) = REQUESTS.read(|slots| {
-        slots.get(handle).map(|entry| (entry.restart.clone(), entry.activity.is_active(), entry.blame))
+    // The table must not be held during the start, so the function is taken out of it meanwhile.
+    let (restart, blame) = REQUESTS.write(|slots| {
+        let entry = slots.get_mut(handle)?;
+        let is_active = entry.activity.is_active();
+        let why = if entry.restart.is_some() { "still active" } else { "not persistent" };
+        let refusal = || Error::new(ERR_REQUEST, format!("request {handle} is {why}")).blaming(entry.blame);
+        Ok::<_, Error>((entry.restart.take_if(|_| !is_active).ok_or_else(refusal)?, entry.blame))
     })?;
-    let started = match restart {
-        Some(restart) if !active => restart(call),
-        Some(_) => Err(Error::new(ERR_REQUEST, format!("request {handle} is still active"))),
-        None => Err(Error::new(ERR_REQUEST, format!("request {handle} is not persistent"))),
+    let (activity, outcome) = match restart(call) {
+        Ok(activity) => (activity, Ok(())),
+        Err(error) => (Activity::Inactive, Err(error.blaming(blame))),
     };
-    let activity = started.map_err(|error| error.blaming(blame))?;
-    REQUESTS.write(|slots| slots.get_mut(handle).map(|entry| entry.activity = activity))
+    REQUESTS.write(|slots| {
+        slots.get_mut(handle).map(|entry| (entry.activity, entry.restart) = (activity, Some(restart)))
+    })?;
+    outcome
 }
 
 pub fn startall(count: i32, requests: Values<RequestKind>, call: Call) -> Result<()> {

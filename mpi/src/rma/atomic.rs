@@ -2,7 +2,6 @@
 
 use std::cell::Cell;
 
-use ringmesh_datatypes::Basic;
 use ringmesh_engine::window::{Completion, Effect, LINE, Reservation, Target};
 use ringmesh_engine::{Buffer, Call};
 
@@ -11,7 +10,6 @@ use super::transfer::rule;
 use crate::abi::*;
 use crate::datatype::{self, named};
 use crate::errors::{Error, Result, ensure};
-use crate::op;
 
 #[inline(always)]
 pub fn fetch_and_op(
@@ -128,30 +126,4 @@ pub fn store_conditional(value: Address, kept: Out<Kept>, win: WinHandle, stored
     }
     kept.set([0; 6]);
     Ok(())
-}
-
-/// The shortcut of [`fetch_and_op`]: adds to an integer in memory that this process can reach, as a counter or a ticket
-/// lock does. `None` leaves the call to that function.
-#[inline(always)]
-pub fn add_to_counter(
-    origin: Address,
-    result: Address,
-    datatype: DatatypeHandle,
-    rank: i32,
-    displacement: i64,
-    op: OpHandle,
-    win: WinHandle,
-    _: Call,
-) -> Option<Result<()>> {
-    let win = get(win).ok().filter(|_| op == SUM)?;
-    let (rank, offset) = win.locate(rank, displacement).ok()??;
-    // The sum wraps, so the sign does not matter.
-    let (basic, unsigned) = match named::scalar(datatype)?.arithmetic? {
-        Basic::I64 | Basic::U64 => (Basic::U64, UINT64_T),
-        Basic::I32 | Basic::U32 => (Basic::U32, UINT32_T),
-        _ => return None,
-    };
-    let (operand, old) = (origin.plain_buffer(1, unsigned)?, result.plain_buffer(1, unsigned)?);
-    let (add, target) = (Effect::Combine(op::builtin(SUM)?), Target::bytes(rank, offset, operand.len()));
-    win.engine.update_word(basic.into(), add, &operand, Some(&old), target).map(Ok)
 }

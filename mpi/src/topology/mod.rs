@@ -28,7 +28,14 @@ fn lacks(comm: &Communicator, kind: &str) -> Error {
     Error::new(ERR_TOPOLOGY, format!("communicator {} has no {kind}", comm.handle))
 }
 
-pub fn neighbors(comm: &Communicator) -> Result<Neighbors> {
+pub fn neighbors(comm: &Communicator) -> Result<&Neighbors> {
+    match comm.neighbors.get() {
+        Some(known) => Ok(known),
+        None => find_neighbors(comm).map(|found| comm.neighbors.get_or_init(|| found)),
+    }
+}
+
+fn find_neighbors(comm: &Communicator) -> Result<Neighbors> {
     Ok(match comm.topology.as_deref().ok_or_else(|| lacks(comm, "topology"))? {
         Topology::Cartesian(grid) => grid.neighbors(comm.rank),
         Topology::Graph(graph) => {

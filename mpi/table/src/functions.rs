@@ -21,8 +21,6 @@ pub struct Function {
     pub returns: Option<String>,
     /// The path of the Rust function behind it; `None` if it is missing.
     pub implementation: Option<String>,
-    /// The path of the function that is tried before it.
-    pub shortcut: Option<String>,
     /// Set where one Rust function serves several forms.
     pub form: Option<Form>,
     /// It is the large-count form.
@@ -153,7 +151,6 @@ fn expand(row: &str, module: &str) -> Vec<Function> {
         parameters: parameters.split_terminator(", ").map(Parameter::parse).collect(),
         returns: value("->"),
         implementation: (module != "missing").then(|| format!("crate::{module}::{rust_name}")),
-        shortcut: has("+shortcut").then(|| format!("crate::shortcut::{rust_name}")),
         form: has("+I").then_some(Form::Blocking),
         large: false,
         takes_call: has("+call"),
