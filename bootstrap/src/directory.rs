@@ -24,6 +24,8 @@ pub struct Layout {
     /// Each host's name and cores.
     hosts: Vec<(String, u32)>,
     blocks: Vec<Block>,
+    /// See [`Directory::cache_domain`]. Empty if that is 0 for all ranks.
+    cache_domains: Vec<u32>,
 }
 
 /// Consecutive ranks: so many on each of consecutive hosts, and all that so many times.
@@ -64,7 +66,10 @@ impl Layout {
             }
         }
         let repeats = blocks.chunk_by(|left, right| left == right);
-        Layout { hosts, blocks: repeats.map(|same| Block { times: same.len() as u32, ..same[0] }).collect() }
+        let blocks = repeats.map(|same| Block { times: same.len() as u32, ..same[0] }).collect();
+        let differ = hosts.len() == 1 && cards.iter().any(|card| card.cache_domain != cards[0].cache_domain);
+        let cache_domains = cards.iter().map(|card| card.cache_domain.filter(|_| differ)).collect::<Option<_>>();
+        Layout { hosts, blocks, cache_domains: cache_domains.unwrap_or_default() }
     }
 }
 
@@ -77,6 +82,7 @@ pub struct Directory {
     hosts: Vec<Host>,
     /// For each rank, twice its host's number, plus one if it offers shared memory.
     places: Vec<u32>,
+    cache_domains: Vec<u32>,
     /// The cards of the ranks from `first_card` on.
     cards: Vec<Card>,
     first_card: u32,
@@ -103,7 +109,7 @@ impl Directory {
                 places.extend(std::iter::repeat_n(2 * host + u32::from(shares_memory), ranks_each as usize));
             }
         }
-        Some(Directory { hosts, places, cards, first_card })
+        Some(Directory { hosts, places, cache_domains: layout.cache_domains, cards, first_card })
     }
 
     /// The number of ranks.
@@ -133,6 +139,11 @@ impl Directory {
     #[inline]
     pub fn shares_memory(&self, rank: u32) -> bool {
         self.places[rank as usize] % 2 == 1
+    }
+
+    /// A rank's [`Card::cache_domain`], in a job on one host where all ranks have one. Otherwise it is 0.
+    pub fn cache_domain(&self, rank: u32) -> u32 {
+        self.cache_domains.get(rank as usize).copied().unwrap_or(0)
     }
 
     /// How many ranks of the same host come before this one. It counts them.
@@ -165,6 +176,18 @@ mod tests {
             let cards: Vec<Card> = (0..5000).map(|rank| card(host_of(rank), true)).collect();
             assert_eq!(Layout::of(&cards).blocks.len(), 1);
         }
+    }
+
+    #[test]
+    fn cache_domains_count_on_one_host_if_every_rank_has_one() {
+        let domains = |places: [(u64, Option<u32>); 2]| {
+            let cards = places.map(|(host, cache_domain)| Card { cache_domain, ..card(host, true) });
+            let directory = Directory::from_cards(cards.to_vec());
+            [0, 1].map(|rank| directory.cache_domain(rank))
+        };
+        assert_eq!(domains([(0, Some(4)), (0, Some(8))]), [4, 8]);
+        assert_eq!(domains([(0, Some(4)), (0, None)]), [0, 0]);
+        assert_eq!(domains([(0, Some(4)), (1, Some(8))]), [0, 0]);
     }
 
     #[test]

@@ -15,7 +15,7 @@ pub struct Topology {
     pub(crate) groups: Option<Groups>,
 }
 
-/// The ranks by host or, on a single host, by shared-memory domain.
+/// The ranks by host or, on a single host, by shared-memory domain or by cache.
 #[derive(Clone, Debug)]
 pub(crate) struct Groups {
     /// In the order of their lowest ranks, each ascending.
@@ -50,6 +50,14 @@ impl Topology {
             _ => (cost::NETWORK, Groups::new(&hosts, within_host)),
         };
         Topology { ranks: hosts.len(), ranks_per_core, link, groups }
+    }
+
+    /// Where all ranks share memory, groups those with equal `caches`: a last-level cache, or a NUMA node.
+    pub fn with_caches(self, caches: &[u32]) -> Topology {
+        match Groups::new(caches, cost::SHARED_MEMORY).filter(|_| self.link.multicasts) {
+            Some(groups) => Topology { link: cost::BETWEEN_CACHES, groups: Some(groups), ..self },
+            None => self,
+        }
     }
 
     /// The number of ranks.

@@ -13,9 +13,7 @@ mod safe;
 mod typemap;
 
 pub use basic::Basic;
-#[cfg(target_arch = "x86_64")]
-pub use copy::is_intel;
-pub use copy::{copy_bytes, rep_movsb_is_slow};
+pub use copy::copy_bytes;
 pub use error::Error;
 pub use layout::{Outline, is_ascending, outline};
 pub use ringmesh_derive::{Receivable, Sendable};

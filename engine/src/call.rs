@@ -13,11 +13,13 @@ pub struct Call {
 
 impl Call {
     /// A call from C.
+    #[inline]
     pub const fn named(name: &'static str) -> Self {
         Self { name, location: None }
     }
 
     /// A call from Rust, at the line of the nearest caller without `#[track_caller]`.
+    #[inline]
     #[track_caller]
     pub fn here(name: &'static str) -> Self {
         Self { name, location: Some(Location::caller()) }

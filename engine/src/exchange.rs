@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::{Buffer, Collective, Comm, Reducer};
+use crate::{Buffer, Collective, Comm, Pattern, Reducer};
 
 /// Buffers, each with the rank that it goes to or comes from.
 pub type Transfers = Vec<(u32, Buffer)>;
@@ -63,16 +63,16 @@ impl Collective {
         Self::Exchange { sends, receives, reducer: None }
     }
 
-    /// Sends `input` to each of `peers`, and receives a block from each. With no `input`, the block of `rank` is in
-    /// place.
-    pub fn allgather_varying(rank: u32, peers: Side, input: Option<Buffer>, blocks: Vec<Buffer>) -> Self {
-        match input {
-            Some(input) => Self::exchange(peers.repeat(&input), peers.assign(blocks)),
-            None => {
-                let sends = peers.repeat(&blocks[(rank - peers.first) as usize]);
-                Self::exchange(without(rank, sends), without(rank, peers.assign(blocks)))
-            }
-        }
+    /// Sends `input` to each of `peers`, and receives a block from each. With no `input`, this rank's block is in place.
+    pub fn allgather_varying(comm: &Comm, peers: Side, input: Option<Buffer>, blocks: Transfers) -> Self {
+        let (rank, size) = (comm.rank(), comm.size());
+        // Between two groups, each knows only the lengths of the other's blocks.
+        let longest = blocks.iter().map(|(_, block)| block.len()).max().filter(|_| peers.len == size);
+        let exchange = match input {
+            Some(input) => Self::exchange(peers.repeat(&input), blocks),
+            None => Self::exchange(without(rank, peers.repeat(&blocks[(rank - peers.first) as usize].1)), without(rank, blocks)),
+        };
+        exchange.following(Pattern::Allgather { longest }, size)
     }
 
     /// Does `sends`, and reduces one message from each of `peers` into `output`, in rank order. It cannot average.

@@ -42,7 +42,7 @@ pub mod topology;
 pub mod type_check;
 
 pub use call::Call;
-pub use collective::Collective;
+pub use collective::{Collective, Pattern};
 pub use data::{Buffer, CustomOp, Reducer};
 pub use error::{Error, ErrorKind, Result};
 pub(crate) use handle::Turn;

@@ -79,8 +79,8 @@ impl Caller<'_> {
         let mut lists = self.allocate(&Vec::from_iter(ranks.ranks().zip(headers)))?;
         // SAFETY: the collective ends within this function, and stores only into `lists`.
         let (input, blocks) = unsafe { (readable(list)?, lists.iter_mut().map(|list| writable(list))) };
-        let blocks = blocks.collect::<Result<_>>()?;
-        self.run(&Collective::allgather_varying(self.comm.rank(), ranks, Some(input), blocks))?;
+        let blocks = blocks.collect::<Result<Vec<_>>>()?;
+        self.run(&Collective::allgather_varying(self.comm, ranks, Some(input), ranks.assign(blocks)))?;
         Ok(lists)
     }
 

@@ -194,6 +194,20 @@ impl<B: Default> Requests<B> {
         Some(error.map_or(Ok(entry.status), Err))
     }
 
+    /// Frees an operation that has ended, if it succeeded and `accept` takes its status.
+    #[inline(always)]
+    pub fn free_if(&mut self, request: Request, accept: impl FnOnce(&Status) -> bool) -> bool {
+        let Some(entry) = self.entries.get_mut(request.slot()).filter(|entry| entry.request == request) else {
+            return accept(&Status::default());
+        };
+        let frees = entry.phase == Phase::Done && entry.error.is_none() && accept(&entry.status);
+        if frees {
+            entry.request = Request::VACANT;
+            self.vacant.push(request.slot() as u32);
+        }
+        frees
+    }
+
     /// Lets an operation go on by itself, and frees it when it ends.
     pub fn detach(&mut self, request: Request) {
         match self.get_mut(request) {

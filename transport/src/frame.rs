@@ -89,8 +89,8 @@ pub struct SingleCopy {
     pub address: usize,
     /// The sender has other work, so it is better spared its share of the copying.
     pub sender_is_busy: bool,
-    /// The receiver alone would be slower than two copies on two cores.
-    pub needs_help: bool,
+    /// The receiver reduces it, so a single copy has to go through a buffer.
+    pub is_reduced: bool,
 }
 
 /// Views bytes as room for a system call, which stores only initialised bytes.
@@ -128,9 +128,9 @@ pub trait Sink {
         None
     }
 
-    /// Whether the kernel may be asked to copy the next bytes from `address` in their sender's memory.
-    fn takes_single_copy(&self, _address: usize) -> bool {
-        true
+    /// Like [`Sink::put`], for bytes that will have left the caches before they are read.
+    fn put_past_caches(&mut self, bytes: &[u8]) {
+        self.put(bytes);
     }
 
     /// The first `len` bytes of [`Sink::room`] were written.

@@ -116,6 +116,8 @@ pub struct Card {
     pub pid: u32,
     /// The cores that the job may use on its host.
     pub cores: u32,
+    /// Equal for the ranks of a host that are bound within one last-level cache, or else within one NUMA node.
+    pub cache_domain: Option<u32>,
     /// The abstract Unix socket on which it offers shared memory; `None` if it uses TCP only.
     pub local_socket: Option<String>,
     /// Candidates for its TCP listener, the best first.

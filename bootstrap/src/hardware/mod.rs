@@ -117,6 +117,11 @@ impl Topology {
         let first = self.cpus.first()?[unit as usize];
         self.cpus.iter().all(|units| units[unit as usize] == first).then_some(first)
     }
+
+    /// If all of it lies in one NUMA node: a number for that node and, if it has just one, its last-level cache.
+    pub fn cache_domain(&self) -> Option<u32> {
+        Some((self.within(Unit::Numa)? << 16 | self.within(Unit::L3).unwrap_or(0xffff)) as u32)
+    }
 }
 
 /// The CPUs in this process's affinity mask.

@@ -162,6 +162,7 @@ impl Card {
             host_key: host::host_key(),
             pid: std::process::id(),
             cores: ticket.cores.unwrap_or_else(host::usable_cores),
+            cache_domain: crate::hardware::Topology::usable().cache_domain(),
             local_socket: None,
             addresses: Vec::new(),
         }

@@ -2,7 +2,7 @@
 //!
 //! Each stage runs the algorithm that is cheapest for it. An element of a large allreduce crosses between groups
 //! 2(H-1) times, and one of a reduce or a broadcast about H-1 times. A reduction that is not commutative needs groups
-//! of consecutive ranks.
+//! of consecutive ranks, and so does a scan.
 
 use super::direct::DirectPhases;
 use super::sharded::Phases;
@@ -185,4 +185,48 @@ pub(crate) fn allreduce(b: &mut Builder, team: Team, task: Task) {
 
 pub(crate) fn allreduce_time(problem: &Problem) -> Option<Time> {
     Some(choose_leaders(problem, problem.reducing_groups()?).1)
+}
+
+fn scan_kind(exclusive: bool) -> Kind {
+    if exclusive { Kind::ExclusiveScan } else { Kind::Scan }
+}
+
+/// Each group scans by itself. Their last members scan the groups' totals, and each group learns what lies before it.
+pub(crate) fn scan<const EXCLUSIVE: bool>(b: &mut Builder, team: Team, task: Task) {
+    let view = GroupView::new(b, team, task);
+    let (len, me, last) = (task.source.len, view.local.me, view.local.size - 1);
+    let (within, before) = (b.partial(len), b.partial(len));
+    let stage = |source, target| Task { source, target, stride: 0, root: last, last: false };
+    view.run_within(b, scan_kind(EXCLUSIVE), stage(task.source, within));
+    b.next_round();
+    let has_within = !EXCLUSIVE || me > 0;
+    if me == last {
+        let mut total = if has_within { within } else { task.source };
+        if EXCLUSIVE && has_within {
+            total = b.partial(len);
+            b.reduce(within, task.source, total);
+        }
+        let lasts = Vec::from_iter(view.groups.members.iter().map(|members| members[members.len() - 1]));
+        view.run_between(b, Kind::ExclusiveScan, &lasts, 1, stage(total, before));
+    }
+    b.next_round();
+    if view.group > 0 {
+        view.run_within(b, Kind::Broadcast, stage(before, before));
+    }
+    match (view.group > 0, has_within) {
+        (true, true) => {
+            b.reduce(before, within, task.target);
+            b.deliver(task.target, task.goal());
+        }
+        (true, false) => b.deliver(before, task.goal()),
+        (false, true) => b.deliver(within, task.goal()),
+        (false, false) => {}
+    }
+}
+
+pub(crate) fn scan_time<const EXCLUSIVE: bool>(problem: &Problem) -> Option<Time> {
+    let groups = problem.groups.filter(|groups| groups.consecutive && !problem.widens)?;
+    let within = problem.within(groups, groups.largest);
+    let between = stage_time(Kind::ExclusiveScan, problem.between(groups, 1));
+    Some((stage_time(scan_kind(EXCLUSIVE), within) + between).round_trip(stage_time(Kind::Broadcast, within)))
 }

@@ -46,7 +46,7 @@ pub(crate) struct Link {
     /// Whether the ranks of a host share the bandwidth.
     shares_bandwidth: bool,
     /// Whether consecutive sends of one span are a single copy, which all receivers read.
-    multicasts: bool,
+    pub multicasts: bool,
     pub segment: usize,
     /// With one chunk, what was just reduced is sent at once, from cache. A second one hides the latency.
     pub chunks_in_flight: usize,
@@ -62,6 +62,8 @@ pub(crate) const SHARED_MEMORY: Link = Link {
     segment: SHARED_MEMORY_SEGMENT,
     chunks_in_flight: 1,
 };
+/// Shared memory between two chiplets or sockets, where every line that a rank touches comes from afar.
+pub(crate) const BETWEEN_CACHES: Link = Link { latency: 450.0, overhead: 140.0, byte: 0.14, ..SHARED_MEMORY };
 pub(crate) const LOOPBACK: Link = Link {
     latency: 2_000.0,
     ramp: 0.0,

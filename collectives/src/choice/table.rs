@@ -82,12 +82,14 @@ const SCAN: &[Row] = &[
     row(Direct, held_segment, scan::direct_time, scan::direct::<false>),
     row(Doubling, segment, scan::doubling_time::<false>, scan::doubling::<false>),
     row(Ring, segment, scan::chain_time, scan::chain::<false>),
+    row(Hierarchical, held_segment, hierarchical::scan_time::<false>, hierarchical::scan::<false>),
 ];
 
 const EXCLUSIVE_SCAN: &[Row] = &[
     row(Direct, held_segment, scan::direct_time, scan::direct::<true>),
     row(Doubling, segment, scan::doubling_time::<true>, scan::doubling::<true>),
     row(Ring, segment, scan::chain_time, scan::chain::<true>),
+    row(Hierarchical, held_segment, hierarchical::scan_time::<true>, hierarchical::scan::<true>),
 ];
 
 const GATHER: &[Row] =

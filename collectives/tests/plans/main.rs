@@ -6,4 +6,5 @@ mod placements;
 mod proofs;
 mod rejections;
 mod scale;
+mod templates;
 mod traffic;

@@ -17,7 +17,7 @@ const HUGE_ELEMENT: usize = 128 << 10;
 
 const FLAT: &[Placement] = &[OneHost, Tcp];
 const GROUPED: &[Placement] = &[OneOnTcp, Blocks(2), Blocks(4), Cyclic(2), Cyclic(3), Growing, Scattered];
-const ANY: &[Placement] = &[OneHost, Oversubscribed, Tcp, HostPerRank, Blocks(3), Scattered];
+const ANY: &[Placement] = &[OneHost, Oversubscribed, Tcp, HostPerRank, Blocks(3), Caches(4), Scattered];
 
 struct Draw(u64);
 

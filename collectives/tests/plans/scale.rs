@@ -1,6 +1,6 @@
 //! Rounds, bytes and memory of the chosen plans, up to 4,096 ranks.
 
-use ringmesh_collectives::{Action, Kind, Place, Plan, Shape, plan};
+use ringmesh_collectives::{Action, Kind, Place, Plan, Shape, estimate, plan};
 
 use crate::checker::{Call, schedule};
 use crate::placements::Placement::{self, *};
@@ -87,5 +87,26 @@ fn working_memory_is_bounded() {
                 assert!(scratch <= 20 << 20, "{scratch}: {kind:?} by {algorithm} on {ranks}, {placement:?}");
             }
         }
+    }
+}
+
+/// Prints the table of `docs/performance.md`. The last three rows are the slots in which the `v` forms relay short blocks.
+#[test]
+#[ignore = "takes a minute"]
+fn costs_up_to_100_000_ranks() {
+    let calls = [(Kind::Allreduce, 8), (Kind::Scan, 8), (Kind::Allreduce, 64 << 20), (Kind::Gather, 256), (Kind::Allgather, 32), (Kind::AllToAll, 64)];
+    for (kind, bytes) in calls {
+        print!("| {kind:?}, {bytes} B |");
+        for ranks in [128, 4096, 100_000_usize] {
+            let (shape, topology) = (floats(kind, bytes / 4), Blocks(64).topology(ranks));
+            let sampled = [0, 63, ranks / 2, ranks - 1].map(|rank| plan(&shape, &topology, rank as u32, None));
+            let messages = sampled.iter().map(|plan| sends(&shape, plan).count()).max().unwrap();
+            let sent: usize = sampled.iter().map(|plan| sends(&shape, plan).map(|send| send.1).sum()).max().unwrap();
+            let all = || Vec::from_iter((0..ranks as u32).map(|rank| plan(&shape, &topology, rank, None)));
+            let rounds = if ranks * sampled[0].steps.len() < 10_000_000 { rounds(&all()).to_string() } else { "-".into() };
+            print!(" {}: {rounds}, {messages}, {sent} B, {:.0?} |", sampled[0].algorithm, estimate(&shape, &topology, None));
+            assert!(bytes > 256 || messages <= 128, "{messages} messages: {kind:?} on {ranks} ranks");
+        }
+        println!();
     }
 }

@@ -8,23 +8,15 @@
 const REP_MOVSB_LENGTHS: std::ops::RangeInclusive<usize> = 2048..=1 << 20;
 
 /// Whether AVX2 does better than `rep movsb`. It also measured a little faster at other distances.
+#[cfg(target_arch = "x86_64")]
 #[inline]
 fn prefers_vectors() -> bool {
-    #[cfg(target_arch = "x86_64")]
     static PREFERS: std::sync::LazyLock<bool> =
         std::sync::LazyLock::new(|| !super::x86::is_intel() && is_x86_feature_detected!("avx2"));
-    #[cfg(not(target_arch = "x86_64"))]
-    static PREFERS: &bool = &false;
     *PREFERS
 }
 
-/// Whether a long copy between these addresses would hit the slow case of `rep movsb` in the C library or the kernel.
-#[inline]
-pub fn rep_movsb_is_slow(from: usize, to: usize) -> bool {
-    (1..32).contains(&(to.wrapping_sub(from) % 4096)) && prefers_vectors()
-}
-
-/// Like [`std::ptr::copy`], but avoids that slow case.
+/// Like [`std::ptr::copy`], but avoids the slow case of `rep movsb`.
 ///
 /// # Safety
 /// As for [`std::ptr::copy`].

@@ -21,11 +21,9 @@ use std::sync::OnceLock;
 
 use crate::Datatype;
 use crate::layout::{Repeat, Sequence, Visitor};
-pub use bytes::{copy_bytes, rep_movsb_is_slow};
+pub use bytes::copy_bytes;
 #[cfg(not(target_arch = "x86_64"))]
 use other::{Cpu, VectorPlan};
-#[cfg(target_arch = "x86_64")]
-pub use x86::is_intel;
 #[cfg(target_arch = "x86_64")]
 use x86::{Cpu, VectorPlan};
 

@@ -45,7 +45,15 @@ fn compile(shape: &Shape) -> Placed {
 }
 
 fn blocks(displacements: &[isize], lengths: &PerBlock<usize>, types: &PerBlock<Datatype>) -> Placed {
-    let mut builder = Builder::default();
+    let mut builder = Builder::with_capacity(displacements.len());
+    if let PerBlock::Same(of) = types
+        && let (Some(offset), size) = (of.contiguous_offset(2), of.size())
+    {
+        for (block, &displacement) in displacements.iter().enumerate() {
+            builder.push_run(displacement.wrapping_add(offset), lengths.get(block) * size);
+        }
+        return builder.finish();
+    }
     // Equal neighbours share one layout, by which the builder knows them as equal.
     let mut latest: Option<(&Datatype, usize, Placed)> = None;
     for (block, &displacement) in displacements.iter().enumerate() {

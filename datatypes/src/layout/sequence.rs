@@ -37,6 +37,11 @@ pub(super) struct Builder {
 }
 
 impl Builder {
+    pub fn with_capacity(parts: usize) -> Self {
+        Self { parts: Vec::with_capacity(parts) }
+    }
+
+    #[inline]
     pub fn push_run(&mut self, offset: isize, size: usize) {
         match self.parts.last_mut() {
             _ if size == 0 => {}
@@ -57,7 +62,8 @@ impl Builder {
     }
 
     pub fn finish(self) -> Placed {
-        if self.parts.iter().all(|part| part.is_like(&self.parts[0])) {
+        let are_runs = self.parts.iter().all(|part| part.layout.is_none());
+        if are_runs || self.parts.iter().all(|part| part.is_like(&self.parts[0])) {
             return arrange(&self.parts);
         }
         let mut flat = Builder::default();
@@ -138,8 +144,8 @@ fn common_unit(parts: &[Part]) -> Option<usize> {
         return None;
     }
     let size: usize = parts.iter().map(|part| part.size).sum();
-    let unit = (1..=LONGEST_UNIT).rev().find(|&unit| parts.iter().all(|part| part.size.is_multiple_of(unit)))?;
-    (size / unit <= FEW_UNITS * parts.len()).then_some(unit)
+    let shortest = size.div_ceil(FEW_UNITS * parts.len());
+    (shortest..=LONGEST_UNIT).rev().find(|&unit| parts.iter().all(|part| part.size.is_multiple_of(unit)))
 }
 
 fn listed(offsets: Vec<isize>, body: Arc<Layout>) -> Placed {
@@ -151,7 +157,8 @@ fn listed(offsets: Vec<isize>, body: Arc<Layout>) -> Placed {
 
 fn sequence(parts: &[Part]) -> Placed {
     let offset = parts[0].offset;
-    let (mut size, mut runs, mut starts) = (0, 0, vec![0]);
+    let (mut size, mut runs, mut starts) = (0, 0, Vec::with_capacity(parts.len() + 1));
+    starts.push(0);
     for part in parts {
         size += part.size;
         runs += part.layout.as_ref().map_or(1, |layout| layout.runs);

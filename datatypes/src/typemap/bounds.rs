@@ -1,6 +1,6 @@
 //! The bounds of a type map. `None` from any function here means overflow.
 
-use super::Shape;
+use super::{PerBlock, Shape};
 
 /// The least and the greatest of some displacements.
 #[derive(Clone, Copy)]
@@ -52,6 +52,20 @@ impl Bounds {
             }
             Shape::Strided { count, length, stride, of } => {
                 of.0.bounds.repeated(*length, of.extent())?.repeated(*count, *stride)?
+            }
+            Shape::Blocks { displacements, lengths, types: PerBlock::Same(of) } => {
+                let (mut low, mut high, extent) = (i128::MAX, i128::MIN, of.extent() as i128);
+                for (block, &displacement) in displacements.iter().enumerate() {
+                    if let Some(steps) = lengths.get(block).checked_sub(1) {
+                        let (first, span) = (displacement as i128, steps as i128 * extent);
+                        (low, high) = (low.min(first.saturating_add(span.min(0))), high.max(first.saturating_add(span.max(0))));
+                    }
+                }
+                let spread = |limits: Limits| {
+                    let [low, high] = [low.saturating_add(limits.low as i128), high.saturating_add(limits.high as i128)].map(isize::try_from);
+                    Some(Limits { low: low.ok()?, high: high.ok()? })
+                };
+                if low > high { Bounds::EMPTY } else { of.0.bounds.moved(spread)? }
             }
             Shape::Blocks { displacements, lengths, types } => {
                 let mut all = Bounds::EMPTY;

@@ -1,5 +1,6 @@
 //! The arguments of a collective call.
 
+use super::Pattern;
 use crate::{Buffer, Reducer};
 
 /// One collective call. An `input` of `None` means in place. A buffer of one block per rank is one [`Buffer`].
@@ -68,6 +69,8 @@ pub enum Collective {
         receives: Vec<(u32, Buffer)>,
         reducer: Option<Reducer>,
     },
+    /// What [`Collective::following`] makes of an exchange among many ranks.
+    Relayed(Box<(Collective, Pattern)>),
 }
 
 impl Collective {
@@ -79,7 +82,12 @@ impl Collective {
             | Self::Scan { reducer, .. }
             | Self::ReduceScatter { reducer, .. } => Some(reducer),
             Self::Exchange { reducer, .. } => reducer.as_ref(),
+            Self::Relayed(relayed) => relayed.0.exchange_reducer(),
             _ => None,
         }
+    }
+
+    fn exchange_reducer(&self) -> Option<&Reducer> {
+        if let Self::Exchange { reducer, .. } = self { reducer.as_ref() } else { None }
     }
 }

@@ -9,6 +9,9 @@ use crate::message::{ChildEnded, Key, Messages, Transfer};
 use crate::request::Owner;
 use crate::{Error, Reducer, Request};
 
+/// A rank with more runs than this has other work than to spin for one.
+const MOST_SEARCHED: usize = 4;
+
 impl Collectives {
     /// The slot of the run that [`Self::launch`] will start.
     #[inline(always)]
@@ -70,9 +73,10 @@ impl Collectives {
     }
 
     #[inline(always)]
-    fn unload(&mut self, slot: usize) {
+    pub(super) fn unload(&mut self, slot: usize) {
         let run = &mut self.runs[slot];
         run.operands.buffers.clear();
+        run.relay = None;
         run.scratch.trim();
         if let Some(custom @ Reducer::Custom(_)) = run.operands.reducer.take() {
             self.to_drop.push(custom);
@@ -163,6 +167,15 @@ impl Collectives {
                 self.end(slot, messages);
             }
         }
+    }
+
+    /// Whether `request` is a collective of one round, in which every member sends to every other.
+    pub fn hears_from_all(&self, request: Request) -> bool {
+        self.runs.iter().take(MOST_SEARCHED).find(|run| run.request == Some(request)).is_some_and(|run| {
+            let program = run.program();
+            let is_direct = program.algorithm.is_none_or(|algorithm| algorithm == ringmesh_collectives::Algorithm::Direct);
+            is_direct && program.is_two_way && program.instructions.len() >= 2 * (run.group.size() - 1)
+        })
     }
 
     /// The arguments in words of the collective that `request` names, if it names one.

@@ -11,6 +11,7 @@ mod planned;
 mod plans;
 mod prepare;
 mod program;
+mod relay;
 mod run;
 mod signature;
 mod user_op;
@@ -19,6 +20,7 @@ use std::collections::VecDeque;
 
 pub use arguments::Collective;
 pub(crate) use planned::OpTraits;
+pub use relay::Pattern;
 use ringmesh_collectives::Algorithm;
 pub(crate) use run::Urgency;
 

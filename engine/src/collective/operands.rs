@@ -22,11 +22,6 @@ impl Operands {
         self.buffers[part.buffer as usize].slice(part.start * self.scale, part.len * self.scale)
     }
 
-    /// The length of the whole buffer in which a part lies.
-    pub fn footprint(&self, part: Part) -> usize {
-        self.buffers[part.buffer as usize].len()
-    }
-
     #[inline(always)]
     pub fn is_custom(&self) -> bool {
         matches!(self.reducer, Some(Reducer::Custom(_)))

@@ -103,7 +103,7 @@ impl<'a> Planned<'a> {
             Collective::AllToAll { input, output } => {
                 new(CallKind::AllToAll, Kind::AllToAll, input, Some(output), [size, size], None, None)
             }
-            Collective::Exchange { .. } => return None,
+            Collective::Exchange { .. } | Collective::Relayed(_) => return None,
         })
     }
 

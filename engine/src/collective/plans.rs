@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ringmesh_bootstrap::maps::FxHashMap;
-use ringmesh_collectives::{Algorithm, Plan, Shape, Topology, estimate, plan, size_class, template};
+use ringmesh_collectives::{Algorithm, Kind, Plan, Shape, Topology, estimate, plan, size_class, template};
 use ringmesh_transport::AddressBook;
 
 use super::program::Program;
@@ -21,6 +21,13 @@ pub(super) struct PlanKey {
     pub call: u64,
     pub element_size: usize,
     pub count: usize,
+}
+
+impl PlanKey {
+    /// For a call with two buffers and no operation. No other key has these flags.
+    pub fn of_bytes(placement: u64, kind: Kind, root: u32, count: usize) -> Self {
+        Self { placement, call: u64::from(root) << 32 | 0xff << 8 | kind as u64, element_size: 1, count }
+    }
 }
 
 #[derive(Default)]
@@ -101,5 +108,6 @@ fn topology_of(group: &Group, book: &AddressBook) -> Topology {
         .zip(places.clone())
         .map(|(rank, place)| if place.shares_memory { *firsts.entry(place.host).or_insert(rank) } else { rank });
     let ranks_per_core = places.clone().map(|place| place.ranks_per_core).max().unwrap_or(1);
-    Topology::new(domains.collect(), places.map(|place| place.host).collect(), ranks_per_core)
+    let caches = Vec::from_iter(places.clone().map(|place| place.cache_domain));
+    Topology::new(domains.collect(), places.map(|place| place.host).collect(), ranks_per_core).with_caches(&caches)
 }

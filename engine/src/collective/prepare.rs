@@ -32,7 +32,14 @@ impl Collectives {
                 self.histories.open[communicator].algorithm = self.runs[slot].planned.0.algorithm;
                 signature
             }
-            None => self.load_exchange(slot, (collective, op), &on.group)?,
+            None => match collective {
+                Collective::Relayed(relayed) => {
+                    let signature = self.load_exchange(slot, (&relayed.0, op), &on.group)?;
+                    self.add_relay(slot, &relayed.1, signature, &on.group, messages).inspect_err(|_| self.unload(slot))?;
+                    signature
+                }
+                _ => self.load_exchange(slot, (collective, op), &on.group)?,
+            },
         };
         let run = &mut self.runs[slot];
         if !Arc::ptr_eq(&run.group, &on.group) {
@@ -101,7 +108,7 @@ impl Collectives {
         group: &Group,
     ) -> Result<Signature> {
         let Collective::Exchange { sends, receives, reducer } = collective else {
-            unreachable!("all others are planned")
+            return Err(Error::new(ErrorKind::InvalidArgument, "only an exchange can follow a pattern"));
         };
         for (peer, buffer) in sends.iter().chain(receives) {
             check_rank("rank", *peer, group.size())?;

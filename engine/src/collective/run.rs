@@ -3,16 +3,17 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use ringmesh_transport::MAX_INLINE;
+use ringmesh_transport::{MAX_INLINE, Sink};
 
 use super::operands::Operands;
 use super::plans::PlanKey;
 use super::program::{Act, Instruction, Part, Program};
+use super::relay::Relay;
 use super::signature::{CHECKS, Signature};
 use super::user_op::UserSteps;
-use crate::data::{CopyHints, CopySink, Discard, FoldSink, Scratch};
+use crate::data::{CopyHints, CopySink, Discard, FoldSink, PendingFold, ReceiveSink, Scratch};
 use crate::membership::Group;
-use crate::message::{Envelope, Key, Messages, ReceiveOptions, SendOptions};
+use crate::message::{ChildEnded, Envelope, Key, Messages, ReceiveOptions, SendOptions};
 use crate::request::Owner;
 use crate::{Error, Request};
 
@@ -35,6 +36,7 @@ pub(super) struct Run {
     /// The program of an exchange, each of whose messages has the signature of its own buffer.
     pub exchange: Program,
     pub is_exchange: bool,
+    pub relay: Option<Box<Relay>>,
     pub operands: Operands,
     pub element_size: usize,
     pub scratch: Scratch,
@@ -81,8 +83,8 @@ impl Run {
         }
     }
 
-    fn owner(&self, step: u32) -> Owner {
-        Owner::Parent(u64::from(self.slot) << 32 | u64::from(step))
+    fn token(&self, step: u32) -> u64 {
+        u64::from(self.slot) << 32 | u64::from(step)
     }
 
     #[inline]
@@ -147,11 +149,11 @@ impl Run {
     ) -> bool {
         let hints = CopyHints {
             shared_as: same_as.map_or(0, |first| self.first_name + u64::from(first)),
-            footprint: self.operands.footprint(from),
+            may_borrow: true,
             is_reduced: self.operands.reducer.is_some(),
             sender_is_busy: self.program().is_two_way,
         };
-        let options = SendOptions { owner: self.owner(step), synchronous: false, more, hints };
+        let options = SendOptions { owner: Owner::Parent(self.token(step)), synchronous: false, more, hints };
         messages.send(envelope, &self.operands.buffer(from), options) == Request::COMPLETE
     }
 
@@ -188,14 +190,15 @@ impl Run {
         };
         let operands = &self.operands;
         let fold = folding.and_then(|folding| Some((operands.fold(into, folding)?, operands.buffer(folding.with))));
-        let (buffer, footprint) = match folding {
-            Some(_) if fold.is_none() => (self.user_steps.stage(step, len * operands.scale), 0),
-            _ => (operands.buffer(into), operands.footprint(into)),
+        let buffer = match folding {
+            Some(_) if fold.is_none() => self.user_steps.stage(step, len * operands.scale),
+            _ => operands.buffer(into),
         };
-        messages.receive(
-            self.key(from),
-            &buffer,
-            ReceiveOptions { owner: self.owner(step), fold, footprint, ..ReceiveOptions::PLAIN },
-        );
+        if let Some((signature, bytes)) = self.relay.as_ref().and_then(|relay| relay.block(step, from)) {
+            let fold = fold.map(|(fold, with)| PendingFold::new(fold, with, None));
+            ReceiveSink { into: buffer, fold, received: 0 }.put(&bytes);
+            return messages.children_ended.push(ChildEnded { token: self.token(step), received: Some((signature.0, bytes.len())) });
+        }
+        messages.receive(self.key(from), &buffer, ReceiveOptions { owner: Owner::Parent(self.token(step)), fold, ..ReceiveOptions::PLAIN });
     }
 }

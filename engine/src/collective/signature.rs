@@ -108,6 +108,11 @@ impl Signature {
         self == other || self.difference(other).is_none()
     }
 
+    /// The packed bytes per rank.
+    pub fn len(self) -> usize {
+        self.0[1] as usize
+    }
+
     pub fn is_exchange(self) -> bool {
         self.get(CALL) == CallKind::Exchange as u64
     }

@@ -277,7 +277,7 @@ impl<'a> View<'a> {
     pub fn write_past_caches(self, offset: usize, bytes: &[u8]) {
         match self.slice(offset, bytes.len()).contiguous() {
             // SAFETY: as in `write`; what arrives from a link never lies in a user's buffer.
-            Some(to) => unsafe { super::caches::stream(bytes.as_ptr(), to, bytes.len()) },
+            Some(to) => unsafe { super::streaming::stream(bytes.as_ptr(), to, bytes.len()) },
             None => self.write(offset, bytes),
         }
     }

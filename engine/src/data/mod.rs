@@ -1,15 +1,14 @@
 //! Buffers, and moving or reducing their bytes. All the engine's access to user memory is here.
 
 mod buffer;
-mod caches;
 mod reducer;
 mod scratch;
 mod sinks;
 mod source;
+mod streaming;
 
 pub use buffer::Buffer;
 pub(crate) use buffer::View;
-pub(crate) use caches::is_beyond_caches;
 pub(crate) use reducer::{Aligned, WIDE, average, combine, convert};
 pub use reducer::{CustomOp, Reducer};
 pub(crate) use scratch::Scratch;

@@ -3,11 +3,9 @@
 use std::mem::MaybeUninit;
 
 use ringmesh_collectives::Kernel;
-use ringmesh_datatypes::rep_movsb_is_slow;
 use ringmesh_transport::Sink;
 use smallvec::SmallVec;
 
-use super::caches::has_slow_shared_cache;
 use super::{Buffer, View, WIDE, combine};
 
 /// How arriving elements are combined with local ones.
@@ -89,33 +87,34 @@ pub(crate) struct ReceiveSink {
     pub fold: Option<Box<PendingFold>>,
     /// How much of the message has been put.
     pub received: usize,
-    /// The bytes will have left the caches before they are read.
-    pub past_caches: bool,
 }
 
-impl Sink for ReceiveSink {
+impl ReceiveSink {
     #[inline(always)]
-    fn put(&mut self, bytes: &[u8]) {
+    fn store(&mut self, bytes: &[u8], write: impl FnOnce(View, usize, &[u8])) {
         let (into, offset) = (self.into.view(), self.received);
         self.received += bytes.len();
         if let Some(fold) = &mut self.fold {
             fold.put(into, offset, bytes);
         } else if let Some(room) = into.len().checked_sub(offset) {
-            let bytes = &bytes[..room.min(bytes.len())];
-            if self.past_caches { into.write_past_caches(offset, bytes) } else { into.write(offset, bytes) }
+            write(into, offset, &bytes[..room.min(bytes.len())]);
         }
+    }
+}
+
+impl Sink for ReceiveSink {
+    #[inline(always)]
+    fn put(&mut self, bytes: &[u8]) {
+        self.store(bytes, |into, offset, bytes| into.write(offset, bytes));
+    }
+
+    fn put_past_caches(&mut self, bytes: &[u8]) {
+        self.store(bytes, |into, offset, bytes| into.write_past_caches(offset, bytes));
     }
 
     fn room(&mut self, len: usize) -> Option<&mut [MaybeUninit<u8>]> {
         let room = self.into.len().saturating_sub(self.received).min(len);
         if room == 0 || self.fold.is_some() { None } else { self.into.view().slice(self.received, room).room() }
-    }
-
-    fn takes_single_copy(&self, address: usize) -> bool {
-        match self.into.contiguous() {
-            Some(into) if self.fold.is_none() => !rep_movsb_is_slow(address, into.addr().wrapping_add(self.received)),
-            _ => has_slow_shared_cache() && !self.past_caches,
-        }
     }
 
     fn filled(&mut self, len: usize) {

@@ -3,15 +3,14 @@
 use ringmesh_transport::{Runs, SingleCopy, Source};
 
 use super::View;
-use super::caches::{is_beyond_caches, single_copy_pays};
 
 /// What a link should know about a message, to choose how it copies it.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct CopyHints {
     /// Names the bytes if other peers get them too; else 0.
     pub shared_as: u64,
-    /// All the bytes that the call sends. 0 rules out a single copy.
-    pub footprint: usize,
+    /// The bytes stay where they are until the link has taken them all.
+    pub may_borrow: bool,
     /// The receiver reduces the bytes.
     pub is_reduced: bool,
     /// The sender has messages to receive meanwhile.
@@ -49,12 +48,7 @@ impl Source for Payload<'_> {
     }
 
     fn single_copy(&self) -> Option<SingleCopy> {
-        let CopyHints { footprint, is_reduced, sender_is_busy, .. } = self.hints;
-        let (address, needs_help) = (self.bytes.contiguous()?.expose_provenance(), is_beyond_caches(footprint));
-        (footprint > 0 && single_copy_pays(self.bytes.len(), is_reduced, needs_help)).then_some(SingleCopy {
-            address,
-            sender_is_busy,
-            needs_help,
-        })
+        let (CopyHints { may_borrow, is_reduced, sender_is_busy, .. }, first) = (self.hints, self.bytes.contiguous()?);
+        may_borrow.then(|| SingleCopy { address: first.expose_provenance(), sender_is_busy, is_reduced })
     }
 }

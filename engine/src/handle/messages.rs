@@ -63,10 +63,8 @@ impl Comm {
         if !synchronous && messages.send_inline(key, arguments, from.view(), more) {
             return Request::COMPLETE;
         }
-        let (queued, is_receiving) = messages.load_on(key.peer);
-        let sender_is_busy = then == Then::Receives || (then == Then::Returns && is_receiving);
-        let hints =
-            CopyHints { footprint: from.len().saturating_mul(queued + 1), sender_is_busy, ..CopyHints::default() };
+        let sender_is_busy = then == Then::Receives || (then == Then::Returns && messages.is_receiving());
+        let hints = CopyHints { may_borrow: true, sender_is_busy, ..CopyHints::default() };
         messages.send(Envelope { key, arguments }, from, SendOptions { owner: Owner::Caller, synchronous, more, hints })
     }
 
@@ -81,7 +79,7 @@ impl Comm {
     }
 
     /// Starts to send a message.
-    #[inline]
+    #[inline(always)]
     pub fn start_send(&self, call: Call, from: &Buffer, to: u32, tag: i32, mode: SendMode) -> Result<Request> {
         let key = self.key(call, Some(to), Some(tag))?;
         Ok(self.begin_send(&mut self.enter(call)?.messages, key, from, mode, Then::Returns))
@@ -120,7 +118,7 @@ impl Comm {
     }
 
     /// Starts to receive a message.
-    #[inline]
+    #[inline(always)]
     pub fn start_receive(&self, call: Call, into: &Buffer, from: Option<u32>, tag: Option<i32>) -> Result<Request> {
         let (key, options) =
             (self.key(call, from, tag)?, ReceiveOptions { source: from.unwrap_or(0), ..ReceiveOptions::PLAIN });

@@ -71,6 +71,30 @@ impl Engine {
         self.shared.enter(call).wait(call, request)
     }
 
+    /// Waits for operations in turn, shows `accept` the index and the status of each, and frees it. It stops at one
+    /// that has failed or is not accepted, and returns how many came before. `accept` must not call the engine.
+    #[inline]
+    pub fn wait_each(&self, call: Call, requests: &[Request], mut accept: impl FnMut(usize, &Status) -> bool) -> usize {
+        let mut state = self.shared.enter(call);
+        state.messages.flush();
+        for (index, &request) in requests.iter().enumerate() {
+            if !state.messages.requests.is_ready(request) {
+                state.wait_until_ready(call, request);
+            }
+            if !state.messages.requests.free_if(request, |status| accept(index, status)) {
+                return index;
+            }
+        }
+        requests.len()
+    }
+
+    /// The index of the first of these operations that has ended. This moves nothing.
+    #[inline]
+    pub fn first_done(&self, requests: &[Request]) -> Option<usize> {
+        let state = self.shared.enter_quietly();
+        requests.iter().position(|&request| state.messages.requests.is_ready(request))
+    }
+
     /// Waits until one of the operations has ended, and returns its index. None is freed.
     pub fn wait_any(&self, call: Call, requests: &[Request]) -> Result<usize> {
         self.wait_any_until(call, requests, None).map(Option::unwrap_or_default)

@@ -24,6 +24,7 @@ pub(crate) struct Place {
     /// Equal for the members on one host.
     pub host: u32,
     pub shares_memory: bool,
+    pub cache_domain: u32,
     pub ranks_per_core: u32,
 }
 
@@ -32,10 +33,10 @@ impl Group {
         let peers = peers.into();
         let digest = hash(peers.iter().map(|&peer| book.id(peer)).flat_map(|id| [id.job, id.rank.into()]));
         let group = Self { peers, rank, digest, placement: 0, inverse: OnceLock::new() };
-        let word = |place: Place| {
-            u64::from(place.host) << 32 | u64::from(place.ranks_per_core << 1 | u32::from(place.shares_memory))
+        let words = |Place { host, shares_memory, cache_domain, ranks_per_core }| {
+            [[host, cache_domain], [ranks_per_core, shares_memory.into()]].map(bytemuck::cast::<_, u64>)
         };
-        Arc::new(Self { placement: hash(group.places(book).map(word).chain([rank.into()])), ..group })
+        Arc::new(Self { placement: hash(group.places(book).flat_map(words).chain([rank.into()])), ..group })
     }
 
     /// Each member's place, as all members see it. Of other worlds they all know only whether they share memory.
@@ -47,9 +48,10 @@ impl Group {
             true => Place {
                 host: world.host_index(peer),
                 shares_memory: world.shares_memory(peer),
+                cache_domain: world.cache_domain(peer),
                 ranks_per_core: world.host(peer).ranks.div_ceil(world.host(peer).cores.max(1)),
             },
-            false => Place { host: if is_one_host { 0 } else { rank }, shares_memory: is_one_host, ranks_per_core: 1 },
+            false => Place { host: if is_one_host { 0 } else { rank }, shares_memory: is_one_host, cache_domain: 0, ranks_per_core: 1 },
         })
     }
 

@@ -96,6 +96,10 @@ impl<T: Copy, const PATTERNS: bool> Queue<T, PATTERNS> {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
     pub fn len(&self) -> usize {
         self.recent.len() + self.indexed.len()
     }

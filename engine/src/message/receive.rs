@@ -6,12 +6,9 @@ use super::dispatch::Destination;
 use super::operation::Inbound;
 use super::unexpected::{Arrival, Protocol};
 use super::{ANY, Key, Messages, Transfer, kind};
-use crate::data::{Fold, PendingFold, ReceiveSink, is_beyond_caches};
+use crate::data::{Fold, PendingFold, ReceiveSink};
 use crate::request::Owner;
 use crate::{Buffer, Request, Status};
-
-/// Below this length a message is not worth the question whether it will stay in the caches.
-const ALWAYS_CACHED: usize = 16 << 10;
 
 /// How a message is to be received.
 pub(crate) struct ReceiveOptions {
@@ -20,14 +17,12 @@ pub(crate) struct ReceiveOptions {
     pub source: u32,
     /// How the message is reduced on arrival, and with what.
     pub fold: Option<(Fold, Buffer)>,
-    /// The length of all that the caller receives with it, or 0 to have that guessed.
-    pub footprint: usize,
     /// See [`ErrorKind::PeerLostPending`](crate::ErrorKind::PeerLostPending).
     pub outlives_loss: bool,
 }
 
 impl ReceiveOptions {
-    pub const PLAIN: Self = Self { owner: Owner::Caller, source: 0, fold: None, footprint: 0, outlives_loss: false };
+    pub const PLAIN: Self = Self { owner: Owner::Caller, source: 0, fold: None, outlives_loss: false };
 }
 
 impl Messages {
@@ -60,11 +55,11 @@ impl Messages {
 
     #[inline(always)]
     fn begin_receive(&mut self, key: Key, into: &Buffer, options: ReceiveOptions) -> Request {
-        let ReceiveOptions { owner, source, fold, footprint, outlives_loss } = options;
-        let (past_caches, posted_as) = (footprint > 0 && is_beyond_caches(footprint), self.posted.next_age());
+        let ReceiveOptions { owner, source, fold, outlives_loss } = options;
+        let posted_as = self.posted.next_age();
         let fold = fold.map(|(fold, with)| PendingFold::new(fold, with, self.spare_folds.pop()));
         let request = self.begin(key, owner, || {
-            let sink = ReceiveSink { into: into.clone(), fold, received: 0, past_caches };
+            let sink = ReceiveSink { into: into.clone(), fold, received: 0 };
             Transfer::Receive(Inbound { sink, posted_as, arguments: [0; 2], outlives_loss })
         });
         self.requests[request].status.source = source;
@@ -98,10 +93,6 @@ impl Messages {
         let Transfer::Receive(inbound) = &mut entry.body.transfer else { return };
         (entry.body.key, inbound.posted_as, inbound.arguments) = (message, 0, arguments);
         entry.status = Status::of_message(entry.status.source, message.tag, arguments, len, inbound.sink.into.len());
-        if len >= ALWAYS_CACHED && entry.owner == Owner::Caller {
-            let siblings = self.connections.to(message.peer).expecting as usize;
-            inbound.sink.past_caches = is_beyond_caches(entry.status.bytes.saturating_mul(siblings));
-        }
     }
 
     #[inline(always)]

@@ -46,10 +46,9 @@ pub(super) enum Content {
 }
 
 impl Messages {
-    /// How many frames wait for the link to `peer`, and whether any operation waits for frames from it.
-    pub fn load_on(&mut self, peer: u32) -> (usize, bool) {
-        let connection = self.connections.to(peer);
-        (connection.outgoing.len(), connection.expecting > 0)
+    /// Whether a receive is posted.
+    pub fn is_receiving(&self) -> bool {
+        !self.posted.is_empty()
     }
 
     /// Starts a send. It returns [`Request::COMPLETE`] if the link took the whole message.

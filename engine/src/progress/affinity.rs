@@ -28,6 +28,11 @@ impl Affinity {
         Self { place: Some((place, ranks)), ..Self::default() }
     }
 
+    /// Where this thread runs, if ranks share cores.
+    pub fn current_core(&self) -> Option<u32> {
+        self.place.and_then(|_| sched_getcpu().ok()).map(|core| core as u32)
+    }
+
     /// To be called before each yield.
     #[inline]
     pub fn before_yield(&mut self) {

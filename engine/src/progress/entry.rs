@@ -9,8 +9,7 @@ use std::task::Waker;
 use smallvec::SmallVec;
 
 use super::lock::Guard;
-use super::trace::Span;
-use super::{Shared, State};
+use super::{Shared, State, trace};
 use crate::{Call, Error, ErrorKind, Reducer};
 
 thread_local! {
@@ -18,11 +17,10 @@ thread_local! {
     pub(crate) static IS_EXTRA_CALLER: Cell<bool> = const { Cell::new(false) };
 }
 
-/// The engine, locked by a caller.
+/// The engine, locked by a caller. It is two words, so that it stays in registers.
 pub(crate) struct Entered<'a> {
     pub(super) shared: &'a Shared,
     state: Guard<'a, State>,
-    pub(super) span: Option<Box<Span>>,
 }
 
 /// What may run the user's code, and so has to wait until the lock is released.
@@ -52,7 +50,7 @@ impl Shared {
     #[inline(always)]
     pub fn enter_quietly(&self) -> Entered<'_> {
         let mut entered =
-            Entered { shared: self, state: self.state.lock().unwrap_or_else(|| self.reentered()), span: None };
+            Entered { shared: self, state: self.state.lock().unwrap_or_else(|| self.reentered()) };
         entered.note_entry();
         entered.attend_if_asked();
         entered
@@ -63,7 +61,7 @@ impl Shared {
         let mut entered = self.enter_quietly();
         entered.messages.changes += 1;
         if self.trace.is_some() {
-            entered.span = Some(Span::begin(call.name));
+            trace::begin(call.name);
         }
         entered
     }
@@ -144,8 +142,8 @@ impl Entered<'_> {
             let deferred = self.take_deferred();
             self.state.unlocked(|| deferred.run());
         }
-        if let Some(span) = self.span.take() {
-            span.end(self.shared);
+        if self.shared.trace.is_some() {
+            trace::end(self.shared);
         }
     }
 }
@@ -153,7 +151,7 @@ impl Entered<'_> {
 impl Drop for Entered<'_> {
     #[inline(always)]
     fn drop(&mut self) {
-        if self.sleepers.any() || self.messages.requests.wakers > 0 || self.has_deferred() || self.span.is_some() {
+        if self.sleepers.any() || self.messages.requests.wakers > 0 || self.has_deferred() || self.shared.trace.is_some() {
             self.leave_slowly();
         }
     }

@@ -5,6 +5,7 @@
 //! then takes it with a plain store, and any other must first revoke the bias with a fence on all threads.
 
 use std::cell::UnsafeCell;
+use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, compiler_fence};
@@ -50,8 +51,8 @@ pub(crate) fn this_thread() -> usize {
 
 pub(crate) struct Guard<'a, T> {
     lock: &'a Lock<T>,
-    /// The word to clear on release.
-    held: &'a AtomicUsize,
+    /// Only the thread that took the lock can release it.
+    not_send: PhantomData<*const ()>,
 }
 
 impl<T> Lock<T> {
@@ -64,7 +65,7 @@ impl<T> Lock<T> {
     /// For a caller. `None` if this very thread holds it, as when a signal handler has interrupted the holder.
     #[inline(always)]
     pub fn lock(&self) -> Option<Guard<'_, T>> {
-        Some(Guard { lock: self, held: self.acquire()? })
+        self.acquire().then(|| Guard { lock: self, not_send: PhantomData })
     }
 
     /// For a thread that steps in now and then, and is no reason to change the bias for good. Without `waits`, it
@@ -75,7 +76,7 @@ impl<T> Lock<T> {
         }
         self.acquire_ordinarily();
         self.latest.store(0, Relaxed);
-        Some(Guard { lock: self, held: &self.holder })
+        Some(Guard { lock: self, not_send: PhantomData })
     }
 
     /// Whether another thread is waiting for it.
@@ -85,17 +86,23 @@ impl<T> Lock<T> {
     }
 
     #[inline(always)]
-    fn acquire(&self) -> Option<&AtomicUsize> {
+    fn release(&self) {
+        if self.biased_holder.load(Relaxed) == this_thread() { &self.biased_holder } else { &self.holder }.store(0, Release);
+    }
+
+    /// False if this thread holds it already.
+    #[inline(always)]
+    fn acquire(&self) -> bool {
         let thread = this_thread();
         if self.favoured.load(Relaxed) == thread {
             if self.biased_holder.load(Relaxed) != 0 {
-                return None;
+                return false;
             }
             self.biased_holder.store(thread, Relaxed);
             // A revoker's fence falls before the load or after the store: it sees this thread, or this sees it.
             compiler_fence(SeqCst);
             if self.is_biased.load(Acquire) && self.holder.load(Acquire) == 0 {
-                return Some(&self.biased_holder);
+                return true;
             }
             self.biased_holder.store(0, Release);
         }
@@ -103,9 +110,9 @@ impl<T> Lock<T> {
     }
 
     #[inline(never)]
-    fn acquire_without_bias(&self, thread: usize) -> Option<&AtomicUsize> {
+    fn acquire_without_bias(&self, thread: usize) -> bool {
         if self.holder.load(Relaxed) == thread {
-            return None;
+            return false;
         }
         let (has_revoked, needed) = (self.acquire_ordinarily(), self.needed_streak.load(Relaxed));
         let streak = if self.latest.load(Relaxed) == thread { self.streak.load(Relaxed).saturating_add(1) } else { 1 };
@@ -118,14 +125,14 @@ impl<T> Lock<T> {
             self.favoured.store(thread, Relaxed);
             self.is_biased.store(true, Relaxed);
         }
-        Some(&self.holder)
+        true
     }
 
     /// True if it has revoked the bias.
     #[inline]
     fn acquire_ordinarily(&self) -> bool {
         let thread = this_thread();
-        // Pairs with the store in `Guard::drop`, as does the load below.
+        // Pairs with the store in `release`, as does the load below.
         self.wait_until(|| {
             self.holder.load(Relaxed) == 0 && self.holder.compare_exchange(0, thread, Acquire, Relaxed).is_ok()
         });
@@ -167,10 +174,10 @@ impl<T> Guard<'_, T> {
         impl<T> Drop for Retake<'_, '_, T> {
             #[inline]
             fn drop(&mut self) {
-                self.0.held = self.0.lock.acquire().expect("no guard outlives the call that made it");
+                assert!(self.0.lock.acquire(), "no guard outlives the call that made it");
             }
         }
-        self.held.store(0, Release);
+        self.lock.release();
         let _retake = Retake(self);
         away()
     }
@@ -197,7 +204,7 @@ impl<T> DerefMut for Guard<'_, T> {
 impl<T> Drop for Guard<'_, T> {
     #[inline(always)]
     fn drop(&mut self) {
-        self.held.store(0, Release);
+        self.lock.release();
     }
 }
 

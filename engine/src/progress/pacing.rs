@@ -12,8 +12,18 @@ const SPIN: Duration = Duration::from_micros(20);
 const YIELD: Duration = Duration::from_millis(1);
 /// Among more ranks than cores one yield can last long, so there the yields are counted instead.
 pub(super) const OVERSUBSCRIBED_YIELDS: u32 = 200;
+/// About as long as a switch between processes takes on another core, and in how many turns of a wait a rank tries that.
+pub(super) const OVERSUBSCRIBED_POLLS: u32 = 96;
+pub(super) const KEPT_TURNS: u32 = 3;
 /// Reading the clock costs as much as several passes.
 const PASSES_PER_CLOCK: u32 = 16;
+/// A yield that takes this long has let another program run.
+const SLOW_YIELD: Duration = Duration::from_micros(500);
+/// With a core to itself, a rank sees far more quick yields than this between two slow ones.
+const QUICK_YIELDS_WHEN_ALONE: u32 = 64;
+const LONGEST_HOLD: Duration = Duration::from_millis(500);
+/// Long enough for a peer that has just been woken to answer, so that two ranks do not go on waking each other.
+const CONTENDED_SPIN: Duration = Duration::from_micros(100);
 
 pub(super) enum Pause {
     Spin,
@@ -21,35 +31,87 @@ pub(super) enum Pause {
     Sleep,
 }
 
-/// Whether other programs want this rank's core.
+/// Whether other programs want this rank's core. A yield then gives it away for a whole time slice, while a sleeper
+/// gets it back as soon as it is woken. So after a slow yield a rank does without yields for a while.
 #[derive(Default)]
-pub(super) struct Contention {}
+pub(super) struct Contention {
+    until: Option<Instant>,
+    /// How long that was last time. It grows for as long as the next yield is slow too.
+    hold: Duration,
+    /// The yields that came back at once since the latest slow one.
+    quick_yields: u32,
+}
+
+impl Contention {
+    fn note_yield(&mut self, took: Duration, now: Instant) {
+        if took < SLOW_YIELD {
+            return self.quick_yields = self.quick_yields.saturating_add(1);
+        }
+        // A lone slow yield is an interruption.
+        let recurs = std::mem::take(&mut self.quick_yields) < QUICK_YIELDS_WHEN_ALONE;
+        self.hold = if recurs { (4 * self.hold).max(4 * took).min(LONGEST_HOLD) } else { Duration::ZERO };
+        self.until = Some(now + self.hold);
+    }
+
+    fn lasts(&self, now: Instant) -> bool {
+        self.until.is_some_and(|until| now < until)
+    }
+}
 
 /// The time since anything last moved.
 #[derive(Default)]
 pub(super) struct Pace {
     pub passes: u32,
     since: Option<Instant>,
+    yielded_at: Option<Instant>,
     idle: Duration,
 }
 
 impl Pace {
     #[inline]
-    pub fn next(&mut self, pacing: Pacing, platform: &dyn Platform, _: &mut Contention) -> Pause {
+    pub fn next(&mut self, pacing: Pacing, platform: &dyn Platform, contention: &Contention) -> Pause {
         self.passes += 1;
         match pacing {
             Pacing::Spin => {}
             Pacing::Yield if self.passes <= OVERSUBSCRIBED_YIELDS => return Pause::Yield,
             Pacing::Yield | Pacing::Sleep => return Pause::Sleep,
         }
-        if self.passes.is_multiple_of(PASSES_PER_CLOCK) || self.idle >= SPIN {
-            let now = platform.now();
-            self.idle = now - *self.since.get_or_insert(now);
+        if !self.passes.is_multiple_of(PASSES_PER_CLOCK) && self.idle < SPIN {
+            return Pause::Spin;
         }
+        let now = platform.now();
+        self.idle = now - *self.since.get_or_insert(now);
         match self.idle {
             idle if idle < SPIN => Pause::Spin,
-            idle if idle < YIELD => Pause::Yield,
+            idle if contention.lasts(now) => if idle < CONTENDED_SPIN { Pause::Spin } else { Pause::Sleep },
+            idle if idle < YIELD => {
+                self.yielded_at = Some(now);
+                Pause::Yield
+            }
             _ => Pause::Sleep,
         }
+    }
+
+    #[inline]
+    pub fn after_yield(&mut self, platform: &dyn Platform, contention: &mut Contention) {
+        if let Some(began) = self.yielded_at.take() {
+            let now = platform.now();
+            contention.note_yield(now - began, now);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_slow_yields_that_recur_count_as_contention_and_that_passes() {
+        let (mut contention, now, slice) = (Contention::default(), Instant::now(), Duration::from_millis(3));
+        (0..1000).for_each(|_| contention.note_yield(Duration::from_micros(1), now));
+        contention.note_yield(slice, now);
+        assert!(!contention.lasts(now));
+        (0..10).for_each(|_| contention.note_yield(slice, now));
+        assert!(contention.lasts(now + LONGEST_HOLD / 2) && !contention.lasts(now + LONGEST_HOLD));
     }
 }

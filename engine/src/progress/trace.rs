@@ -1,5 +1,6 @@
 //! Records each call for `ringmesh run --trace`.
 
+use std::cell::Cell;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -14,30 +15,31 @@ const BATCH: usize = 2048;
 #[derive(Default)]
 pub(crate) struct Trace(Mutex<Vec<TraceEvent>>);
 
-/// A call that has begun.
-pub(super) struct Span {
-    event: TraceEvent,
-    began: Instant,
+thread_local! {
+    /// The call that this thread is in, and when that began.
+    static SPAN: Cell<Option<(TraceEvent, Instant)>> = const { Cell::new(None) };
 }
 
-impl Span {
-    #[cold]
-    pub fn begin(call: &str) -> Box<Self> {
-        let event = TraceEvent::begin(call);
-        Box::new(Self { event, began: Instant::now() })
-    }
+// A call from an exit handler comes after its thread's variables are gone, and is not recorded.
+#[cold]
+pub(super) fn begin(call: &str) {
+    let _ = SPAN.try_with(|span| span.set(Some((TraceEvent::begin(call), Instant::now()))));
+}
 
-    /// `peer` sent the message that ended the wait.
-    pub fn waited(&mut self, time: Duration, peer: Option<u32>) {
-        self.event.waited_ns += time.as_nanos() as u64;
-        self.event.waited_for = peer.or(self.event.waited_for);
+/// `peer` sent the message that ended the wait.
+pub(super) fn waited(time: Duration, peer: Option<u32>) {
+    if let Ok(Some((mut event, began))) = SPAN.try_with(Cell::take) {
+        event.waited_ns += time.as_nanos() as u64;
+        event.waited_for = peer.or(event.waited_for);
+        SPAN.set(Some((event, began)));
     }
+}
 
-    #[cold]
-    #[expect(clippy::boxed_local, reason = "the box keeps untraced calls small")]
-    pub fn end(mut self: Box<Self>, shared: &Shared) {
-        self.event.duration_ns = self.began.elapsed().as_nanos() as u64;
-        shared.record(Some(self.event));
+#[cold]
+pub(super) fn end(shared: &Shared) {
+    if let Ok(Some((mut event, began))) = SPAN.try_with(Cell::take) {
+        event.duration_ns = began.elapsed().as_nanos() as u64;
+        shared.record(Some(event));
     }
 }
 

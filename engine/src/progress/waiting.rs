@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Instant;
 
-use super::pacing::{OVERSUBSCRIBED_YIELDS, Pace, Pause};
+use super::pacing::{KEPT_TURNS, OVERSUBSCRIBED_POLLS, OVERSUBSCRIBED_YIELDS, Pace, Pause};
 use super::sleepers::Sleeper;
 use super::watchdog::{Awaited, Watch};
 use super::{Entered, IS_EXTRA_CALLER, Look, State};
@@ -30,8 +30,12 @@ impl Entered<'_> {
     }
 
     fn wait_for(&mut self, call: Call, request: Request) -> Result<Status> {
-        self.wait_until(call, Awaited::Requests(&[request]), None, |state| state.messages.requests.is_ready(request));
+        self.wait_until_ready(call, request);
         self.messages.requests.outcome(request, true).unwrap_or(Ok(Status::default()))
+    }
+
+    pub fn wait_until_ready(&mut self, call: Call, request: Request) {
+        self.wait_until(call, Awaited::Requests(&[request]), None, |state| state.messages.requests.is_ready(request));
     }
 
     /// One pass for a caller that polls. If that finds nothing, a rank that shares its core gives way.
@@ -56,7 +60,7 @@ impl Entered<'_> {
         let (shared, platform) = (self.shared, &*self.shared.platform);
         let first_look = if matches!(awaited, Awaited::Requests(_)) { Look::Expected } else { Look::All };
         let (mut look, mut pace, mut long_wait) = (first_look, Pace::default(), None);
-        let mut began = self.span.is_some().then(|| platform.now());
+        let mut began = shared.trace.is_some().then(|| platform.now());
         let is_done = loop {
             let (activity, finished) = (self.messages.activity(), self.messages.requests.finished);
             self.progress(look);
@@ -75,7 +79,7 @@ impl Entered<'_> {
                 look = if self.messages.requests.finished == finished { look } else { first_look };
                 continue;
             }
-            match pace.next(shared.pacing, platform, &mut self.contention) {
+            match pace.next(shared.pacing, platform, &self.contention) {
                 Pause::Spin => std::hint::spin_loop(),
                 Pause::Yield => {
                     began.get_or_insert_with(|| platform.now());
@@ -88,7 +92,11 @@ impl Entered<'_> {
                     if turns >= 8 && !self.is_collective(awaited) {
                         look = Look::All;
                     }
+                    if turns < KEPT_TURNS && self.keeps_core(awaited) {
+                        continue;
+                    }
                     self.yield_now();
+                    pace.after_yield(platform, &mut self.contention);
                 }
                 Pause::Sleep => {
                     began.get_or_insert_with(|| platform.now());
@@ -105,6 +113,15 @@ impl Entered<'_> {
         is_done
     }
 
+    /// Where ranks share cores, the last of a core to join a collective spins for a moment, until a frame comes. If the
+    /// other cores are as far, it ends this call and begins the next in one turn, which saves a switch between processes.
+    fn keeps_core(&mut self, awaited: Awaited) -> bool {
+        let Some(core) = self.affinity.current_core() else { return false };
+        self.messages.mesh.announce_core(core);
+        matches!(awaited, Awaited::Requests(&[request]) if self.collectives.hears_from_all(request))
+ && self.messages.spin_if_senders_run_elsewhere(core, OVERSUBSCRIBED_POLLS)
+    }
+
     fn is_collective(&self, awaited: Awaited) -> bool {
         let is_collective =
             |request| self.messages.requests.get(request).is_some_and(|entry| entry.body.key.is_collective());
@@ -114,7 +131,9 @@ impl Entered<'_> {
     fn end_wait(&mut self, began: Instant, long_wait: Option<LongWait>) {
         let (waited, sender) = (self.platform.now() - began, self.messages.last_sender.take());
         self.watchdog.time_waiting += waited;
-        self.span.iter_mut().for_each(|span| span.waited(waited, sender));
+        if self.shared.trace.is_some() {
+ super::trace::waited(waited, sender);
+}
         if let Some(LongWait { watch, sleeper }) = long_wait {
             self.watchdog.end(watch);
             self.sleepers.leave(sleeper);

@@ -1,7 +1,8 @@
 //! Makes a window.
 //!
 //! Of the ranks that may share memory, the first makes one segment for all their parts. A rank that cannot map it
-//! keeps a private part instead, and is reached by frames like a rank on another host.
+//! keeps a private part instead, and is reached by frames like a rank on another host. Where the memory is the callers',
+//! the segment holds only the parts' locks.
 
 use std::io;
 use std::os::fd::AsFd;
@@ -81,11 +82,12 @@ struct SegmentLayout {
     /// The rank, and the offsets of its control words and of its memory.
     offsets: Vec<(u32, usize, usize)>,
     len: usize,
+    holds_memory: bool,
 }
 
 impl SegmentLayout {
     /// A size that overflows stays at a value that cannot be mapped.
-    fn new(ranks: &[u32], proposals: &[Proposal], reservations: bool) -> Self {
+    fn new(ranks: &[u32], proposals: &[Proposal], reservations: bool, holds_memory: bool) -> Self {
         let adjoining = proposals.iter().any(|proposal| proposal.adjoining != 0);
         let mut len = 0usize;
         let mut take = |size: usize, alignment: usize| {
@@ -100,19 +102,27 @@ impl SegmentLayout {
         // Large parts get pages of their own, which then lie near whoever touches them first.
         let alignment =
             |proposal: &Proposal| if proposal.len >= PAGE { PAGE } else { proposal.alignment.clamp(LINE, PAGE) };
-        let memories = proposals().map(|proposal| take(proposal.len, if adjoining { 1 } else { alignment(proposal) }));
+        let memories = proposals().map(|proposal| match holds_memory {
+            true => take(proposal.len, if adjoining { 1 } else { alignment(proposal) }),
+            false => 0,
+        });
         let offsets =
             ranks.iter().zip(controls).zip(memories).map(|((&rank, control), memory)| (rank, control, memory));
-        Self { offsets: offsets.collect(), len }
+        Self { offsets: offsets.collect(), len, holds_memory }
     }
 
-    fn parts(&self, segment: Segment, proposals: &[Proposal], atomicity: Atomicity) -> Vec<(u32, Part)> {
+    /// If the segment holds no memory, rank `own.0` has its part at address `own.1`, and the others' are empty here.
+    fn parts(&self, segment: Segment, proposals: &[Proposal], atomicity: Atomicity, own: (u32, usize)) -> Vec<(u32, Part)> {
         let (base, segment) = (segment.as_ptr().expose_provenance(), Arc::new(segment));
         let part = |&(rank, control, memory): &(u32, usize, usize)| {
-            // SAFETY: the segment is as long as the plan, in which nothing overlaps, and the part keeps it mapped.
-            (rank, unsafe {
-                Part::new(base + memory, proposals[rank as usize].len, atomicity, segment.clone(), control)
-            })
+            let (address, len) = match proposals[rank as usize].len {
+                len if self.holds_memory => (base + memory, len),
+                len if rank == own.0 => (own.1, len),
+                _ => (0, 0),
+            };
+            // SAFETY: the segment is as long as the layout, in which nothing overlaps, and the part keeps it mapped.
+            // Other memory is what the maker of the window vouches for.
+            (rank, unsafe { Part::new(address, len, atomicity, segment.clone(), control) })
         };
         self.offsets.iter().map(part).collect()
     }
@@ -182,11 +192,10 @@ impl Window {
             Backing::Borrowed(_) => (2, false),
             Backing::Attached => (3, false),
         };
-        let (must_share, dynamic) = (kind == 1, options.backing == Backing::Attached);
+        let (must_share, holds_memory, dynamic) = (kind == 1, kind <= 1, options.backing == Backing::Attached);
         let near = |&rank: &u32| match (options.backing, parent.world_ranks()[rank as usize]) {
-            (Backing::Allocated, rank) => engine.shares_memory(rank),
             (Backing::Shared { .. }, rank) => engine.shares_host(rank),
-            (_, peer) => peer == engine.rank(),
+            (_, rank) => engine.shares_memory(rank),
         };
         let sharers: Vec<u32> = (0..parent.size()).filter(near).collect();
         let socket = (sharers[0] != me).then(DescriptorSocket::open);
@@ -212,13 +221,18 @@ impl Window {
         }
 
         let mut parts = Err(io::ErrorKind::NotFound.into());
-        if kind <= 1 && proposals.iter().any(|proposal| proposal.socket != 0) {
-            let plan = SegmentLayout::new(&sharers, &proposals, reservations);
+        if proposals.iter().any(|proposal| proposal.socket != 0) {
+            let plan = SegmentLayout::new(&sharers, &proposals, reservations, holds_memory);
             let segment = share(&comm, call, (&sharers, &proposals), socket, plan.len)?;
-            let atomicity = if reservations { Atomicity::Lines } else { Atomicity::Instructions };
+            let atomicity = match (reservations, holds_memory) {
+                (true, _) => Atomicity::Lines,
+                (false, true) => Atomicity::Instructions,
+                (false, false) => Atomicity::Latch,
+            };
+            let borrowed = if let Backing::Borrowed(address) = options.backing { address } else { 0 };
             // A mapping is aligned to a page, and no further.
             if must_share || options.alignment <= PAGE {
-                parts = segment.map(|segment| plan.parts(segment, &proposals, atomicity));
+                parts = segment.map(|segment| plan.parts(segment, &proposals, atomicity, (me, borrowed)));
             }
         }
         let in_segment = parts.is_ok();
@@ -249,13 +263,15 @@ impl Window {
             extent: Extent { len: proposal.len, unit: proposal.unit, mapped_at: None },
             address: outcome.address,
             part: None,
+            lock: None,
         };
         let mut members: Box<[Member]> = proposals.iter().zip(&outcomes).map(member).collect();
         for (rank, part) in parts {
+            let member = &mut members[rank as usize];
+            member.lock = (rank == me || outcomes[rank as usize].in_segment != 0).then(|| part.clone());
             // Only the engine knows what is attached, so even its owner reaches a dynamic window through it.
-            if !dynamic && (rank == me || outcomes[rank as usize].in_segment != 0) {
-                members[rank as usize].extent.mapped_at = Some(part.address());
-                members[rank as usize].part = Some(part);
+            if member.lock.is_some() && !dynamic && (rank == me || holds_memory) {
+                (member.extent.mapped_at, member.part) = (Some(part.address()), Some(part));
             }
         }
         window.finish(members);

@@ -45,6 +45,8 @@ pub(super) struct Member {
     /// In its owner's process. It is as aligned as in any other.
     pub address: usize,
     pub part: Option<Part>,
+    /// Set if the part's lock is mapped here, whether or not its memory is.
+    pub lock: Option<Part>,
 }
 
 /// How a caller learns that an operation has let go of its buffers. On a mapped part it has on return.
@@ -209,8 +211,15 @@ impl Window {
             // Later operations will go directly again, and must not pass this one.
             completion = Completion::Blocking;
         }
+        let may_fetch = operation == Operation::Get && region.layout.is_none() && !self.dynamic && !self.reservations;
+        if may_fetch {
+            self.count_direct_access(POLL);
+        }
         let mut state = self.comm.enter(call)?;
         let (request, wait) = self.with_origin(call, &mut state, rank, |messages, origin| {
+            if may_fetch && origin.fetch(messages, member.address.wrapping_add_signed(region.offset), result, region.len) {
+                return Ok((Request::COMPLETE, false));
+            }
             origin.access(messages, operation, region, done, operand, result)?;
             Ok(match completion {
                 _ if member.part.is_some() || origin.is_congested() => (origin.flush(messages)?, true),

@@ -106,7 +106,7 @@ impl Window {
 
     /// Returns once this rank holds the lock on the part of `rank`.
     pub fn lock(&self, call: Call, rank: u32, mode: LockMode) -> Result<()> {
-        if self.member(call, rank)?.part.as_ref().is_some_and(|part| self.try_lock(part, mode)) {
+        if self.member(call, rank)?.lock.as_ref().is_some_and(|part| self.try_lock(part, mode)) {
             return Ok(());
         }
         self.wait_for_target(call, rank, |origin, messages| Ok(origin.lock(messages, mode)))
@@ -114,7 +114,10 @@ impl Window {
 
     /// Flushes the operations on the part of `rank`, and releases its lock, which this rank holds in that mode.
     pub fn unlock(&self, call: Call, rank: u32, mode: LockMode) -> Result<()> {
-        match &self.member(call, rank)?.part {
+        let member = self.member(call, rank)?;
+        let is_idle = || self.with_origin(call, &mut self.comm.enter(call)?, rank, |_, origin| Ok(origin.is_idle()));
+        let is_flushed = member.part.is_some() || (member.lock.is_some() && is_idle()?);
+        match member.lock.as_ref().filter(|_| is_flushed) {
             None => self.wait_for_target(call, rank, |origin, messages| origin.unlock(messages, mode)),
             Some(part) if !part.lock().release(mode) => Ok(()),
             Some(_) if rank == self.comm.rank() => self.comm.enter(call).map(|mut state| state.retry_windows(false)),
@@ -143,7 +146,7 @@ impl Window {
         )
     }
 
-    /// Does one thing for each mapped part, and starts another for all other parts at once.
+    /// Does one thing for each part whose lock is mapped, and starts another for all other parts at once.
     fn for_all_parts(
         &self,
         call: Call,
@@ -151,7 +154,7 @@ impl Window {
         start: impl Fn(&mut Origin, &mut Messages) -> Result<Request>,
     ) -> Result<()> {
         let ranks =
-            |near: bool| (0..self.comm.size()).filter(move |&rank| self.members[rank as usize].part.is_some() == near);
+            |near: bool| (0..self.comm.size()).filter(move |&rank| self.members[rank as usize].lock.is_some() == near);
         ranks(true).try_for_each(mapped)?;
         if !self.served {
             return Ok(());

@@ -1,6 +1,7 @@
 //! The engine's protocol, on ranks that are threads of this process.
 
 mod failure;
+mod relay;
 mod traffic;
 mod window_models;
 mod window_target;

@@ -162,6 +162,7 @@ fn card(rank: u32, node: NodeId) -> Card {
         host_key: u64::MAX - u64::from(node),
         pid: 100_000 + rank,
         cores: 128,
+        cache_domain: Some(rank % 128 / 8),
         local_socket: Some(format!("ringmesh.{rank:032x}")),
         addresses: addresses.iter().map(|address| address.parse().unwrap()).collect(),
     }

@@ -1,7 +1,7 @@
 //! The collectives in which every process has the same part: barrier, allgather and all-to-all.
 
-use ringmesh_engine::Collective;
 use ringmesh_engine::exchange::without;
+use ringmesh_engine::{Collective, Pattern};
 
 use super::blocks::Blocks;
 use super::staged::Staged;
@@ -17,8 +17,8 @@ pub fn barrier(comm: CommHandle, form: Form) -> Result<()> {
 }
 
 fn gather_blocks(comm: &Communicator, own: (Address, i64, DatatypeHandle), all: Blocks) -> Result<Collective> {
-    let (blocks, own) = (all.list(comm.peers.len as usize)?, unless_in_place(comm, own.0, own.1, own.2)?);
-    Ok(Collective::allgather_varying(comm.rank, *comm.peers, own, blocks))
+    let (blocks, own) = (per_peer(comm, all)?, unless_in_place(comm, own.0, own.1, own.2)?);
+    Ok(Collective::allgather_varying(&comm.engine, *comm.peers, own, blocks))
 }
 
 pub fn allgather(
@@ -59,9 +59,10 @@ pub fn allgatherv(
 }
 
 fn swap_blocks(comm: &Ref<Communicator>, outgoing: Blocks, incoming: Blocks, form: Form) -> Result<()> {
+    let all_to_all = |sends, receives| Collective::exchange(sends, receives).following(Pattern::AllToAll, comm.engine.size());
     let receives = per_peer(comm, incoming)?;
     if !in_place(comm, outgoing.address()) {
-        return launch(comm, Collective::exchange(per_peer(comm, outgoing)?, receives), form);
+        return launch(comm, all_to_all(per_peer(comm, outgoing)?, receives), form);
     }
     // Each block is sent from a copy, because its replacement may arrive before it has left.
     let receives = without(comm.rank, receives);
@@ -74,7 +75,7 @@ fn swap_blocks(comm: &Ref<Communicator>, outgoing: Blocks, incoming: Blocks, for
             before.push((copy.clone(), block.clone()));
             sends.push((*peer, copy));
         }
-        let mut staged = Staged::new(Collective::exchange(sends, receives));
+        let mut staged = Staged::new(all_to_all(sends, receives));
         staged.before = before;
         staged
     });

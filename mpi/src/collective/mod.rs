@@ -9,8 +9,10 @@ pub mod reduce;
 pub mod rooted;
 mod staged;
 
+use std::ops::Range;
+
 use ringmesh_engine::exchange::Transfers;
-use ringmesh_engine::{Buffer, Collective};
+use ringmesh_engine::{Buffer, Collective, Pattern};
 
 use self::blocks::Blocks;
 use self::staged::Staged;
@@ -65,6 +67,15 @@ enum Role {
 }
 
 impl Role {
+    /// Says of an exchange between the root and the leaves which way it goes.
+    fn relay(self, comm: &Communicator, exchange: Collective, pattern: fn(u32, Range<u32>) -> Pattern) -> Collective {
+        match self {
+            Role::Root => exchange.following(pattern(comm.engine.rank(), comm.peers.ranks()), comm.engine.size()),
+            Role::Leaf(root) => exchange.following(pattern(root, comm.local.ranks()), comm.engine.size()),
+            Role::Idle => exchange,
+        }
+    }
+
     #[inline(always)]
     fn new(comm: &Communicator, root: i32) -> Result<Role> {
         Ok(match root {

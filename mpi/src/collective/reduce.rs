@@ -1,6 +1,6 @@
 //! Reductions and scans.
 
-use ringmesh_engine::{Buffer, Collective};
+use ringmesh_engine::{Buffer, Collective, Pattern, Reducer};
 
 use super::staged::Staged;
 use super::{Role, launch, unless_in_place};
@@ -27,6 +27,12 @@ fn input(
     }
 }
 
+/// Every process of an intercommunicator gets the reduction of the other group's inputs.
+fn reduce_remote_group(comm: &Communicator, input: &Buffer, output: &Buffer, reducer: Reducer) -> Collective {
+    let exchange = Collective::reduce_from(*comm.peers, comm.peers.repeat(input), output, reducer);
+    exchange.following(Pattern::Allgather { longest: Some(input.len()) }, comm.engine.size())
+}
+
 pub fn allreduce(
     send: Address,
     receive: Address,
@@ -40,9 +46,7 @@ pub fn allreduce(
     let (input, output) = (input(&comm, send, receive, count, datatype)?, receive.buffer(count, datatype)?);
     let reducer = op::reducer(op, datatype)?;
     let collective = match input {
-        Some(input) if comm.is_inter() => {
-            Collective::reduce_from(*comm.peers, comm.peers.repeat(&input), &output, reducer)
-        }
+        Some(input) if comm.is_inter() => reduce_remote_group(&comm, &input, &output, reducer),
         input => Collective::Allreduce { input, output, reducer },
     };
     launch(&comm, collective, form)
@@ -59,8 +63,8 @@ pub fn reduce(
     form: Form,
 ) -> Result<()> {
     let comm = comm::get(comm)?;
-    let reducer = || op::reducer(op, datatype);
-    let collective = match (Role::new(&comm, root)?, comm.is_inter()) {
+    let (role, reducer) = (Role::new(&comm, root)?, || op::reducer(op, datatype));
+    let collective = match (role, comm.is_inter()) {
         (Role::Root, false) => {
             let (input, output) = (input(&comm, send, receive, count, datatype)?, receive.buffer(count, datatype)?);
             Collective::Reduce { input, output, reducer: reducer()?, root: comm.rank }
@@ -75,7 +79,7 @@ pub fn reduce(
         (Role::Leaf(root), true) => Collective::exchange(vec![(root, send.buffer(count, datatype)?)], vec![]),
         (Role::Idle, _) => Collective::exchange(vec![], vec![]),
     };
-    launch(&comm, collective, form)
+    launch(&comm, if comm.is_inter() { role.relay(&comm, collective, Pattern::Gather) } else { collective }, form)
 }
 
 fn prefix(
@@ -148,7 +152,7 @@ fn reduce_and_scatter(
         Some(input) if comm.is_inter() => {
             let staged = Staged::with_memory(input.len(), |whole| {
                 let mut staged =
-                    Staged::new(Collective::reduce_from(*comm.peers, comm.peers.repeat(&input), &whole, reducer));
+                    Staged::new(reduce_remote_group(comm, &input, &whole, reducer));
                 staged.after.push((output.clone(), whole.slice(shares.before_own as usize * size, output.len())));
                 staged
             });

@@ -1,7 +1,7 @@
 //! Broadcast, gather and scatter. Arguments that matter only at the root are not looked at elsewhere.
 
-use ringmesh_engine::exchange::{Transfers, without};
-use ringmesh_engine::{Buffer, Collective};
+use ringmesh_engine::exchange::without;
+use ringmesh_engine::{Buffer, Collective, Pattern};
 
 use super::blocks::Blocks;
 use super::{Role, in_place, launch, per_peer, unless_in_place};
@@ -19,29 +19,44 @@ pub fn bcast(
     form: Form,
 ) -> Result<()> {
     let comm = comm::get(comm)?;
-    let collective = match Role::new(&comm, root)? {
-        _ if !comm.is_inter() => Collective::Broadcast { buffer: address.buffer(count, datatype)?, root: root as u32 },
+    let role = Role::new(&comm, root)?;
+    if !comm.is_inter() {
+        return launch(&comm, Collective::Broadcast { buffer: address.buffer(count, datatype)?, root: root as u32 }, form);
+    }
+    let exchange = match role {
         Role::Root => Collective::exchange(comm.peers.repeat(&address.buffer(count, datatype)?), vec![]),
         Role::Leaf(root) => Collective::exchange(vec![], vec![(root, address.buffer(count, datatype)?)]),
         Role::Idle => Collective::exchange(vec![], vec![]),
     };
-    launch(&comm, collective, form)
+    launch(&comm, role.relay(&comm, exchange, Pattern::Broadcast), form)
 }
 
-/// The two ends of a gather or a scatter: this process's one block with the root, and the root's with all.
+/// Which way the blocks go.
+#[derive(Clone, Copy)]
+enum Direction {
+    ToRoot,
+    FromRoot,
+}
+
+/// A gather or a scatter with one block for each peer: this process's one block, and at the root all.
 fn star(
     comm: &Communicator,
     root: i32,
     (address, count, datatype): (Address, i64, DatatypeHandle),
     at_root: Blocks,
-) -> Result<(Transfers, Transfers)> {
-    let with_all = || per_peer(comm, at_root);
-    Ok(match Role::new(comm, root)? {
+    direction: Direction,
+) -> Result<Collective> {
+    let (role, with_all) = (Role::new(comm, root)?, || per_peer(comm, at_root));
+    let (own, all) = match role {
         Role::Root if comm.is_inter() => (vec![], with_all()?),
         Role::Root if in_place(comm, address) => (vec![], without(comm.rank, with_all()?)),
         Role::Root => (vec![(comm.rank, address.buffer(count, datatype)?)], with_all()?),
         Role::Leaf(root) => (vec![(root, address.buffer(count, datatype)?)], vec![]),
         Role::Idle => (vec![], vec![]),
+    };
+    Ok(match direction {
+        Direction::ToRoot => role.relay(comm, Collective::exchange(own, all), Pattern::Gather),
+        Direction::FromRoot => role.relay(comm, Collective::exchange(all, own), Pattern::Scatter),
     })
 }
 
@@ -72,8 +87,7 @@ pub fn gather(
 ) -> Result<()> {
     let (comm, own) = (comm::get(comm)?, (send, send_count, send_type));
     let collective = if comm.is_inter() {
-        let (sends, receives) = star(&comm, root, own, Blocks::Even(receive, receive_count, receive_type))?;
-        Collective::exchange(sends, receives)
+        star(&comm, root, own, Blocks::Even(receive, receive_count, receive_type), Direction::ToRoot)?
     } else {
         let (input, output) = even_star(&comm, root, own, (receive, receive_count, receive_type))?;
         Collective::Gather { input, output, root: root as u32 }
@@ -94,8 +108,7 @@ pub fn scatter(
 ) -> Result<()> {
     let (comm, own) = (comm::get(comm)?, (receive, receive_count, receive_type));
     let collective = if comm.is_inter() {
-        let (receives, sends) = star(&comm, root, own, Blocks::Even(send, send_count, send_type))?;
-        Collective::exchange(sends, receives)
+        star(&comm, root, own, Blocks::Even(send, send_count, send_type), Direction::FromRoot)?
     } else {
         let (output, input) = even_star(&comm, root, own, (send, send_count, send_type))?;
         Collective::Scatter { input, output, root: root as u32 }
@@ -116,8 +129,7 @@ pub fn gatherv(
     form: Form,
 ) -> Result<()> {
     let (comm, at_root) = (comm::get(comm)?, Blocks::Varied(receive, counts, displacements, receive_type));
-    let (sends, receives) = star(&comm, root, (send, send_count, send_type), at_root)?;
-    launch(&comm, Collective::exchange(sends, receives), form)
+    launch(&comm, star(&comm, root, (send, send_count, send_type), at_root, Direction::ToRoot)?, form)
 }
 
 pub fn scatterv(
@@ -133,6 +145,5 @@ pub fn scatterv(
     form: Form,
 ) -> Result<()> {
     let (comm, at_root) = (comm::get(comm)?, Blocks::Varied(send, counts, displacements, send_type));
-    let (receives, sends) = star(&comm, root, (receive, receive_count, receive_type), at_root)?;
-    launch(&comm, Collective::exchange(sends, receives), form)
+    launch(&comm, star(&comm, root, (receive, receive_count, receive_type), at_root, Direction::FromRoot)?, form)
 }

@@ -130,7 +130,7 @@ impl Communicator {
     /// Where the errors of a request made now will go.
     #[inline(always)]
     pub fn origin(&self) -> Blame {
-        Blame::Origin(self.handle, self.errors.returns())
+        if self.errors.returns() { Blame::ReturningOrigin(self.handle) } else { Blame::FatalOrigin(self.handle) }
     }
 
     /// Gives the program a handle to a communicator made from this one, or `MPI_COMM_NULL` for none.

@@ -30,8 +30,10 @@ fn valid_length(length: i64) -> Result<usize> {
 /// An array of lengths: as the program gave it, and checked.
 fn lengths(array: Counts, len: usize) -> Result<(Vec<i64>, Vec<usize>)> {
     let given = array.to_vec(len)?;
-    let check = |(index, &length)| natural(length, ERR_ARG, format_args!("{}[{index}]", array.name()));
-    let checked = given.iter().enumerate().map(check).collect::<Result<_>>()?;
+    if let Some(index) = given.iter().position(|&length| length < 0) {
+        natural(given[index], ERR_ARG, format_args!("{}[{index}]", array.name()))?;
+    }
+    let checked = given.iter().map(|&length| length as usize).collect();
     Ok((given, checked))
 }
 

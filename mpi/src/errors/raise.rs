@@ -10,12 +10,15 @@ use crate::environment::lifecycle::abort_job;
 
 /// Whose error handler is called. The variants with a handle are named after the parameter's type.
 #[derive(Clone, Copy, Debug)]
+#[repr(usize)]
 pub enum Blame {
     /// The call concerns no object.
     Nothing,
     Comm(CommHandle),
-    /// The communicator that a request was made on, and whether it returned errors then: it may be freed by now.
-    Origin(CommHandle, bool),
+    /// The communicator that a request was made on, which may be freed by now. Its errors were fatal then.
+    FatalOrigin(CommHandle),
+    /// The same, but it returned them.
+    ReturningOrigin(CommHandle),
     Win(WinHandle),
     /// For a handle that is no file, the handler of `MPI_FILE_NULL` serves.
     File(FileHandle),
@@ -32,9 +35,8 @@ impl Blame {
             Blame::Nothing => None,
             Blame::Win(handle) => Some((crate::rma::get(handle).ok()?.errors.handler(), handle.value())),
             Blame::Comm(handle) => Some((comm::get(handle).ok()?.errors.handler(), handle.value())),
-            Blame::Origin(handle, returns) => {
-                Blame::Comm(handle).handler().or(Some((if returns { Handler::Return } else { Handler::Fatal }, 0)))
-            }
+            Blame::FatalOrigin(handle) => Blame::Comm(handle).handler().or(Some((Handler::Fatal, 0))),
+            Blame::ReturningOrigin(handle) => Blame::Comm(handle).handler().or(Some((Handler::Return, 0))),
             Blame::File(handle) => Some(file::handler_of(handle)),
             Blame::Errhandler(handle) => Some((Handler::find(handle).ok()?, COMM_NULL.value())),
             Blame::Caller => Some((Handler::Return, 0)),

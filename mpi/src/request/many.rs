@@ -4,7 +4,7 @@ use ringmesh_engine::{Call, Request};
 use smallvec::SmallVec;
 
 use super::single::report;
-use super::{REQUESTS, complete, inspect};
+use super::{REQUESTS, complete, inspect, plain};
 use crate::abi::*;
 use crate::environment::lifecycle::{engine, running_engine};
 use crate::errors::{Result, natural};
@@ -60,9 +60,10 @@ impl Batch {
     }
 
     /// Finishes several. The error fields of the statuses are set only if one fails, as the standard demands.
-    fn finish_each(self, indices: impl Iterator<Item = usize>, statuses: StatusOut) -> Result<()> {
+    /// The first `done` have succeeded already.
+    fn finish_each(self, indices: impl Iterator<Item = usize>, done: usize, statuses: StatusOut) -> Result<()> {
         let mut first_failure = None;
-        for (position, index) in indices.enumerate() {
+        for (position, index) in indices.enumerate().skip(done) {
             match self.finish(index, statuses.at(position)) {
                 Ok(()) if first_failure.is_none() => {}
                 Ok(()) => statuses.at(position).set_error(SUCCESS),
@@ -76,6 +77,17 @@ impl Batch {
             }
         }
         first_failure.map_or(Ok(()), Err)
+    }
+
+    fn finish_all(self, statuses: StatusOut) -> Result<()> {
+        let (len, mut done) = (self.handles().len(), 0);
+        while let Batch::Complete(requests, call) = self
+            && done < len
+            && let run @ 1.. = plain::complete_run(requests, done, call, statuses)
+        {
+            done += run;
+        }
+        if done == len { Ok(()) } else { self.finish_each(0..len, done, statuses) }
     }
 
     /// Looks at the requests in order until `enough`.
@@ -134,7 +146,7 @@ impl Batch {
         let all_ended =
             !self.turn_ends_none()? && self.survey(|survey| !survey.blockers.is_empty())?.blockers.is_empty();
         flag.set(all_ended.into());
-        if flag.get() != 0 { self.finish_each(0..self.handles().len(), statuses) } else { Ok(()) }
+        if flag.get() != 0 { self.finish_all(statuses) } else { Ok(()) }
     }
 
     fn test_any(self, index: Out<i32>, flag: Out<i32>, status: StatusOut) -> Result<()> {
@@ -170,7 +182,7 @@ impl Batch {
         let Survey { ended, blockers } = survey;
         count.set(if ended.is_empty() && blockers.is_empty() { UNDEFINED } else { ended.len() as i32 });
         indices.cells(ended.len())?.iter().zip(ended).for_each(|(cell, &index)| cell.set(index as i32));
-        self.finish_each(ended.iter().copied(), statuses)
+        self.finish_each(ended.iter().copied(), 0, statuses)
     }
 
     /// An invalid handle fails the whole call, before anything is waited for.
@@ -194,7 +206,7 @@ type Requests = Values<RequestKind>;
 pub fn waitall(count: i32, requests: Requests, statuses: StatusOut, call: Call) -> Result<()> {
     let batch = Batch::completing(count, requests, call)?;
     batch.check()?;
-    batch.finish_each(0..count as usize, statuses)
+    batch.finish_all(statuses)
 }
 
 pub fn testall(count: i32, requests: Requests, flag: Out<i32>, statuses: StatusOut, call: Call) -> Result<()> {
@@ -212,6 +224,11 @@ pub fn request_get_status_all(
 
 pub fn waitany(count: i32, requests: Requests, index: Out<i32>, status: StatusOut, call: Call) -> Result<()> {
     let batch = Batch::completing(count, requests, call)?;
+    let (Batch::Complete(requests, _) | Batch::Report(requests)) = batch;
+    if let Some(ended) = plain::first_ended(requests) {
+        index.set(ended as i32);
+        return batch.finish(ended, status);
+    }
     batch.finish_any(&batch.wait(call, one_ended)?, index, status)
 }
 

@@ -3,6 +3,7 @@
 mod activity;
 pub mod generalized;
 pub mod many;
+mod plain;
 mod signal;
 pub mod single;
 pub mod status;

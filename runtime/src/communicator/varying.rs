@@ -2,7 +2,7 @@
 
 use ringmesh_engine::exchange::Transfers;
 use ringmesh_engine::region::{packed_size, readable, writable};
-use ringmesh_engine::{Buffer, Call, Collective, Reducer};
+use ringmesh_engine::{Buffer, Call, Collective, Pattern, Reducer};
 
 use crate::{Communicator, Reduction, Result, Sendable, Sink, Source};
 
@@ -113,24 +113,27 @@ impl<'a> Blocks<'a> {
         let root = self.on.peer(self.call, "root", root)?;
         let receives =
             if root == self.on.comm.rank() { self.per_rank("output", &self.output, counts)? } else { Transfers::new() };
-        Ok(Collective::exchange([(root, self.input)].into_iter().collect(), receives))
+        let pattern = Pattern::Gather(root, self.on.peers.ranks());
+ Ok(Collective::exchange(vec![(root, self.input)], receives).following(pattern, self.on.comm.size()))
     }
 
     pub fn scatter(self, counts: &[usize], root: usize) -> Result<Collective> {
         let root = self.on.peer(self.call, "root", root)?;
         let sends =
             if root == self.on.comm.rank() { self.per_rank("input", &self.input, counts)? } else { Transfers::new() };
-        Ok(Collective::exchange(sends, [(root, self.output)].into_iter().collect()))
+        let pattern = Pattern::Scatter(root, self.on.peers.ranks());
+ Ok(Collective::exchange(sends, vec![(root, self.output)]).following(pattern, self.on.comm.size()))
     }
 
     pub fn allgather(self, counts: &[usize]) -> Result<Collective> {
-        let blocks = self.cut("output", &self.output, counts, self.on.peers.len as usize)?;
-        Ok(Collective::allgather_varying(self.on.comm.rank(), self.on.peers, Some(self.input), blocks))
+        let blocks = self.per_rank("output", &self.output, counts)?;
+        Ok(Collective::allgather_varying(&self.on.comm, self.on.peers, Some(self.input), blocks))
     }
 
     pub fn alltoall(self, input_counts: &[usize], output_counts: &[usize]) -> Result<Collective> {
         let sends = self.per_rank("input", &self.input, input_counts)?;
-        Ok(Collective::exchange(sends, self.per_rank("output", &self.output, output_counts)?))
+        let receives = self.per_rank("output", &self.output, output_counts)?;
+ Ok(Collective::exchange(sends, receives).following(Pattern::AllToAll, self.on.comm.size()))
     }
 
     pub fn reduce_scatter(self, counts: &[usize], reducer: Reducer) -> Result<Collective> {

@@ -5,6 +5,7 @@ mod reading;
 mod writing;
 
 use std::io;
+use std::mem::MaybeUninit;
 use std::sync::Arc;
 
 use ringmesh_bootstrap::{Card, Contact};
@@ -132,6 +133,14 @@ impl Mesh {
             State::Shm(_) => LinkKind::SharedMemory,
             State::Other(_) => LinkKind::Stream,
             _ => LinkKind::None,
+        }
+    }
+
+    /// Fills `room` from `address` in a peer's own memory, if the link allows a single copy.
+    pub fn fetch(&mut self, peer: u32, address: usize, room: &mut [MaybeUninit<u8>]) -> bool {
+        match &mut self.links.slots[peer as usize].state {
+            State::Shm(link) => link.fetch_from_peer(address, room),
+            _ => false,
         }
     }
 

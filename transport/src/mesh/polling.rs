@@ -6,7 +6,6 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::Mesh;
-use crate::link::Link;
 use crate::network::State;
 use crate::shm::{DOORBELLS, sleep_flag};
 
@@ -128,12 +127,9 @@ impl Mesh {
         }
     }
 
-    /// Whether `peer` has no use for `core` before its next frame is here: it has sent one, or it runs elsewhere.
+    /// Whether `peer` shares memory with this rank, and last waited on another core.
     #[inline]
-    pub fn can_spare_core(&mut self, peer: u32, core: u32) -> bool {
-        match &mut self.links.slots[peer as usize].state {
-            State::Shm(link) => link.core() != core || link.peek_whole().is_some(),
-            _ => false,
-        }
+    pub fn runs_elsewhere(&self, peer: u32, core: u32) -> bool {
+        matches!(&self.links.slots[peer as usize].state, State::Shm(link) if link.core() != core)
     }
 }

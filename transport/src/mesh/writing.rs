@@ -63,18 +63,21 @@ impl Mesh {
     }
 
     fn flush_listed(&mut self) {
-        let links = &mut self.links;
-        self.unflushed.retain(|&peer| {
-            let slot = &mut links.slots[peer as usize];
+        let mut kept = 0;
+        for index in 0..self.unflushed.len() {
+            let peer = self.unflushed[index];
+            let slot = &mut self.links.slots[peer as usize];
             slot.unflushed = match &mut slot.state {
                 State::Shm(link) => {
                     link.announce();
                     false
                 }
-                State::Other(link) => !link.flush(&mut links.resources),
+                State::Other(link) => !link.flush(&mut self.links.resources),
                 _ => false,
             };
-            slot.unflushed
-        });
+            self.unflushed[kept] = peer;
+            kept += usize::from(slot.unflushed);
+        }
+        self.unflushed.truncate(kept);
     }
 }

@@ -4,6 +4,7 @@
 //! sender's own memory for a single copy.
 
 mod doorbell;
+mod method;
 mod pair_buffers;
 mod pool;
 mod prefetch;
@@ -19,6 +20,7 @@ mod sync {
 mod writing;
 
 use std::io::{self, ErrorKind, Read};
+use std::mem::MaybeUninit;
 use std::os::fd::AsFd;
 use std::sync::Arc;
 
@@ -40,8 +42,8 @@ use writing::Writing;
 
 const LINE: usize = 64;
 
-/// The third word of a cell that points at its payload. The first two are the position and the length. A writer
-/// that has time to help with a single copy puts its process id in the fourth.
+/// The third word of a cell that points at its payload. The first two are the position and the length. The fourth is
+/// the process id of a writer that has time to help with a single copy, or 1 for a piece to copy past the caches.
 const IN_POOL: u64 = 0;
 const IN_SENDER: u64 = 1;
 const IN_PAIR_BUFFER: u64 = 2;
@@ -53,6 +55,7 @@ pub(crate) struct ShmLink {
     peer: Peer,
     /// A frame was written that the peer has not been told of.
     unannounced: bool,
+    may_fetch: bool,
     /// Why nothing more will arrive after what the ring holds.
     ended: Option<String>,
 }
@@ -107,6 +110,7 @@ impl ShmLink {
             reading: Reading::new(ring::Reader::new(rings, sides[1])),
             peer: Peer { pool, socket, pid },
             unannounced: false,
+            may_fetch: true,
             ended: None,
         }
     }
@@ -130,6 +134,16 @@ impl ShmLink {
     /// Whether long messages may take a single copy, as far as this side knows.
     pub fn can_single_copy(&self) -> bool {
         self.peer.pid.is_some()
+    }
+
+    /// Fills `room` from the peer's own memory. False if that cannot be done, and it is then not tried again.
+    pub fn fetch_from_peer(&mut self, address: usize, room: &mut [MaybeUninit<u8>]) -> bool {
+        let Some(pid) = self.peer.pid.filter(|_| self.may_fetch) else { return false };
+        if let Err(error) = single_copy::fetch(pid, address, room) {
+            tracing::debug!("cannot read the memory of process {pid}, so gets from it go by frames: {error}");
+            self.may_fetch = false;
+        }
+        self.may_fetch
     }
 
     /// Tells the peer of the frames written so far, if it sleeps or has stopped polling this link.
@@ -159,7 +173,7 @@ impl Link for ShmLink {
             self.unannounced |= more;
             return self.write_cell(header, source, more);
         }
-        if len > MAX_INLINE && self.offer_single_copy(header, source, resources) {
+        if len >= method::SHORTEST && self.begin_long_frame(header, source, resources) {
             return false;
         }
         let taken = self.write_pieces(header, source, resources);

@@ -47,7 +47,7 @@ impl ShmLink {
         resources: &mut Resources,
     ) -> Result<bool, &'static str> {
         while let Some((_, body)) = self.reading.ring.front() {
-            let [place, size, form, offer] = bytemuck::cast::<_, [u64; 4]>(*body);
+            let [place, size, form, extra] = bytemuck::cast::<_, [u64; 4]>(*body);
             let (place, size) = (place as usize, size as usize);
             resources.moved += 1;
             if form == IN_SENDER {
@@ -55,7 +55,7 @@ impl ShmLink {
                     return Err("it offered a single copy out of turn");
                 }
                 // In another namespace the ids of its threads would mean nothing here.
-                let helpful = self.peer.pid.is_some_and(|pid| offer == pid as u64);
+                let helpful = self.peer.pid.is_some_and(|pid| extra == pid as u64);
                 let whole = self.fetch(place, len, helpful, sink, resources);
                 self.reading.position = if whole { len } else { 0 };
                 // The writer waits for the outcome.
@@ -70,7 +70,8 @@ impl ShmLink {
                     self.peer.pool.piece(place, size)
                 };
                 let known = self.reading.fetched.saturating_sub(self.reading.position).min(size);
-                sink.put(&piece.filter(|_| fits).ok_or("it pointed outside its shared memory")?[known..]);
+                let bytes = &piece.filter(|_| fits).ok_or("it pointed outside its shared memory")?[known..];
+                if extra == 0 { sink.put(bytes) } else { sink.put_past_caches(bytes) }
                 self.reading.position += size;
             }
             self.pop();
@@ -97,10 +98,6 @@ impl ShmLink {
             advance(Stage::Offered, Stage::Forbidden);
             return false;
         };
-        if !sink.takes_single_copy(address) {
-            advance(Stage::Offered, Stage::Withdrawn);
-            return false;
-        }
         let mut stands = advance(Stage::Offered, Stage::Fetching);
         while stands && *fetched < len {
             let (from, missing) = (address.wrapping_add(*fetched), len - *fetched);

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use super::method::{Method, Methods};
 use super::pool::{CHUNK, Content, Pool};
 use super::ring::{CELLS, Writer};
 use super::shared_copy::SMALLEST_CLAIM;
@@ -14,8 +15,6 @@ use crate::link::Resources;
 /// to be scheduled once for each.
 const WINDOW: usize = 256 << 10;
 const OVERSUBSCRIBED_WINDOW: usize = 512 << 10;
-/// Above this, two cores that copy through the pool beat one that must pin small pages first.
-const LONGEST_IN_SMALL_PAGES: usize = 128 << 10;
 /// A payload is cut into about this many pieces, so that the receiver copies one while the sender copies the next.
 const PIECES: usize = 8;
 const SMALLEST_PIECE: usize = MAX_INLINE;
@@ -35,7 +34,9 @@ pub(super) struct Writing {
     /// The cell in which the current frame is offered for a single copy, and where its payload lies.
     offer: Option<(u64, usize)>,
     may_offer: bool,
-    has_offered: bool,
+    methods: Methods,
+    /// The reader is to copy the current frame past its caches.
+    streams: bool,
     pieces: VecDeque<Piece>,
     bytes_out: usize,
     /// The most that `bytes_out` may reach while the pool has plenty.
@@ -53,7 +54,8 @@ impl Writing {
             written: None,
             offer: None,
             may_offer,
-            has_offered: false,
+            methods: Methods::default(),
+            streams: false,
             pieces,
             bytes_out: 0,
             window,
@@ -137,28 +139,23 @@ impl ShmLink {
         has_room
     }
 
-    /// Starts a frame by offering its source for a single copy, if that pays. [`Self::write_pieces`] then tells when
-    /// it is done, and may do some of the copying.
-    pub fn offer_single_copy(&mut self, header: &Header, source: &dyn Source, resources: &mut Resources) -> bool {
-        let (writing, len, oversubscribed) =
-            (&mut self.writing, header.payload_len(), resources.options.oversubscribed);
+    /// Chooses how a frame is copied, unless it has begun. True if it has been offered for a single copy:
+    /// [`Self::write_pieces`] then tells when that is done, and may do some of the copying.
+    pub fn begin_long_frame(&mut self, header: &Header, source: &dyn Source, resources: &mut Resources) -> bool {
+        let (writing, len, oversubscribed) = (&mut self.writing, header.payload_len(), resources.options.oversubscribed);
         if writing.written.is_some() || !writing.may_offer || !writing.ring.has_room() {
             return false;
         }
         // Where ranks share cores, one copy into the pool for all that read it is the least work.
         let candidate = source.single_copy().filter(|_| !(oversubscribed && source.shared_as().is_some()));
-        let Some(SingleCopy { address, sender_is_busy, needs_help }) = candidate else { return false };
+        let Some(SingleCopy { address, sender_is_busy, is_reduced }) = candidate else { return false };
+        resources.huge_pages.note(address, len);
+        let method = writing.methods.choose(len, sender_is_busy, is_reduced, self.peer.pid.unwrap_or(0));
+        if method != Method::SingleCopy {
+            (writing.written, writing.streams) = (Some(0), method == Method::Streaming);
+            return false;
+        }
         let helpful = !sender_is_busy && !oversubscribed && len >= 2 * SMALLEST_CLAIM;
-        if needs_help && !helpful {
-            return false;
-        }
-        if !(resources.huge_pages.note(address, len) || helpful || sender_is_busy || len <= LONGEST_IN_SMALL_PAGES) {
-            return false;
-        }
-        if !std::mem::replace(&mut writing.has_offered, true) {
-            let pid = self.peer.pid.unwrap_or(0);
-            tracing::debug!("a frame of {len} bytes is the first that process {pid} may fetch in a single copy");
-        }
         (writing.written, writing.offer) = (Some(0), Some((writing.ring.position(), address)));
         writing.ring.offer().offer(writing.ring.position());
         let helper = if helpful { std::process::id().into() } else { 0 };
@@ -202,7 +199,7 @@ impl ShmLink {
             && let Some((buffer, room)) = self.pair_buffers.give(piece.min(len - written))
         {
             source.copy_to(written, room);
-            writing.ring.push_words(header, [buffer as u64, room.len() as u64, IN_PAIR_BUFFER, 0]);
+            writing.ring.push_words(header, [buffer as u64, room.len() as u64, IN_PAIR_BUFFER, writing.streams.into()]);
             written += room.len();
         }
         let all_in_pair_buffers = written == len;
@@ -213,10 +210,11 @@ impl ShmLink {
             if !filled {
                 source.copy_to(written, pool.room(offset, size));
             }
-            writing.ring.push_words(header, [offset as u64, size as u64, IN_POOL, 0]);
+            writing.ring.push_words(header, [offset as u64, size as u64, IN_POOL, writing.streams.into()]);
             written += size;
         }
         writing.written = (written < len).then_some(written);
+        writing.streams &= written < len;
         if let Some((chunk, used)) = writing.open.filter(|_| len <= SMALLEST_PIECE && !all_in_pair_buffers) {
             // The next message is probably as long, and these lines are still in the peer's cache.
             let next = pool.room(Pool::offset(chunk) + used, len.min(CHUNK - used));
