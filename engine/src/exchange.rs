@@ -70,7 +70,10 @@ impl Collective {
         let longest = blocks.iter().map(|(_, block)| block.len()).max().filter(|_| peers.len == size);
         let exchange = match input {
             Some(input) => Self::exchange(peers.repeat(&input), blocks),
-            None => Self::exchange(without(rank, peers.repeat(&blocks[(rank - peers.first) as usize].1)), without(rank, blocks)),
+            None => Self::exchange(
+                without(rank, peers.repeat(&blocks[(rank - peers.first) as usize].1)),
+                without(rank, blocks),
+            ),
         };
         exchange.following(Pattern::Allgather { longest }, size)
     }

@@ -267,7 +267,12 @@ impl Intercommunicator {
     ) -> Result<()> {
         self.both.run_on_blocks(Call::here("allgather"), input, output, |blocks| {
             let received = blocks.cut_evenly("output", &blocks.output, self.remote_size())?;
-            Ok(Collective::allgather_varying(self.both.comm(), self.both.peers(), Some(blocks.input), self.both.peers().assign(received)))
+            Ok(Collective::allgather_varying(
+                self.both.comm(),
+                self.both.peers(),
+                Some(blocks.input),
+                self.both.peers().assign(received),
+            ))
         })
     }
 

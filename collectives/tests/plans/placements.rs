@@ -27,7 +27,11 @@ pub enum Placement {
 impl Placement {
     pub fn host(self, rank: u32) -> u32 {
         match self {
-            Placement::OneHost | Placement::Oversubscribed | Placement::Tcp | Placement::OneOnTcp | Placement::Caches(_) => 0,
+            Placement::OneHost
+            | Placement::Oversubscribed
+            | Placement::Tcp
+            | Placement::OneOnTcp
+            | Placement::Caches(_) => 0,
             Placement::HostPerRank => rank,
             Placement::Blocks(size) => rank / size,
             Placement::Cyclic(hosts) => rank % hosts,
@@ -45,7 +49,8 @@ impl Placement {
         let ranks_per_core = if self == Placement::Oversubscribed { ranks.div_ceil(2) as u32 } else { 1 };
         let ranks = 0..ranks as u32;
         let hosts = ranks.clone().map(|rank| self.host(rank)).collect();
-        let caches = Vec::from_iter(ranks.clone().map(|rank| if let Placement::Caches(size) = self { rank / size } else { 0 }));
+        let caches =
+            Vec::from_iter(ranks.clone().map(|rank| if let Placement::Caches(size) = self { rank / size } else { 0 }));
         Topology::new(ranks.map(shm_domain).collect(), hosts, ranks_per_core).with_caches(&caches)
     }
 }

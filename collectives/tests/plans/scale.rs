@@ -94,7 +94,14 @@ fn working_memory_is_bounded() {
 #[test]
 #[ignore = "takes a minute"]
 fn costs_up_to_100_000_ranks() {
-    let calls = [(Kind::Allreduce, 8), (Kind::Scan, 8), (Kind::Allreduce, 64 << 20), (Kind::Gather, 256), (Kind::Allgather, 32), (Kind::AllToAll, 64)];
+    let calls = [
+        (Kind::Allreduce, 8),
+        (Kind::Scan, 8),
+        (Kind::Allreduce, 64 << 20),
+        (Kind::Gather, 256),
+        (Kind::Allgather, 32),
+        (Kind::AllToAll, 64),
+    ];
     for (kind, bytes) in calls {
         print!("| {kind:?}, {bytes} B |");
         for ranks in [128, 4096, 100_000_usize] {
@@ -103,8 +110,13 @@ fn costs_up_to_100_000_ranks() {
             let messages = sampled.iter().map(|plan| sends(&shape, plan).count()).max().unwrap();
             let sent: usize = sampled.iter().map(|plan| sends(&shape, plan).map(|send| send.1).sum()).max().unwrap();
             let all = || Vec::from_iter((0..ranks as u32).map(|rank| plan(&shape, &topology, rank, None)));
-            let rounds = if ranks * sampled[0].steps.len() < 10_000_000 { rounds(&all()).to_string() } else { "-".into() };
-            print!(" {}: {rounds}, {messages}, {sent} B, {:.0?} |", sampled[0].algorithm, estimate(&shape, &topology, None));
+            let rounds =
+                if ranks * sampled[0].steps.len() < 10_000_000 { rounds(&all()).to_string() } else { "-".into() };
+            print!(
+                " {}: {rounds}, {messages}, {sent} B, {:.0?} |",
+                sampled[0].algorithm,
+                estimate(&shape, &topology, None)
+            );
             assert!(bytes > 256 || messages <= 128, "{messages} messages: {kind:?} on {ranks} ranks");
         }
         println!();

@@ -21,7 +21,9 @@ fn multiplied(mut plan: Plan, count: usize) -> Plan {
 fn every_template_is_right_for_the_counts_of_its_class() {
     let mut proved = 0;
     for (kind, forced) in Kind::ALL.into_iter().flat_map(|kind| Algorithm::ALL.map(|algorithm| (kind, algorithm))) {
-        for (ranks, placement, count, in_place) in [(2, OneHost, 9, InPlace::Yes), (5, Tcp, 3, InPlace::No), (7, Blocks(3), 17, InPlace::Yes)] {
+        for (ranks, placement, count, in_place) in
+            [(2, OneHost, 9, InPlace::Yes), (5, Tcp, 3, InPlace::No), (7, Blocks(3), 17, InPlace::Yes)]
+        {
             let shape = Shape { in_place, root: 1, element_size: 4, ..Shape::new(kind, count) };
             let (class, topology) = (Shape { count: size_class(count), ..shape }, placement.topology(ranks));
             let plan = |rank| Some(multiplied(template(&class, &topology, rank, Some(forced))?, count));

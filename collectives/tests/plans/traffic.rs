@@ -39,11 +39,18 @@ fn large_collectives_cross_the_network_as_seldom_as_possible() {
 #[test]
 fn short_collectives_send_few_messages_between_caches_or_hosts() {
     let (ranks, size) = (192, 8);
-    for (kind, placement) in [Kind::Barrier, Kind::Broadcast, Kind::Reduce, Kind::Allreduce, Kind::Scan].into_iter().flat_map(|kind| [(kind, Caches(size)), (kind, Blocks(size))]) {
+    for (kind, placement) in [Kind::Barrier, Kind::Broadcast, Kind::Reduce, Kind::Allreduce, Kind::Scan]
+        .into_iter()
+        .flat_map(|kind| [(kind, Caches(size)), (kind, Blocks(size))])
+    {
         let shape = floats(kind, 2);
         let plans = Call::new(shape, ranks).plans(&placement.topology(ranks), None);
         let crosses = |&(rank, plan): &(u32, _)| sends(&shape, plan).any(|(to, _)| to / size != rank / size);
         let talkers = (0..).zip(&plans).filter(crosses).count();
-        assert!(talkers <= ranks / size as usize, "{talkers} ranks: {kind:?} by {} on {placement:?}", plans[0].algorithm);
+        assert!(
+            talkers <= ranks / size as usize,
+            "{talkers} ranks: {kind:?} by {} on {placement:?}",
+            plans[0].algorithm
+        );
     }
 }

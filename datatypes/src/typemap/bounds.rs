@@ -58,11 +58,14 @@ impl Bounds {
                 for (block, &displacement) in displacements.iter().enumerate() {
                     if let Some(steps) = lengths.get(block).checked_sub(1) {
                         let (first, span) = (displacement as i128, steps as i128 * extent);
-                        (low, high) = (low.min(first.saturating_add(span.min(0))), high.max(first.saturating_add(span.max(0))));
+                        (low, high) =
+                            (low.min(first.saturating_add(span.min(0))), high.max(first.saturating_add(span.max(0))));
                     }
                 }
                 let spread = |limits: Limits| {
-                    let [low, high] = [low.saturating_add(limits.low as i128), high.saturating_add(limits.high as i128)].map(isize::try_from);
+                    let [low, high] =
+                        [low.saturating_add(limits.low as i128), high.saturating_add(limits.high as i128)]
+                            .map(isize::try_from);
                     Some(Limits { low: low.ok()?, high: high.ok()? })
                 };
                 if low > high { Bounds::EMPTY } else { of.0.bounds.moved(spread)? }

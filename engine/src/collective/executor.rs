@@ -173,7 +173,8 @@ impl Collectives {
     pub fn hears_from_all(&self, request: Request) -> bool {
         self.runs.iter().take(MOST_SEARCHED).find(|run| run.request == Some(request)).is_some_and(|run| {
             let program = run.program();
-            let is_direct = program.algorithm.is_none_or(|algorithm| algorithm == ringmesh_collectives::Algorithm::Direct);
+            let is_direct =
+                program.algorithm.is_none_or(|algorithm| algorithm == ringmesh_collectives::Algorithm::Direct);
             is_direct && program.is_two_way && program.instructions.len() >= 2 * (run.group.size() - 1)
         })
     }

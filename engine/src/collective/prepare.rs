@@ -35,7 +35,8 @@ impl Collectives {
             None => match collective {
                 Collective::Relayed(relayed) => {
                     let signature = self.load_exchange(slot, (&relayed.0, op), &on.group)?;
-                    self.add_relay(slot, &relayed.1, signature, &on.group, messages).inspect_err(|_| self.unload(slot))?;
+                    self.add_relay(slot, &relayed.1, signature, &on.group, messages)
+                        .inspect_err(|_| self.unload(slot))?;
                     signature
                 }
                 _ => self.load_exchange(slot, (collective, op), &on.group)?,

@@ -45,7 +45,11 @@ impl Collective {
     /// Says that an exchange on a communicator of `size` ranks has this pattern, so that short blocks can be relayed.
     #[inline]
     pub fn following(self, pattern: Pattern, size: u32) -> Self {
-        if pattern.members(size as usize).1.len() < FEWEST_RANKS { self } else { Self::Relayed(Box::new((self, pattern))) }
+        if pattern.members(size as usize).1.len() < FEWEST_RANKS {
+            self
+        } else {
+            Self::Relayed(Box::new((self, pattern)))
+        }
     }
 }
 
@@ -80,7 +84,8 @@ fn member(others: &Range<u32>, rank: u32) -> usize {
 impl Relay {
     /// The signature and the bytes of the block that `step` receives from `rank`, if that has come in its slot.
     pub fn block(&self, step: u32, rank: u32) -> Option<(Signature, Vec<u8>)> {
-        let (start, mut signature) = (if self.has_slot_each { member(&self.others, rank) * self.slot } else { 0 }, Signature::default());
+        let (start, mut signature) =
+            (if self.has_slot_each { member(&self.others, rank) * self.slot } else { 0 }, Signature::default());
         (step >= self.steps).then(|| self.received.view().read(start, bytemuck::bytes_of_mut(&mut signature.0)))?;
         let mut bytes = vec![0; Some(signature.len()).filter(|&len| len <= self.slot - HEADER)?];
         self.received.view().read(start + HEADER, &mut bytes);
@@ -91,14 +96,23 @@ impl Relay {
 impl Collectives {
     /// Turns the exchange that has been loaded into the run in `slot` into a relayed one.
     #[cold]
-    pub(super) fn add_relay(&mut self, slot: usize, pattern: &Pattern, signature: Signature, group: &Group, messages: &Messages) -> Result<()> {
+    pub(super) fn add_relay(
+        &mut self,
+        slot: usize,
+        pattern: &Pattern,
+        signature: Signature,
+        group: &Group,
+        messages: &Messages,
+    ) -> Result<()> {
         let (apart, others) = pattern.members(group.size());
         let ranks = Vec::from_iter(others.clone().chain(apart));
         ranks.iter().try_for_each(|&rank| check_rank("rank", rank, group.size()))?;
         let (kind, root, slot_len) = match *pattern {
             Pattern::AllToAll => (Kind::AllToAll, others.start, ALL_TO_ALL_SLOT),
             Pattern::Allgather { longest: Some(longest) } if longest > LONGEST_SLOT - HEADER => return Ok(()),
-            Pattern::Allgather { longest } => (Kind::Allgather, others.start, longest.map_or(SLOT, |len| (HEADER + len).next_power_of_two())),
+            Pattern::Allgather { longest } => {
+                (Kind::Allgather, others.start, longest.map_or(SLOT, |len| (HEADER + len).next_power_of_two()))
+            }
             Pattern::Gather(root, _) => (Kind::Gather, root, SLOT),
             Pattern::Scatter(root, _) => (Kind::Scatter, root, SLOT),
             Pattern::Broadcast(root, _) => (Kind::Broadcast, root, LONGEST_SLOT),
@@ -106,17 +120,24 @@ impl Collectives {
         let (book, root) = (&messages.peers.book, member(&others, root) as u32);
         let peers = Vec::from_iter(ranks.iter().map(|&rank| group.peers[rank as usize]));
         let members = Group::new(peers, member(&others, group.rank) as u32, book);
-        let (key, shape) = (PlanKey::of_bytes(members.placement, kind, root, slot_len), Shape { root, ..Shape::new(kind, slot_len) });
+        let (key, shape) =
+            (PlanKey::of_bytes(members.placement, kind, root, slot_len), Shape { root, ..Shape::new(kind, slot_len) });
         let (regular, scale) = self.plans.find(key, || shape, &members, book);
 
-        let has_slot_each = |on_all: Kind, on_root: Kind| [Kind::AllToAll, on_all].contains(&kind) || (kind == on_root && members.rank == root);
-        let (sends_each, receives_each) = (has_slot_each(Kind::AllToAll, Kind::Scatter), has_slot_each(Kind::Allgather, Kind::Gather));
-        let [sent_len, received_len] = [sends_each, receives_each].map(|each| if each { ranks.len() * slot_len } else { slot_len });
+        let has_slot_each = |on_all: Kind, on_root: Kind| {
+            [Kind::AllToAll, on_all].contains(&kind) || (kind == on_root && members.rank == root)
+        };
+        let (sends_each, receives_each) =
+            (has_slot_each(Kind::AllToAll, Kind::Scatter), has_slot_each(Kind::Allgather, Kind::Gather));
+        let [sent_len, received_len] =
+            [sends_each, receives_each].map(|each| if each { ranks.len() * slot_len } else { slot_len });
         let run = &mut self.runs[slot];
         let [slots, scratch] = run.scratch.buffers([sent_len + received_len, regular.scratch[0] * scale])?;
         let (sent, received) = (slots.slice(0, sent_len), slots.slice(sent_len, received_len));
         let filled = if kind == Kind::Broadcast { &received } else { &sent };
-        run.fill_slots(signature, |to| filled.slice(if sends_each { member(&others, to) * slot_len } else { 0 }, slot_len));
+        run.fill_slots(signature, |to| {
+            filled.slice(if sends_each { member(&others, to) * slot_len } else { 0 }, slot_len)
+        });
         let steps = run.exchange.prepend(regular, scale, &ranks, run.operands.buffers.len() as u32);
         run.operands.buffers.extend([sent, received.clone(), scratch]);
         run.relay = Some(Box::new(Relay { steps, others, slot: slot_len, received, has_slot_each: receives_each }));
@@ -153,13 +174,22 @@ impl Program {
                 _ => {}
             }
         }
-        let part = |part: Part| Part { buffer: part.buffer + buffers, start: part.start * scale, len: part.len * scale, ..part };
+        let part = |part: Part| Part {
+            buffer: part.buffer + buffers,
+            start: part.start * scale,
+            len: part.len * scale,
+            ..part
+        };
         let moved = first.instructions.iter().map(|&Instruction { act, after }| {
             let act = match act {
                 Act::Send { to, from, same_as } => Act::Send { to: ranks[to as usize], from: part(from), same_as },
-                Act::Receive { from, into, len, .. } => {
-                    Act::Receive { from: ranks[from as usize], into: part(into), len: len * scale, folding: None, may_spin: false }
-                }
+                Act::Receive { from, into, len, .. } => Act::Receive {
+                    from: ranks[from as usize],
+                    into: part(into),
+                    len: len * scale,
+                    folding: None,
+                    may_spin: false,
+                },
                 Act::Copy { from, into } => Act::Copy { from: part(from), into: part(into) },
                 Act::Reduce { .. } | Act::Average { .. } => unreachable!("slots are only moved"),
             };

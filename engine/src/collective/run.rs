@@ -197,8 +197,14 @@ impl Run {
         if let Some((signature, bytes)) = self.relay.as_ref().and_then(|relay| relay.block(step, from)) {
             let fold = fold.map(|(fold, with)| PendingFold::new(fold, with, None));
             ReceiveSink { into: buffer, fold, received: 0 }.put(&bytes);
-            return messages.children_ended.push(ChildEnded { token: self.token(step), received: Some((signature.0, bytes.len())) });
+            return messages
+                .children_ended
+                .push(ChildEnded { token: self.token(step), received: Some((signature.0, bytes.len())) });
         }
-        messages.receive(self.key(from), &buffer, ReceiveOptions { owner: Owner::Parent(self.token(step)), fold, ..ReceiveOptions::PLAIN });
+        messages.receive(
+            self.key(from),
+            &buffer,
+            ReceiveOptions { owner: Owner::Parent(self.token(step)), fold, ..ReceiveOptions::PLAIN },
+        );
     }
 }

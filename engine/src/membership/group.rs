@@ -51,7 +51,12 @@ impl Group {
                 cache_domain: world.cache_domain(peer),
                 ranks_per_core: world.host(peer).ranks.div_ceil(world.host(peer).cores.max(1)),
             },
-            false => Place { host: if is_one_host { 0 } else { rank }, shares_memory: is_one_host, cache_domain: 0, ranks_per_core: 1 },
+            false => Place {
+                host: if is_one_host { 0 } else { rank },
+                shares_memory: is_one_host,
+                cache_domain: 0,
+                ranks_per_core: 1,
+            },
         })
     }
 

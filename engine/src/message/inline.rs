@@ -85,7 +85,8 @@ impl Messages {
     /// Polls for a frame, if all peers that operations wait for share memory and run on other cores. True if one came.
     pub fn spin_if_senders_run_elsewhere(&mut self, core: u32, polls: u32) -> bool {
         let Self { expected, mesh, backlog, .. } = self;
-        let spins = !expected.is_empty() && backlog.is_empty() && expected.iter().all(|&peer| mesh.runs_elsewhere(peer, core));
+        let spins =
+            !expected.is_empty() && backlog.is_empty() && expected.iter().all(|&peer| mesh.runs_elsewhere(peer, core));
         let mut poll = || {
             std::hint::spin_loop();
             expected.iter().any(|&peer| mesh.has_frame(peer))

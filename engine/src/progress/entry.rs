@@ -49,8 +49,7 @@ impl Shared {
     /// Enters for something that starts no operation and waits for none.
     #[inline(always)]
     pub fn enter_quietly(&self) -> Entered<'_> {
-        let mut entered =
-            Entered { shared: self, state: self.state.lock().unwrap_or_else(|| self.reentered()) };
+        let mut entered = Entered { shared: self, state: self.state.lock().unwrap_or_else(|| self.reentered()) };
         entered.note_entry();
         entered.attend_if_asked();
         entered
@@ -151,7 +150,11 @@ impl Entered<'_> {
 impl Drop for Entered<'_> {
     #[inline(always)]
     fn drop(&mut self) {
-        if self.sleepers.any() || self.messages.requests.wakers > 0 || self.has_deferred() || self.shared.trace.is_some() {
+        if self.sleepers.any()
+            || self.messages.requests.wakers > 0
+            || self.has_deferred()
+            || self.shared.trace.is_some()
+        {
             self.leave_slowly();
         }
     }

@@ -87,7 +87,8 @@ impl<T> Lock<T> {
 
     #[inline(always)]
     fn release(&self) {
-        if self.biased_holder.load(Relaxed) == this_thread() { &self.biased_holder } else { &self.holder }.store(0, Release);
+        if self.biased_holder.load(Relaxed) == this_thread() { &self.biased_holder } else { &self.holder }
+            .store(0, Release);
     }
 
     /// False if this thread holds it already.

@@ -83,7 +83,13 @@ impl Pace {
         self.idle = now - *self.since.get_or_insert(now);
         match self.idle {
             idle if idle < SPIN => Pause::Spin,
-            idle if contention.lasts(now) => if idle < CONTENDED_SPIN { Pause::Spin } else { Pause::Sleep },
+            idle if contention.lasts(now) => {
+                if idle < CONTENDED_SPIN {
+                    Pause::Spin
+                } else {
+                    Pause::Sleep
+                }
+            }
             idle if idle < YIELD => {
                 self.yielded_at = Some(now);
                 Pause::Yield

@@ -119,7 +119,7 @@ impl Entered<'_> {
         let Some(core) = self.affinity.current_core() else { return false };
         self.messages.mesh.announce_core(core);
         matches!(awaited, Awaited::Requests(&[request]) if self.collectives.hears_from_all(request))
- && self.messages.spin_if_senders_run_elsewhere(core, OVERSUBSCRIBED_POLLS)
+            && self.messages.spin_if_senders_run_elsewhere(core, OVERSUBSCRIBED_POLLS)
     }
 
     fn is_collective(&self, awaited: Awaited) -> bool {
@@ -132,8 +132,8 @@ impl Entered<'_> {
         let (waited, sender) = (self.platform.now() - began, self.messages.last_sender.take());
         self.watchdog.time_waiting += waited;
         if self.shared.trace.is_some() {
- super::trace::waited(waited, sender);
-}
+            super::trace::waited(waited, sender);
+        }
         if let Some(LongWait { watch, sleeper }) = long_wait {
             self.watchdog.end(watch);
             self.sleepers.leave(sleeper);

@@ -104,7 +104,8 @@ impl Origin {
     /// Does a get with a single copy from `address` in the target's process, if the link allows that and it would
     /// overtake nothing. There is no such put: a peer that was stopped could write after the window has failed.
     pub fn fetch(&self, messages: &mut Messages, address: usize, into: &Buffer, len: usize) -> bool {
-        self.is_idle() && into.view().slice(0, len).room().is_some_and(|room| messages.mesh.fetch(self.peer, address, room))
+        self.is_idle()
+            && into.view().slice(0, len).room().is_some_and(|room| messages.mesh.fetch(self.peer, address, room))
     }
 
     /// Starts an operation, but for its first `done` bytes. Its frames may wait in user space for others, until the engine's next pass.

@@ -112,7 +112,13 @@ impl SegmentLayout {
     }
 
     /// If the segment holds no memory, rank `own.0` has its part at address `own.1`, and the others' are empty here.
-    fn parts(&self, segment: Segment, proposals: &[Proposal], atomicity: Atomicity, own: (u32, usize)) -> Vec<(u32, Part)> {
+    fn parts(
+        &self,
+        segment: Segment,
+        proposals: &[Proposal],
+        atomicity: Atomicity,
+        own: (u32, usize),
+    ) -> Vec<(u32, Part)> {
         let (base, segment) = (segment.as_ptr().expose_provenance(), Arc::new(segment));
         let part = |&(rank, control, memory): &(u32, usize, usize)| {
             let (address, len) = match proposals[rank as usize].len {

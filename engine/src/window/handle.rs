@@ -217,7 +217,9 @@ impl Window {
         }
         let mut state = self.comm.enter(call)?;
         let (request, wait) = self.with_origin(call, &mut state, rank, |messages, origin| {
-            if may_fetch && origin.fetch(messages, member.address.wrapping_add_signed(region.offset), result, region.len) {
+            if may_fetch
+                && origin.fetch(messages, member.address.wrapping_add_signed(region.offset), result, region.len)
+            {
                 return Ok((Request::COMPLETE, false));
             }
             origin.access(messages, operation, region, done, operand, result)?;

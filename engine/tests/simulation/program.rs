@@ -277,7 +277,12 @@ impl Thread {
             Kind::AllToAll => Collective::AllToAll { input: source, output },
             Kind::AllgatherVarying => {
                 let block = |from: u32| output.slice(4 * (0..from).map(share).sum::<usize>(), 4 * share(from));
-                Collective::allgather_varying(&self.comm, Side::all(&self.comm), source, (0..size).map(|from| (from, block(from))).collect())
+                Collective::allgather_varying(
+                    &self.comm,
+                    Side::all(&self.comm),
+                    source,
+                    (0..size).map(|from| (from, block(from))).collect(),
+                )
             }
         };
         Started(self.comm.start(CALL, &collective), input, result, expected)

@@ -59,7 +59,8 @@ pub fn allgatherv(
 }
 
 fn swap_blocks(comm: &Ref<Communicator>, outgoing: Blocks, incoming: Blocks, form: Form) -> Result<()> {
-    let all_to_all = |sends, receives| Collective::exchange(sends, receives).following(Pattern::AllToAll, comm.engine.size());
+    let all_to_all =
+        |sends, receives| Collective::exchange(sends, receives).following(Pattern::AllToAll, comm.engine.size());
     let receives = per_peer(comm, incoming)?;
     if !in_place(comm, outgoing.address()) {
         return launch(comm, all_to_all(per_peer(comm, outgoing)?, receives), form);

@@ -151,8 +151,7 @@ fn reduce_and_scatter(
         // A group does not know how the other divides its result, so whole vectors travel.
         Some(input) if comm.is_inter() => {
             let staged = Staged::with_memory(input.len(), |whole| {
-                let mut staged =
-                    Staged::new(reduce_remote_group(comm, &input, &whole, reducer));
+                let mut staged = Staged::new(reduce_remote_group(comm, &input, &whole, reducer));
                 staged.after.push((output.clone(), whole.slice(shares.before_own as usize * size, output.len())));
                 staged
             });

@@ -21,7 +21,11 @@ pub fn bcast(
     let comm = comm::get(comm)?;
     let role = Role::new(&comm, root)?;
     if !comm.is_inter() {
-        return launch(&comm, Collective::Broadcast { buffer: address.buffer(count, datatype)?, root: root as u32 }, form);
+        return launch(
+            &comm,
+            Collective::Broadcast { buffer: address.buffer(count, datatype)?, root: root as u32 },
+            form,
+        );
     }
     let exchange = match role {
         Role::Root => Collective::exchange(comm.peers.repeat(&address.buffer(count, datatype)?), vec![]),

@@ -35,10 +35,14 @@ pub fn recv(
         (Some(from), Mode::Blocking(status)) => {
             report_receive(&comm.engine.receive(form.call, &buffer, from.source, from.tag)?, first_peer, status)
         }
-        (Some(from), _) => form.issue(&comm, #[inline(always)] move |comm, call| {
-            let request = comm.engine.start_receive(call, &buffer, from.source, from.tag)?;
-            Ok(Activity::Receive { request, first_peer })
-        }),
+        (Some(from), _) => form.issue(
+            &comm,
+            #[inline(always)]
+            move |comm, call| {
+                let request = comm.engine.start_receive(call, &buffer, from.source, from.tag)?;
+                Ok(Activity::Receive { request, first_peer })
+            },
+        ),
         (None, _) => form.issue(&comm, |_, _| Ok(Activity::FromNobody)),
     }
 }

@@ -23,9 +23,11 @@ fn send_in(
     let buffer = address.buffer(count, datatype)?;
     match (Destination::new(&comm, dest, tag)?, form.mode) {
         (Some(to), Mode::Blocking(_)) => Ok(comm.engine.send(form.call, &buffer, to.rank, to.tag, mode)?),
-        (Some(to), _) => form.issue(&comm, #[inline(always)] move |comm, call| {
-            Ok(Activity::Transfer(comm.engine.start_send(call, &buffer, to.rank, to.tag, mode)?))
-        }),
+        (Some(to), _) => form.issue(
+            &comm,
+            #[inline(always)]
+            move |comm, call| Ok(Activity::Transfer(comm.engine.start_send(call, &buffer, to.rank, to.tag, mode)?)),
+        ),
         (None, _) => form.issue(&comm, |_, _| Ok(Activity::Done)),
     }
 }

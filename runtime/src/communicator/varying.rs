@@ -114,7 +114,7 @@ impl<'a> Blocks<'a> {
         let receives =
             if root == self.on.comm.rank() { self.per_rank("output", &self.output, counts)? } else { Transfers::new() };
         let pattern = Pattern::Gather(root, self.on.peers.ranks());
- Ok(Collective::exchange(vec![(root, self.input)], receives).following(pattern, self.on.comm.size()))
+        Ok(Collective::exchange(vec![(root, self.input)], receives).following(pattern, self.on.comm.size()))
     }
 
     pub fn scatter(self, counts: &[usize], root: usize) -> Result<Collective> {
@@ -122,7 +122,7 @@ impl<'a> Blocks<'a> {
         let sends =
             if root == self.on.comm.rank() { self.per_rank("input", &self.input, counts)? } else { Transfers::new() };
         let pattern = Pattern::Scatter(root, self.on.peers.ranks());
- Ok(Collective::exchange(sends, vec![(root, self.output)]).following(pattern, self.on.comm.size()))
+        Ok(Collective::exchange(sends, vec![(root, self.output)]).following(pattern, self.on.comm.size()))
     }
 
     pub fn allgather(self, counts: &[usize]) -> Result<Collective> {
@@ -133,7 +133,7 @@ impl<'a> Blocks<'a> {
     pub fn alltoall(self, input_counts: &[usize], output_counts: &[usize]) -> Result<Collective> {
         let sends = self.per_rank("input", &self.input, input_counts)?;
         let receives = self.per_rank("output", &self.output, output_counts)?;
- Ok(Collective::exchange(sends, receives).following(Pattern::AllToAll, self.on.comm.size()))
+        Ok(Collective::exchange(sends, receives).following(Pattern::AllToAll, self.on.comm.size()))
     }
 
     pub fn reduce_scatter(self, counts: &[usize], reducer: Reducer) -> Result<Collective> {

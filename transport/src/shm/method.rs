@@ -58,7 +58,20 @@ impl Class {
     fn new(len: usize, is_reduced: bool) -> Self {
         let (methods, best) = (if len >= LONG && !is_reduced { 3 } else { 2 }, usize::from(len >= LONG && !is_reduced));
         let (time, time_when_tried, frames, bytes, began) = Default::default();
-        Self { best, current: best, last_tried: best, methods, time, time_when_tried, countdown: 1, hold: 1, untried: methods - 1, frames, bytes, began }
+        Self {
+            best,
+            current: best,
+            last_tried: best,
+            methods,
+            time,
+            time_when_tried,
+            countdown: 1,
+            hold: 1,
+            untried: methods - 1,
+            frames,
+            bytes,
+            began,
+        }
     }
 
     fn next(&mut self, len: usize, now: impl FnOnce() -> Instant) -> Method {
@@ -84,11 +97,15 @@ impl Class {
             (self.countdown, self.hold, self.untried) = (1, 1, self.methods - 1);
         }
         // One slow block is usually an interruption.
-        let steady = if self.time > 0.0 && time < self.time * NEW_PHASE { time } else { time.min(self.time * NEW_PHASE) };
+        let steady =
+            if self.time > 0.0 && time < self.time * NEW_PHASE { time } else { time.min(self.time * NEW_PHASE) };
         self.time = if self.time > 0.0 { steady } else { time };
         self.countdown -= 1;
         if self.countdown == 0 {
-            self.last_tried = (1..).map(|step| (self.last_tried + step) % self.methods).find(|&other| other != self.best).unwrap_or(0);
+            self.last_tried = (1..)
+                .map(|step| (self.last_tried + step) % self.methods)
+                .find(|&other| other != self.best)
+                .unwrap_or(0);
             (self.current, self.time_when_tried) = (self.last_tried, self.time);
         }
     }
@@ -100,7 +117,8 @@ impl Class {
         } else {
             self.untried = self.untried.saturating_sub(1);
             // The more a trial loses, the longer until the next.
-            let growth = if self.untried > 0 { 1 } else { (2.0 + 16.0 * (time / self.time - 1.0)).clamp(2.0, 16.0) as u32 };
+            let growth =
+                if self.untried > 0 { 1 } else { (2.0 + 16.0 * (time / self.time - 1.0)).clamp(2.0, 16.0) as u32 };
             self.hold = (self.hold * growth).min(LONGEST_HOLD);
         }
         (self.current, self.countdown) = (self.best, self.hold);
@@ -117,14 +135,19 @@ impl Methods {
         let key = (len.min(LONGEST_CLASS).ilog2(), [sender_is_busy, is_reduced]);
         let class = self.0.entry(key).or_insert_with(|| {
             let class = Class::new(len, is_reduced);
-            tracing::debug!("frames of about {len} bytes to process {pid} start with the method {:?}, until times are known", METHODS[class.best]);
+            tracing::debug!(
+                "frames of about {len} bytes to process {pid} start with the method {:?}, until times are known",
+                METHODS[class.best]
+            );
             class
         });
         let (before, slower) = (class.best, class.time);
         let method = class.next(len, Instant::now);
         if class.best != before {
             let (method, gain) = (METHODS[class.best], slower / class.time);
-            tracing::debug!("frames of about {len} bytes to process {pid} change to the method {method:?}, which was {gain:.2} times as quick");
+            tracing::debug!(
+                "frames of about {len} bytes to process {pid} change to the method {method:?}, which was {gain:.2} times as quick"
+            );
         }
         method
     }

@@ -71,7 +71,11 @@ impl ShmLink {
                 };
                 let known = self.reading.fetched.saturating_sub(self.reading.position).min(size);
                 let bytes = &piece.filter(|_| fits).ok_or("it pointed outside its shared memory")?[known..];
-                if extra == 0 { sink.put(bytes) } else { sink.put_past_caches(bytes) }
+                if extra == 0 {
+                    sink.put(bytes)
+                } else {
+                    sink.put_past_caches(bytes)
+                }
                 self.reading.position += size;
             }
             self.pop();

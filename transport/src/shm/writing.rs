@@ -142,7 +142,8 @@ impl ShmLink {
     /// Chooses how a frame is copied, unless it has begun. True if it has been offered for a single copy:
     /// [`Self::write_pieces`] then tells when that is done, and may do some of the copying.
     pub fn begin_long_frame(&mut self, header: &Header, source: &dyn Source, resources: &mut Resources) -> bool {
-        let (writing, len, oversubscribed) = (&mut self.writing, header.payload_len(), resources.options.oversubscribed);
+        let (writing, len, oversubscribed) =
+            (&mut self.writing, header.payload_len(), resources.options.oversubscribed);
         if writing.written.is_some() || !writing.may_offer || !writing.ring.has_room() {
             return false;
         }
