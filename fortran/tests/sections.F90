@@ -5,7 +5,7 @@ program sections
   integer, parameter :: address = MPI_ADDRESS_KIND
   integer :: seed = 2718, round
   call start()
-  do round = 1, 300
+  do round = 1, 400
     call random_section(round)
   end do
   call other_elements()
@@ -47,13 +47,14 @@ contains
     expected = 0
     total = product((b - a) / s + 1)
     packed(:total) = pack(from(a(1):b(1):s(1), a(2):b(2):s(2), a(3):b(3):s(3)), .true.) - rank + left
-    width = random(1, 3)
+    width = max(1, random(-1, 3))
     count = merge(total / width, random(0, total / width), random(0, 1) == 0)
     packed(count * width + 1:) = 0
     expected(a(1):b(1):s(1), a(2):b(2):s(2), a(3):b(3):s(3)) = reshape(packed, (b - a) / s + 1)
 
-    call MPI_Type_contiguous(width, MPI_INTEGER, block)
-    call MPI_Type_commit(block)
+    block = MPI_INTEGER
+    if (width > 1) call MPI_Type_contiguous(width, MPI_INTEGER, block)
+    if (width > 1) call MPI_Type_commit(block)
     if (mod(round, 2) == 0) then
       call MPI_Irecv(into(a(1):b(1):s(1), a(2):b(2):s(2), a(3):b(3):s(3)), count, block, left, 0, MPI_COMM_WORLD, &
                      requests(1))
@@ -65,7 +66,7 @@ contains
                         into(a(1):b(1):s(1), a(2):b(2):s(2), a(3):b(3):s(3)), count, block, left, 0, &
                         MPI_COMM_WORLD, MPI_STATUS_IGNORE)
     end if
-    call MPI_Type_free(block)
+    if (width > 1) call MPI_Type_free(block)
     call require(all(into == expected), 'a random section')
   end subroutine
 

@@ -3,9 +3,23 @@
 use super::section::{Level, Section};
 use crate::{Integer, c, handles};
 
+/// A committed type, of which one at a section's base stands for so many of a datatype in a contiguous copy.
+pub struct Described {
+    pub handle: c::Handle,
+    _parts: Datatypes,
+}
+
+impl Described {
+    /// `None` if an instance would straddle a gap of the section, or lie beyond its end.
+    pub fn new(section: &Section, count: usize, datatype: c::Handle, bounds: Bounds) -> Option<Described> {
+        let mut parts = Datatypes::default();
+        Some(Described { handle: parts.describe(section, count, datatype, bounds)?, _parts: parts })
+    }
+}
+
 /// Datatypes that are freed with this value. An operation that has started keeps its own.
 #[derive(Default)]
-pub struct Datatypes(Vec<c::Handle>);
+struct Datatypes(Vec<c::Handle>);
 
 impl Drop for Datatypes {
     fn drop(&mut self) {
@@ -64,15 +78,7 @@ impl Datatypes {
         self.keep(|new| unsafe { c::PMPI_Type_create_hvector_c(count as i64, 1, stride as i64, block, new) })
     }
 
-    /// A committed type, of which one at the section's base stands for `count` of `datatype` in a contiguous copy.
-    /// `None` if an instance would straddle a gap of the section, or lie beyond its end.
-    pub fn describe(
-        &mut self,
-        section: &Section,
-        count: usize,
-        datatype: c::Handle,
-        bounds: Bounds,
-    ) -> Option<c::Handle> {
+    fn describe(&mut self, section: &Section, count: usize, datatype: c::Handle, bounds: Bounds) -> Option<c::Handle> {
         let size = bounds.tile_size().filter(|&size| section.run.is_multiple_of(size))?;
         if count > section.bytes() / size {
             return None;

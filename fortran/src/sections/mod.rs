@@ -1,9 +1,10 @@
 //! Buffers of `mpi_f08` that are array sections, such as `grid(2, :)`.
 //!
 //! The standard defines a call on a section as one on a contiguous copy. A buffer that has a count and a datatype of
-//! its own needs none: it gets a datatype that describes the section. Otherwise, and for a short blocking call, the
-//! copy is made. That of a nonblocking call stays with its request, and the call that completes it delivers the result.
+//! its own needs none: it gets a datatype that describes the section. Otherwise the copy is made. That of a nonblocking
+//! call stays with its request, and the call that completes it delivers the result.
 
+mod cache;
 mod datatype;
 mod descriptor;
 pub mod pending;
@@ -11,16 +12,17 @@ mod section;
 mod staged;
 
 use std::cell::Cell;
+use std::sync::Arc;
 
-use self::datatype::{Bounds, Datatypes};
+use smallvec::SmallVec;
+
+use self::cache::Shape;
+use self::datatype::{Bounds, Described};
 pub use self::descriptor::{Cfi, Descriptor, Gfortran};
 use self::section::Section;
 use self::staged::Staged;
 use crate::handles::handle;
 use crate::{Integer, c, report};
-
-/// Below this many bytes, a copy costs less than making a datatype.
-const COPY_LIMIT: usize = 8 << 10;
 
 /// How long a call uses its buffers.
 #[derive(Clone, Copy)]
@@ -44,7 +46,7 @@ pub struct Sections<'a> {
     handler: Handler,
     ierror: Option<&'a Integer>,
     copies: Vec<Staged>,
-    datatypes: Datatypes,
+    datatypes: SmallVec<[Arc<Described>; 2]>,
 }
 
 impl<'a> Sections<'a> {
@@ -66,27 +68,29 @@ impl<'a> Sections<'a> {
         count: &Cell<Count>,
         datatype: &Integer,
     ) -> Option<*mut u8> {
-        let len = count.get().into();
+        let (len, element) = (count.get().into(), handle(datatype));
         // With no data, or with a bad argument, the C function does not touch the buffer.
         let section = array.section().filter(|_| len > 0 && datatype.get() != c::DATATYPE_NULL);
-        let Some((section, bounds)) = section.and_then(|section| Some((section, Bounds::of(handle(datatype))?))) else {
-            return Some(array.base());
+        let Some(section) = section else { return Some(array.base()) };
+        let shape = Shape::of(&section, len, element);
+        let described = match shape.find() {
+            Some(described) => described,
+            None => {
+                let (Some(bounds), bytes) = (Bounds::of(element), section.bytes()) else { return Some(section.base) };
+                if !bounds.fit(len, bytes) {
+                    let message = format!("{len} of this datatype exceed the {bytes} bytes of the array section");
+                    return self.refuse(c::ERR_COUNT, &message);
+                }
+                let described = Described::new(&section, len as usize, element, bounds).map(Arc::new);
+                let Some(described) = described else { return self.stage(section, written) };
+                shape.remember(&described);
+                described
+            }
         };
-        let bytes = section.bytes();
-        if !bounds.fit(len, bytes) {
-            return self.refuse(
-                c::ERR_COUNT,
-                &format!("{len} of this datatype exceed the {bytes} bytes of the array section"),
-            );
-        }
-        let prefers_copy = matches!(self.lifetime, Lifetime::Call) && bytes < COPY_LIMIT;
-        if !prefers_copy && let Some(whole) = self.datatypes.describe(&section, len as usize, handle(datatype), bounds)
-        {
-            count.set(1.into());
-            datatype.set(whole as i32);
-            return Some(section.base);
-        }
-        self.stage(section, written)
+        count.set(1.into());
+        datatype.set(described.handle as i32);
+        self.datatypes.push(described);
+        Some(section.base)
     }
 
     fn stage(&mut self, section: Section, written: bool) -> Option<*mut u8> {

@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 /// `count` equal blocks, `stride` bytes apart.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Level {
     pub count: usize,
     pub stride: isize,
