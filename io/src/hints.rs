@@ -174,8 +174,10 @@ impl Hints {
         }
     }
 
-    pub fn independent_buffer_size(&self, direction: Direction) -> usize {
-        if direction == Direction::Read { self.ind_rd_buffer_size } else { self.ind_wr_buffer_size }
+    /// The most bytes that a rank stages, maps or converts at a time for itself.
+    pub fn buffer_size(&self, direction: Direction, collective: bool) -> usize {
+        let size = if direction == Direction::Read { self.ind_rd_buffer_size } else { self.ind_wr_buffer_size };
+        if collective { size.min(self.cb_buffer_size) } else { size }
     }
 
     /// What the ranges of aggregators are aligned to.

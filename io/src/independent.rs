@@ -102,8 +102,7 @@ impl Mover<'_> {
     fn by_mapping(&mut self, pieces: Pieces, memory: &Buffer, last: usize) -> Result<Option<usize>> {
         let mut size = self.size.map_or_else(|| self.storage.size(), Ok)?;
         if self.direction == Direction::Write && size <= last {
-            // Unlike `ftruncate`, this cannot undo another rank's growing the file. The byte gets its value later.
-            self.storage.write(&[0], last)?;
+            self.storage.extend_to(last)?;
             size = last + 1;
         }
         self.size = Some(size);

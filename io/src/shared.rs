@@ -67,15 +67,10 @@ impl SharedState {
         let released = self.window.unlock(call, 0, mode);
         outcome.and_then(|value| Ok(released.map(|()| value)?))
     }
-
-    /// A collective.
-    pub fn free(&self, call: Call) -> Result<()> {
-        Ok(self.window.free(call)?)
-    }
 }
 
 impl Drop for SharedState {
-    /// A file that is dropped without being closed fails only the calls that need this rank.
+    /// This waits for no rank: closing the file has done that.
     fn drop(&mut self) {
         self.window.close();
     }

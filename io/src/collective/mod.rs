@@ -89,7 +89,7 @@ impl Transfer<'_> {
     /// rank's alone.
     pub fn run(&self, pieces: Pieces, memory: &Buffer) -> Result<Result<usize>> {
         let Self { team, hosts, storage, hints, direction } = *self;
-        let buffer_size = hints.independent_buffer_size(direction).min(hints.cb_buffer_size);
+        let buffer_size = hints.buffer_size(direction, true);
         let alone = || independent::transfer(storage, hints, direction, buffer_size, pieces, memory);
         let switch = if direction == Direction::Read { hints.cb_read } else { hints.cb_write };
         let all_may_map = hints.mmap.decide(true) && team.comm.size() as usize <= MOST_MAPPERS;

@@ -128,7 +128,8 @@ impl File {
     pub fn close(self, call: Call) -> Result<()> {
         self.idle_team(call)?;
         let in_use = || Error::new(ErrorKind::InUse, "the file is still being accessed");
-        let Parts { comm, storage, shared, .. } = Arc::into_inner(self.parts).ok_or_else(in_use)?;
+        // The shared state is served until all ranks have got here.
+        let Parts { comm, storage, shared: _shared, .. } = Arc::into_inner(self.parts).ok_or_else(in_use)?;
         let (team, path) = (Team { comm: &comm, call }, storage.path.clone());
         let closed = team.agree_on("the same call to close it", (), storage.close(), &mut []);
         if closed.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotSame) {
@@ -138,6 +139,6 @@ impl File {
             return closed;
         }
         let deleted = if self.mode.delete_on_close { team.at_root(|| delete(&path).map(|()| 0)) } else { Ok(0) };
-        closed.and(deleted).and(shared.free(call))
+        closed.and(deleted).map(drop)
     }
 }

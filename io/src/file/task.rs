@@ -67,7 +67,7 @@ impl Task {
             };
             let mut more = [outcome.as_ref().is_ok_and(|step| !step.is_last).into()];
             let step = if collective {
-                self.team().agree_on("a read, or all a write", self.direction, outcome, &mut more)
+                self.team().agree_on("the same kind of access, a read or a write", self.direction, outcome, &mut more)
             } else {
                 outcome
             }?;
@@ -86,14 +86,7 @@ impl Task {
         if collective {
             Transfer { team: self.team(), hosts, storage, hints, direction }.run(pieces, memory)
         } else {
-            Ok(independent::transfer(
-                storage,
-                hints,
-                direction,
-                hints.independent_buffer_size(direction),
-                pieces,
-                memory,
-            ))
+            Ok(independent::transfer(storage, hints, direction, hints.buffer_size(direction, false), pieces, memory))
         }
     }
 
@@ -106,7 +99,7 @@ impl Task {
         collective: bool,
     ) -> Result<Result<Step>> {
         let reads = self.direction == Direction::Read;
-        let size = self.hints.independent_buffer_size(self.direction);
+        let size = self.hints.buffer_size(self.direction, collective);
         let bytes = room(staging, size.min(rest.len()));
         let prepared = if reads { Ok(bytes.len()) } else { conversion.encode(bytes) };
         let len = *prepared.as_ref().unwrap_or(&0);

@@ -113,6 +113,13 @@ impl Storage {
         outcome.map_err(|cause| self.failed(format_args!("write {} bytes at byte {offset} of", bytes.len()), cause))
     }
 
+    /// Makes the file reach the byte `last`, which the caller must then write. Unlike `ftruncate`, this cannot undo
+    /// another rank's growing the file.
+    pub fn extend_to(&self, last: usize) -> Result<()> {
+        let outcome = self.file.write_all_at(&[0], last as u64);
+        outcome.map_err(|cause| self.failed(format_args!("write up to byte {last} of"), cause))
+    }
+
     /// `None` if that fails. The same access by system calls then tells whether the file is to blame.
     pub fn map(&self, span: Range<usize>, direction: Direction) -> Option<Mapping> {
         let mapping = Mapping::new(&self.file, span, direction);

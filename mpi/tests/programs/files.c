@@ -219,6 +219,13 @@ static void errors_have_their_class_and_name_their_cause(void) {
     OK(MPI_File_close(&file));
 }
 
+static void closing_too_early_leaves_no_rank_waiting(void) {
+    MPI_File file = opened(SCRATCH);
+    if (rank > 0) FAILS(MPI_ERR_NOT_SAME, "same call", MPI_File_sync, file);
+    CHECK(MPI_File_close(&file) != MPI_SUCCESS && file == MPI_FILE_NULL);
+    if (rank == 0) unlink(NAME);
+}
+
 int main(int argc, char **argv) {
     start(MPI_THREAD_SINGLE);
     CHECK(argc == 2 && chdir(argv[1]) == 0 && size <= MOST_RANKS);
@@ -229,5 +236,6 @@ int main(int argc, char **argv) {
     in_atomic_mode_no_read_sees_part_of_a_write();
     sizes_hints_and_the_view_are_reported();
     errors_have_their_class_and_name_their_cause();
+    if (size > 1) closing_too_early_leaves_no_rank_waiting();
     return finish();
 }
