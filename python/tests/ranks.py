@@ -14,7 +14,7 @@ from pathlib import Path
 import torch
 import torch.distributed as dist
 
-LONGEST_SECONDS = 240
+LONGEST_SECONDS = 120
 
 
 @dataclass(frozen=True)

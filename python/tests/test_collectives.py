@@ -150,7 +150,7 @@ def test_bad_calls_leave_the_group_usable(rank: Rank) -> None:
         "CPU tensors only, but got one on meta": lambda: dist.all_reduce(torch.ones(1, device="meta")),
         "not defined for f32": lambda: dist.all_reduce(one, ReduceOp.BAND),
         "cannot reduce": lambda: dist.all_reduce(one.to(torch.float8_e5m2fnuz)),
-        "storage has been freed": lambda: dist.all_reduce(freed),
+        "storage has been freed": lambda: dist.group.WORLD.allreduce([freed]),
         "one for each of the 2 ranks": lambda: dist.all_gather([one], one),
         "unequal length": lambda: dist.all_gather_into_tensor(torch.ones(3), one),
         "one dtype": lambda: dist.all_gather_into_tensor(torch.ones(2).double(), one),

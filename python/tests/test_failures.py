@@ -113,3 +113,15 @@ def test_ctrl_c_ends_a_wait_and_the_call_goes_on(rank: Rank) -> None:
         rank.signal("interrupted")
     dist.barrier()
     assert tensor[-1] == 2
+
+
+@on_ranks(2)
+def test_destroy_does_not_wait_for_a_call_that_was_given_up(rank: Rank) -> None:
+    if rank.number == 0:
+        with pytest.raises(RuntimeError, match="timed out"):
+            dist.barrier(async_op=True).wait(timedelta(seconds=0.1))
+        dist.destroy_process_group()
+        rank.signal("destroyed")
+    else:
+        rank.expect("destroyed")
+        os._exit(0)

@@ -82,6 +82,9 @@ def test_dtensor(rank: Rank) -> None:
 def test_functional_collectives(rank: Rank) -> None:
     group = dist.group.WORLD
     lazy = functional.all_reduce(torch.ones(4), "sum", group)
+    pair = functional.all_reduce_coalesced([torch.ones(1), torch.ones(2)], "sum", group)
+    dist.barrier()
+    equal([tensor.sum().item() for tensor in pair], [2.0, 4.0])
     dist.all_reduce(lazy)
     scattered = functional.reduce_scatter_tensor(lazy + rank.number, "avg", 0, group)
     exchanged = functional.all_to_all_single(scattered * rank.number, None, None, group)

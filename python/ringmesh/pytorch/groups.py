@@ -6,6 +6,7 @@ dispatcher: by `torch.ops.c10d`, and in a group whose other devices have other b
 
 from __future__ import annotations
 
+import weakref
 from typing import Any
 
 import torch
@@ -14,7 +15,7 @@ from torch._C import _distributed_c10d as c10d
 
 from . import rendezvous
 from .errors import Error
-from .job import Communicator
+from .job import Communicator, World
 from .operations import Operations
 
 CPU = torch.device("cpu")
@@ -22,9 +23,6 @@ CUSTOM = dist.ProcessGroup.BackendType.CUSTOM
 
 
 class Backend(Operations, c10d.Backend):
-    supports_coalescing = False
-    supports_splitting = False
-
     def __init__(self, communicator: Communicator) -> None:
         c10d.Backend.__init__(self, communicator.rank, communicator.size)
         self.communicator = communicator
@@ -39,6 +37,9 @@ class ProcessGroup(Operations, dist.ProcessGroup):
             self._set_default_backend(CUSTOM)
         self._register_backend(CPU, CUSTOM, backend)
         self.communicator, self._backend, self._name = communicator, backend, ""
+        if not hasattr(dist.ProcessGroup, "shutdown"):
+            # Such a version only drops a group that is destroyed.
+            weakref.finalize(self, communicator.close).atexit = False
 
     def _get_backend(self, device: torch.device) -> Operations:
         """Callers ask with their tensor's device, and then get a clearer error from the call itself."""
@@ -70,18 +71,18 @@ def create(options: Any, shares_group: bool) -> Backend | ProcessGroup:
 
 
 def _communicator(options: Any) -> Communicator:
-    world = _default_communicator()
+    world = _default_world()
     if world is not None and options.global_ranks_in_group:
         return world.subgroup(options.global_ranks_in_group, options.group_id, options.timeout)
     place = options.group_rank, options.group_size, options.timeout
     operations = Operations()
-    operations.communicator = Communicator.world(rendezvous.join(options.store, *place), *place)
+    operations.communicator = World(rendezvous.join(options.store, *place), *place)
     operations.barrier().wait()
     return operations.communicator
 
 
-def _default_communicator() -> Communicator | None:
+def _default_world() -> World | None:
     """That of the default group, if its backend for the CPU is ours."""
     group = dist.group.WORLD
     backend = group._get_backend(CPU) if group is not None and CPU in group._device_types else None
-    return backend.communicator if isinstance(backend, Operations) else None
+    return backend.communicator.world if isinstance(backend, Operations) else None

@@ -53,6 +53,8 @@ class Operations:
     """`opts` is PyTorch's options of that call. In the short forms it is the op or the root, or is left out."""
 
     communicator: Communicator
+    supports_coalescing = False
+    supports_splitting = False
 
     def _per_rank(self, given: OneList) -> list[Tensor]:
         flat: list[Any] = given[0] if len(given) == 1 and isinstance(given[0], list) else given
@@ -73,7 +75,7 @@ class Operations:
 
     def _message(self, call: int, inputs: list[Tensor], outputs: list[Tensor], peer: int, tag: int) -> Work:
         work = Work(self.communicator, inputs or outputs)
-        work.is_collective = False
+        work.delays_close = False
         return work.start(call, inputs, outputs, 0, peer, tag).started()
 
     def barrier(self, opts: Any = None, timeout: timedelta | None = None) -> Work:

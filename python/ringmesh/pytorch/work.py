@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import struct
+import sys
 import threading
 import time
 from datetime import timedelta
@@ -22,6 +23,11 @@ from .tensors import BYTES, ELEMENTS, is_plain
 # A caller waits this long in the library itself, where no signal reaches Python. Then the watcher takes over.
 DIRECT_WAIT_MILLISECONDS = 50
 
+# Older versions of PyTorch let a Python `Work` die while C++ holds it, and a wait from C++ then never ends. There it is
+# kept, with the number of waits to come, until it has been waited for.
+_MUST_KEEP_WORK = torch.__version__ < (2, 8)
+_kept: dict[Work, int] = {}
+
 _pack_wait = struct.Struct("3q").pack
 
 
@@ -35,7 +41,7 @@ class Work(dist.Work):
 
     # Most work never changes these, so they are not set on each instance.
     is_started = False
-    is_collective = True
+    delays_close = True
     _is_done = False
     _error: str | None = None
     _source = 0
@@ -78,6 +84,8 @@ class Work(dist.Work):
 
     def started(self) -> Work:
         """From now on, other threads may finish it."""
+        if _MUST_KEEP_WORK:
+            _kept[self] = len(self._result)
         self.is_started = True
         return self
 
@@ -94,11 +102,21 @@ class Work(dist.Work):
 
     def wait(self, timeout: timedelta | None = None) -> bool:
         """With a `timeout` of its own it may give up, and the work goes on. The group's timeout fails the group."""
+        if _MUST_KEEP_WORK:
+            waits_left = _kept.pop(self, 0) - 1
+            # A functional collective waits once for each of its results.
+            if waits_left > 0 and sys._getframe(1).f_globals.get("__name__") == "torch._ops":
+                _kept[self] = waits_left
         limit = timeout.total_seconds() if timeout else None
         brief = DIRECT_WAIT_MILLISECONDS if limit is None else min(DIRECT_WAIT_MILLISECONDS, native.milliseconds(limit))
         brief = 0 if self._watched_since else brief
-        if not self._poll(brief):
-            self._sleep(limit, brief / 1000)
+        try:
+            if not self._poll(brief):
+                self._sleep(limit, brief / 1000)
+        except BaseException:
+            # The caller has given up, and its `finally: destroy_process_group()` must not wait in turn.
+            self.delays_close = False
+            raise
         if self._error is not None:
             raise Error(self._error)
         if self._futures:
@@ -122,7 +140,7 @@ class Work(dist.Work):
 
     def _watch(self, seconds: float, waited: float = 0) -> None:
         self._watched_since = time.monotonic() - waited
-        self._communicator.watcher.watch(self, self._watched_since + seconds)
+        self._communicator.world.watcher.watch(self, self._watched_since + seconds)
 
     def conclude(self) -> None:
         """For the watcher: finishes the work, as a timeout unless it has ended."""
@@ -161,6 +179,7 @@ class Work(dist.Work):
         self._sequels = ()
 
     def get_future(self) -> torch.futures.Future[list[Tensor]]:
+        _kept.pop(self, None)
         self._poll(0)
         with self._lock:
             if self._futures:
