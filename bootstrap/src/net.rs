@@ -38,17 +38,6 @@ pub fn listen(settings: &Settings, loopback_only: bool) -> Result<(TcpListener, 
     let local = listener.local_addr().map_err(|error| Error::io("cannot read a listener's address", &error))?;
     addresses.retain(|address| local.is_ipv6() || address.is_ipv4());
     addresses.push(if loopback_only { local.ip() } else { Ipv4Addr::LOCALHOST.into() });
-    let reason = match &settings.interface {
-        _ if loopback_only => "no other host needs to reach it".to_owned(),
-        Some(names) => format!("{} names {names}", settings::INTERFACE),
-        None => "these are the host's addresses, with container bridges last and IPv4 before IPv6".to_owned(),
-    };
-    tracing::debug!(
-        "process {} on {} listens on port {} of {addresses:?}, because {reason}",
-        std::process::id(),
-        host_name(),
-        local.port()
-    );
     Ok((listener, addresses.into_iter().map(|address| SocketAddr::new(address, local.port())).collect()))
 }
 

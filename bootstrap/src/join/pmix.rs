@@ -3,7 +3,7 @@
 //! PMIx fixes an ABI and not a protocol, so the host's own library is loaded, and only when such a launcher is found.
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
-use std::{mem, ptr};
+use std::{fs, mem, ptr};
 
 use nix::libc;
 use nix::sys::signal::{SigSet, SigmaskHow};
@@ -101,10 +101,9 @@ impl Library {
             ))
         };
         // SAFETY: this is the library that the launcher expects of its clients. Its plugins need its symbols.
-        let handle = unsafe { libc::dlopen(LIBRARY.as_ptr(), libc::RTLD_NOW | libc::RTLD_GLOBAL) };
-        if handle.is_null() {
-            return Err(unusable());
-        }
+        let open = |name: CString| unsafe { libc::dlopen(name.as_ptr(), libc::RTLD_NOW | libc::RTLD_GLOBAL) };
+        let candidates = [LIBRARY.to_owned()].into_iter().chain(std::iter::once_with(launchers_library).flatten());
+        let handle = candidates.map(open).find(|handle| !handle.is_null()).ok_or_else(unusable)?;
         // SAFETY: the library is never unloaded, and the PMIx standard gives each function the type of its field.
         unsafe {
             Ok(Library {
@@ -124,6 +123,19 @@ impl Library {
         let why = || unsafe { CStr::from_ptr((self.describe)(status)) }.to_string_lossy();
         if status == 0 { Ok(()) } else { Err(Error::system(format!("{attempt}: PMIx says {}", why()))) }
     }
+}
+
+/// The copy that the nearest of our ancestors has loaded, if we may look: a launcher often has one of its own.
+fn launchers_library() -> Option<CString> {
+    let parent_of = |pid: &u32| {
+        let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
+        status.lines().find_map(|line| line.strip_prefix("PPid:"))?.trim().parse().ok()
+    };
+    std::iter::successors(Some(std::os::unix::process::parent_id()), parent_of).find_map(|pid| {
+        let mappings = fs::read_to_string(format!("/proc/{pid}/maps")).ok()?;
+        let mut files = mappings.lines().filter_map(|line| Some(&line[line.find('/')?..]));
+        CString::new(files.find(|file| file.contains("/libpmix.so.2"))?).ok()
+    })
 }
 
 /// # Safety

@@ -164,7 +164,7 @@ impl LocalRanks {
             }
             rank.flush(uplink) || rank.line_due().is_some()
         });
-        self.stacks.advance(now, uplink);
+        self.stacks.advance(now, &self.ranks, uplink);
         if self.kill_at.take_if(|kill_at| *kill_at <= now).is_some() {
             self.signal(&RankSet::all(), Signal::SIGKILL);
             self.is_killed = true;
@@ -252,7 +252,7 @@ impl LocalRanks {
     }
 
     pub(super) fn take_stacks(&mut self) {
-        self.stacks.take(self.ranks.iter().filter_map(|rank| Some((rank.number, rank.process()?))));
+        self.stacks.take(0..self.ranks.len());
     }
 
     pub(super) fn on_child_change(&mut self, pid: Pid, status: ExitStatus, uplink: &mut Uplink) {
@@ -262,7 +262,6 @@ impl LocalRanks {
         let Some(&position) = self.running.get(&pid) else { return };
         let Some(exit) = exit_of(status) else { return self.ranks[position].set_stopped(!status.continued(), uplink) };
         self.running.remove(&pid);
-        self.stacks.skip(self.ranks[position].number);
         self.serve_pmi(position, uplink);
         self.ranks[position].on_exit(exit, uplink);
         self.worlds[self.ranks[position].world].on_exit();

@@ -1,8 +1,8 @@
 //! Takes the stacks of running ranks with the host's own debugger, a few at a time.
 
-use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, Read, Seek};
+use std::ops::Range;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -10,6 +10,7 @@ use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
+use super::rank::Rank;
 use super::uplink::Uplink;
 use crate::link::{FromAgent, RankNews};
 use crate::system::ChildSetup;
@@ -44,34 +45,31 @@ struct Run {
 
 #[derive(Default)]
 pub(super) struct Stacks {
-    /// Each rank with its process.
-    queue: VecDeque<(u32, Pid)>,
+    /// Positions among the host's ranks.
+    queue: Range<usize>,
     runs: Vec<Run>,
     owes_answer: bool,
 }
 
 impl Stacks {
-    pub(super) fn take(&mut self, ranks: impl Iterator<Item = (u32, Pid)>) {
-        (self.queue, self.owes_answer) = (ranks.collect(), true);
-    }
-
-    /// Forgets a rank whose process has ended, since its id may now be anyone's.
-    pub(super) fn skip(&mut self, rank: u32) {
-        self.queue.retain(|&(queued, _)| queued != rank);
+    pub(super) fn take(&mut self, ranks: Range<usize>) {
+        (self.queue, self.owes_answer) = (ranks, true);
     }
 
     pub(super) fn deadline(&self) -> Option<Instant> {
         self.runs.iter().filter_map(|run| run.kill_at).min()
     }
 
-    pub(super) fn advance(&mut self, now: Instant, uplink: &mut Uplink) {
+    pub(super) fn advance(&mut self, now: Instant, ranks: &[Rank], uplink: &mut Uplink) {
         for run in &mut self.runs {
             if run.kill_at.take_if(|kill_at| *kill_at <= now).is_some() {
                 let _ = kill(run.debugger, Signal::SIGKILL);
             }
         }
         while !self.queue.is_empty() && self.runs.len() < ringmesh_bootstrap::usable_cores() as usize {
-            let Some((rank, process)) = self.queue.pop_front() else { break };
+            // Looked up only now, since the id of a process that has ended may be anyone's.
+            let Some(rank) = self.queue.next().and_then(|position| ranks.get(position)) else { continue };
+            let (rank, Some(process)) = (rank.number, rank.process()) else { continue };
             match start_debugger(process) {
                 Ok((debugger, output)) => {
                     self.runs.push(Run { rank, debugger, output, kill_at: Some(now + TIME_PER_RANK) })
@@ -108,17 +106,19 @@ fn start_debugger(process: Pid) -> io::Result<(Pid, File)> {
     Err(io::Error::other("neither eu-stack (from elfutils) nor gdb is installed on its host"))
 }
 
-/// Keeps the frames, without ids and addresses, so that ranks in the same place have the same text.
+/// Keeps the frames, without ids and addresses, so that ranks in the same place have the same text. The inner
+/// frames of our own library say nothing to the user.
 fn normalize(output: &str) -> String {
-    let (mut text, mut threads) = (String::new(), 0);
+    let (mut text, mut threads, mut is_shown) = (String::new(), 0, false);
     for line in output.lines().skip_while(|line| !line.starts_with("Thread ") && !line.starts_with("TID ")) {
         let words = Vec::from_iter(line.split_whitespace().filter(|word| !word.starts_with("0x"))).join(" ");
         if line.starts_with("Thread ") || line.starts_with("TID ") {
             threads += 1;
             text += &format!("\nthread {threads}");
         } else if line.starts_with('#') {
-            text += &format!("\n  {words}");
-        } else if line.starts_with("    ") {
+            is_shown = !(line.contains("libringmesh.so") && line.contains("::"));
+            text.extend(is_shown.then(|| format!("\n  {words}")));
+        } else if line.starts_with("    ") && is_shown {
             text += &format!(" at {words}");
         }
     }

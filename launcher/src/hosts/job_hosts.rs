@@ -93,7 +93,7 @@ impl JobHosts {
     pub(crate) fn access(&self, name: &str) -> Access {
         let is_allocated = self.allocated.contains(name) || self.allocation.is_none();
         match self.tool.filter(|_| is_allocated) {
-            _ if self.forks => Access::Local,
+            _ if self.forks || self.allocation.is_none() && self.is_local(name) => Access::Local,
             // Only a step gets the job's signals and GPUs, so even this host needs one, unless we run in one already.
             Some(SchedulerTool::Srun(_))
                 if !(self.allocated.len() == 1 && self.is_local(name) && self.needs_no_step()) =>
@@ -138,9 +138,11 @@ fn choose_tool(
     allocation: Option<&Allocation>,
 ) -> Option<(SchedulerTool, Option<PathBuf>)> {
     match foreign.starter {
-        Some(StarterChoice::Scheduler(scheduler)) => {
-            scheduler.tool().map(|(tool, path)| (tool, options.remote_shell.as_ref().map(PathBuf::from).or(path)))
-        }
+        // Sites set a variable for this, so a remote shell that is not that very starter wins.
+        Some(StarterChoice::Scheduler(scheduler)) => match (scheduler.tool()?, &options.remote_shell) {
+            ((tool, _), Some(command)) => command.ends_with(tool.name()).then(|| (tool, Some(command.into()))),
+            (found, None) => Some(found),
+        },
         None if options.remote_shell.is_none() => {
             let scheduler = allocation?.scheduler;
             scheduler.tool().filter(|(_, path)| path.is_some() || scheduler == Scheduler::Slurm)

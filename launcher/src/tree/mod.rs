@@ -22,7 +22,7 @@ use starter::Starter;
 
 use crate::Error;
 use crate::agent::Survey;
-use crate::link::{Environment, Frame, LostBranch, NodeId, Setup};
+use crate::link::{EVERY_NODE, Environment, Frame, LostBranch, NodeId, Setup};
 use crate::system::{OpenFiles, Watch};
 
 /// How long an agent waits for a child to answer. Then the launcher tries that host itself.
@@ -198,7 +198,8 @@ impl Children {
         let Some(child) = &mut self.connections[branch] else { return };
         match child.serve(source, &self.starter, now) {
             Ok(frames) => {
-                let belongs = |frame: &Frame| self.routes.toward(frame.node()) == (branch..branch + 1);
+                let belongs =
+                    |frame: &Frame| frame.node() != EVERY_NODE && self.routes.toward(frame.node()).contains(&branch);
                 self.arrivals.extend(frames.into_iter().filter(belongs).map(Arrival::Frame));
             }
             Err(error) => self.give_up(branch, error.message, now),

@@ -40,7 +40,11 @@ impl Listeners {
 
     pub(super) fn add_tcp(&mut self, settings: &Settings, loopback_only: bool) -> Result<Vec<SocketAddr>> {
         let (socket, addresses) = net::listen(settings, loopback_only)?;
-        let why = if loopback_only { "all ranks are on this host" } else { "peers try them all at once" };
+        let why = match settings.interface {
+            _ if loopback_only => "all ranks are on this host",
+            Some(_) => "RINGMESH_INTERFACE names their interfaces, and peers try them all at once",
+            None => "these are all of the host's, and peers try them all at once",
+        };
         tracing::debug!("process {} listens at {addresses:?}: {why}", std::process::id());
         self.sockets.push(Listener { socket: socket.into(), local: false });
         self.outward |= !loopback_only;

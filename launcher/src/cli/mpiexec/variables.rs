@@ -13,6 +13,8 @@ use crate::{Error, JobOptions, Result};
 
 /// How the names begin that only a launcher reads. Those that the table lacks have no effect.
 const OF_LAUNCHERS: [&str; 6] = ["OMPI_MCA_", "HYDRA_", "MPIEXEC_", "I_MPI_HYDRA_", "I_MPI_JOB_", "I_MPI_PIN_"];
+/// Slurm gives this value to the variables with which other launchers pass arguments to `srun`.
+const SET_BY_SLURM: &str = "--external-launcher";
 /// Interfaces that are never preferred here.
 const LOCAL_INTERFACES: [&str; 5] = ["lo", "127.", "docker", "virbr", "br-"];
 
@@ -66,6 +68,7 @@ fn apply(mut options: JobOptions, settings: &mut Settings, sections: &[Section])
     state.foreign.omp_threads = threads.and_then(|(_, value)| value.into_string().ok());
     for row in sections.iter().flat_map(|section| section.rows()) {
         let mut set = Vec::from_iter(row.names().filter_map(|name| settings.remove(name)));
+        set.retain(|(_, value)| value != SET_BY_SLURM);
         set.sort_by_key(|(words, _)| !words.starts_with("--"));
         if let Some((words, value)) = set.first() {
             state.variable(row, words, value)?;
@@ -85,8 +88,6 @@ impl Translation {
         let text = value.to_string_lossy();
         match (row.effect, row.first_name()) {
             (Effect::SameAs(flag), _) if !flag.contains("VALUE") && !is_on(&text) => {}
-            // Slurm sets these for Hydra's own use of srun.
-            (_, "OMPI_MCA_plm_rsh_args") if text.contains("--external-launcher") => {}
             (Effect::SameAs(flag), _) => return self.substitute(flag, Some(("VALUE", value)), words),
             (Effect::NotNeeded, _) => {}
             (_, "HYDRA_ENV") => self.foreign.withholds_environment |= text == "none",
