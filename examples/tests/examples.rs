@@ -55,3 +55,37 @@ fn the_stack_loses_and_repeats_no_job() {
         assert_eq!(output, "16 of 16 jobs were finished, in 800 steps\n");
     }
 }
+
+#[test]
+fn kmeans_finds_the_centres_of_one_rank() {
+    let kmeans = Program::file(env!("CARGO_BIN_EXE_kmeans"));
+    let alone = kmeans.alone().finish().success();
+    let mut centres = Vec::from_iter(alone.lines().map(|line| {
+        Vec::from_iter(line.split(' ').map(|number| number.parse::<f64>().unwrap().round() as i32))
+    }));
+    centres.sort();
+    assert_eq!(centres, [[0, 0], [2, 4], [5, 1]]);
+    for (ranks, transport) in [4, 3].into_iter().zip(TRANSPORTS) {
+        assert_eq!(kmeans.job(ranks, transport).run().success(), alone);
+    }
+}
+
+#[test]
+fn the_farm_does_a_dead_workers_task_again() {
+    let (farm, answer) = (Program::file(env!("CARGO_BIN_EXE_farm")), "2262 primes below 20000\n");
+    for transport in TRANSPORTS {
+        assert_eq!(farm.job(3, transport).run().success(), answer);
+        let outcome = farm.job(4, transport).flag("--keep-going").arg("2").run();
+        outcome.fails(7, &["rank 2 on "]);
+        assert_eq!(outcome.stdout, format!("worker 2 is lost, and its task is done again\n{answer}"), "{outcome}");
+        assert!(!outcome.stderr.contains("Error") && !outcome.stderr.contains("finalize"), "{outcome}");
+    }
+}
+
+#[test]
+fn the_service_answers_every_query() {
+    for transport in TRANSPORTS {
+        let lines = Program::file(env!("CARGO_BIN_EXE_service")).job(3, transport).run().sorted_lines();
+        assert_eq!(lines, ["1 knar", "100000", "2 knar", "50000", "answered 4 queries"]);
+    }
+}

@@ -1,0 +1,68 @@
+//! Intercommunicators, between the even and the odd ranks.
+
+use ringmesh::ErrorKind::{InvalidArgument, InvalidRank, InvalidUsage};
+use ringmesh::{ANY_SOURCE, Communicator, Intercommunicator, Op, Result, Root, testing};
+
+use crate::{fails, on_both_transports};
+
+/// With the world ranks of the remote group.
+fn halves(world: &Communicator) -> Result<(Intercommunicator, Vec<usize>)> {
+    let parity = world.rank() % 2;
+    let inter = world.split(parity, 0)?.intercommunicator(0, world, 1 - parity, 9)?;
+    Ok((inter, Vec::from_iter((1 - parity..world.size()).step_by(2))))
+}
+
+#[test]
+fn messages_name_remote_ranks() {
+    on_both_transports(5, |world| {
+        let (inter, remote) = halves(&world)?;
+        assert_eq!([inter.rank(), inter.size(), inter.remote_size()], [world.rank() / 2, 5 - remote.len(), remote.len()]);
+        fails(inter.send(&0, remote.len(), 0), InvalidRank, "the group has ranks 0 to");
+        let twin = inter.duplicate();
+        (0..remote.len()).try_for_each(|to| inter.send(&world.rank(), to, 0).and(twin.send_value(&world.rank(), to, 0)))?;
+        for from in 0..remote.len() {
+            let (sender, status) = inter.start_receive(0usize, ANY_SOURCE, 0)?.wait()?;
+            assert_eq!(sender, remote[status.source]);
+            assert_eq!((twin.probe(from, 0)?.source, twin.receive_value::<usize>(from, 0)?.0), (from, remote[from]));
+        }
+        inter.barrier()
+    });
+}
+
+#[test]
+fn collectives_cross_between_the_groups() {
+    testing::run(5, |world| {
+        let ((inter, remote), rank) = (halves(&world)?, world.rank());
+        let (mut all, mut one) = (vec![0; remote.len()], 0);
+        inter.allgather(&rank, &mut all)?;
+        inter.allreduce(&rank, &mut one, Op::Sum)?;
+        assert_eq!((&all, one), (&remote, remote.iter().sum()));
+        inter.alltoall(&Vec::from_iter(remote.iter().map(|to| 10 * to + rank)), &mut all)?;
+        assert_eq!(all, Vec::from_iter(remote.iter().map(|from| 10 * rank + from)));
+        fails(inter.allreduce(&rank, &mut one, Op::Average), InvalidArgument, "cannot average");
+
+        for world_root in [2, 3] {
+            let (is_root, is_leaf) = (rank == world_root, rank % 2 != world_root % 2);
+            let root = if is_leaf { Root::Remote(1) } else { Root::Local(1) };
+            let (mut copy, mut share, mut sum, mut all) = (rank, 99, 99, vec![99; remote.len()]);
+            inter.broadcast(&mut copy, root)?;
+            inter.scatter(&remote, &mut share, root)?;
+            assert_eq!([copy, share], if is_leaf { [world_root, rank] } else { [rank, 99] });
+            inter.gather(&rank, &mut all, root)?;
+            inter.reduce(&rank, &mut sum, Op::Sum, root)?;
+            assert_eq!((all == remote, sum == remote.iter().sum::<usize>()), (is_root, is_root));
+        }
+        assert_eq!(inter.merge(rank % 2 == 0)?.allgather_vec(&[rank])?.concat(), [1, 3, 0, 2, 4]);
+        assert_eq!(inter.split(inter.rank() as u32, 0)?.map(|pair| pair.remote_size()), (rank < 4).then_some(1));
+        Ok(())
+    });
+}
+
+#[test]
+fn a_leader_with_a_bad_argument_fails_its_group() {
+    testing::run(2, |world| {
+        let outcome = world.intercommunicator(0, &world, 5, 0);
+        if world.rank() == 0 { fails(outcome, InvalidRank, "remote leader 5") } else { fails(outcome, InvalidUsage, "leader") }
+        world.barrier()
+    });
+}
