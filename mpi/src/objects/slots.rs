@@ -16,6 +16,9 @@ const TAG_SHIFT: u32 = INDEX_BITS + GENERATION_BITS;
 const INDEX_MASK: u32 = (1 << INDEX_BITS) - 1;
 const GENERATION_MASK: u32 = ((1 << GENERATION_BITS) - 1) << INDEX_BITS;
 
+/// [`Slots::insert_fresh`] takes turns among at least this many slots.
+const ROTATING_SLOTS: usize = 4096;
+
 struct Slot<T> {
     /// The handle of the present value, or of the next.
     handle: u32,
@@ -26,6 +29,8 @@ struct Slot<T> {
 pub struct Slots<K, T> {
     slots: Vec<Slot<T>>,
     vacant: Vec<u32>,
+    /// Where in `vacant` [`Slots::insert_fresh`] last took a slot.
+    rotation: usize,
     kind: PhantomData<K>,
 }
 
@@ -34,7 +39,7 @@ impl<K: Kind, T> Slots<K, T> {
     pub const HANDLES: Range<i32> = (K::TAG << TAG_SHIFT) as i32..((K::TAG + 1) << TAG_SHIFT) as i32;
 
     pub const fn new() -> Self {
-        Slots { slots: Vec::new(), vacant: Vec::new(), kind: PhantomData }
+        Slots { slots: Vec::new(), vacant: Vec::new(), rotation: 0, kind: PhantomData }
     }
 
     #[inline(always)]
@@ -48,6 +53,25 @@ impl<K: Kind, T> Slots<K, T> {
         // The slot is vacant, so there is nothing to drop; saying so keeps that code off the fast path.
         std::mem::forget(slot.value.replace(make(handle)));
         Ok(handle)
+    }
+
+    /// Inserts under a handle that `is_held` does not claim, and that has not been given out for a long time. This is
+    /// for values whose handles the program may use after it has freed them.
+    pub fn insert_fresh(&mut self, value: T, is_held: impl Fn(Handle<K>) -> bool) -> Result<Handle<K>> {
+        let mut fewest = ROTATING_SLOTS;
+        loop {
+            while self.vacant.len() < fewest {
+                let index = self.grow()?;
+                self.vacant.push(index);
+            }
+            let last = self.vacant.len() - 1;
+            self.rotation = (self.rotation + 1) % last;
+            if !is_held(Handle::new(self.slots[self.vacant[self.rotation] as usize].handle as usize)) {
+                self.vacant.swap(self.rotation, last);
+                return self.insert(|_| value);
+            }
+            fewest = self.vacant.len() + 1;
+        }
     }
 
     #[cold]
@@ -113,6 +137,17 @@ mod tests {
             assert!(slots.get(first).is_err() && slots.remove(first).is_err());
             assert!(i32::try_from(handle.value()).is_ok());
             assert_eq!(slots.remove(handle).unwrap(), value);
+        }
+    }
+
+    #[test]
+    fn fresh_handles_do_not_repeat_for_a_long_time() {
+        let (mut slots, mut seen) = (Slots::<CommKind, ()>::new(), std::collections::HashSet::new());
+        for turn in 0..100_000 {
+            // At first no handle is held, and later all that were ever given out are.
+            let handle = slots.insert_fresh((), |handle| turn > 50_000 && seen.contains(&handle.value())).unwrap();
+            assert!(seen.insert(handle.value()), "turn {turn}");
+            slots.remove(handle).unwrap();
         }
     }
 

@@ -1,18 +1,19 @@
 //! Requests for operations that the program carries out itself.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use ringmesh_engine::{Call, Request};
 
-use super::{Activity, Operation, Signal, hand_out, inspect, release_abandoned};
+use super::{Activity, Entry, Operation, REQUESTS, Signal, inspect, release_abandoned};
 use crate::abi::callback::{CancelRequest, FreeRequest, QueryRequest};
 use crate::abi::*;
 use crate::errors::{Blame, Error, Result, ensure};
 use crate::objects::lock;
 
 /// Those that the program has yet to complete, which it may do through a handle that it has freed.
-static OPEN: Mutex<Vec<(RequestHandle, Arc<Generalized>)>> = Mutex::new(Vec::new());
+static OPEN: Mutex<BTreeMap<usize, Arc<Generalized>>> = Mutex::new(BTreeMap::new());
 
 pub(super) struct Generalized {
     query: Callback<QueryRequest>,
@@ -51,14 +52,17 @@ pub fn grequest_start(
 ) -> Result<()> {
     let (state, end) = (state.value(), Signal::new(call)?);
     let operation = Arc::new(Generalized { query, free, cancel, state, completed: false.into(), end });
-    hand_out(Activity::Other(operation.clone()), Blame::Nothing, request)?;
-    lock(&OPEN).push((request.get(), operation));
+    let entry = Entry { activity: Activity::Other(operation.clone()), blame: Blame::Nothing, restart: None };
+    let mut open = lock(&OPEN);
+    let handle = REQUESTS.write(|slots| slots.insert_fresh(entry, |handle| open.contains_key(&handle.value())))?;
+    open.insert(handle.value(), operation);
+    request.set(handle);
     Ok(())
 }
 
 pub fn grequest_complete(request: RequestHandle) -> Result<()> {
-    let found = lock(&OPEN).extract_if(.., |(handle, _)| *handle == request).next();
-    let Some((_, operation)) = found else {
+    let found = lock(&OPEN).remove(&request.value());
+    let Some(operation) = found else {
         let is_generalized = inspect(request)?.0.downcast::<Generalized>().is_some();
         ensure(is_generalized, ERR_REQUEST, || format!("{request} is not a generalized request"))?;
         return Err(Error::new(ERR_REQUEST, format!("request {request} has been completed before")));
