@@ -6,7 +6,9 @@ use std::os::fd::AsFd;
 use std::time::Duration;
 
 use if_addrs::Interface;
-use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
+use nix::libc;
+use nix::sys::socket::sockopt::{PeerCredentials, SetStruct};
+use nix::sys::socket::{getsockopt, setsockopt};
 use socket2::{Domain, SockRef, Socket, TcpKeepalive, Type};
 
 use crate::secret::random_bytes;
@@ -72,11 +74,28 @@ pub fn watch_for_silence(socket: &impl AsFd, host_timeout: Duration) -> io::Resu
     let socket = SockRef::from(socket);
     let interval = Duration::from_secs((host_timeout.as_secs() / 15).clamp(1, 60));
     socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(interval).with_interval(interval))?;
-    socket.set_tcp_user_timeout(Some(host_timeout.min(settings::LONGEST)))
+    limit_backoff(&*socket, interval);
+    // An outage may begin one interval after the last answer, and end one interval before the next probe.
+    socket.set_tcp_user_timeout(Some(host_timeout.min(settings::LONGEST) + 2 * interval))
+}
+
+/// From Linux 6.15 on.
+const TCP_RTO_MAX_MS: i32 = 44;
+
+#[derive(Clone, Copy)]
+struct LongestRetransmissionTimeout;
+
+nix::setsockopt_impl!(LongestRetransmissionTimeout, libc::IPPROTO_TCP, TCP_RTO_MAX_MS, i32, SetStruct<i32>);
+
+/// Has TCP retransmit at least this often, where the kernel allows it. Its pauses otherwise double, so that a connection
+/// can stay silent for twice as long as an outage lasts.
+fn limit_backoff(socket: &impl AsFd, longest_pause: Duration) {
+    let milliseconds = longest_pause.as_millis().clamp(1000, 120_000) as i32;
+    let _ = setsockopt(socket, LongestRetransmissionTimeout, &milliseconds);
 }
 
 /// Whether a connection failed because nothing came back, not because the other end closed it.
-pub(crate) fn is_silence(error: &io::Error) -> bool {
+pub fn is_silence(error: &io::Error) -> bool {
     use io::ErrorKind::{HostUnreachable, NetworkUnreachable, TimedOut};
     matches!(error.kind(), TimedOut | HostUnreachable | NetworkUnreachable)
 }

@@ -97,7 +97,7 @@ pub fn connect(
 pub(super) fn ask(wire: &mut Wire, request: Ask, is_wanted: &dyn Fn() -> bool) -> io::Result<Answer> {
     wire.send(&FromRank::Up(Up::Ask(0, request)))?;
     while is_wanted() {
-        match wire.receive(Some(Instant::now() + CANCEL_CHECK))? {
+        match wire.receive(Some(CANCEL_CHECK))? {
             Some(ToRank::Down(Down::Answer(_, answer))) => return Ok(answer),
             Some(_) => return Err(io::Error::other("a message came out of turn")),
             None => {}

@@ -24,7 +24,7 @@ pub fn exchange_over(socket: OwnedFd, ours: &Introduction, is_wanted: &dyn Fn() 
             return Ok(theirs);
         }
         let readable = &mut [PollFd::new(socket.as_fd(), PollFlags::POLLIN)];
-        wire::wait(readable, Some(Instant::now() + CANCEL_CHECK)).map_err(failed)?;
+        wire::wait(readable, Some(&mut crate::Timer::start(Instant::now(), CANCEL_CHECK))).map_err(failed)?;
         let wanted = decoder.wants().min(buffer.len());
         match recv(socket.as_raw_fd(), &mut buffer[..wanted], MsgFlags::MSG_DONTWAIT).map_err(io::Error::from) {
             Ok(0) => return Err(failed(ErrorKind::UnexpectedEof.into())),

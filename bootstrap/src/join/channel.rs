@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::pmi;
 use super::wire::{Outlet, Wire};
@@ -65,7 +65,7 @@ impl Channel {
         let _sending = lock(&self.sending);
         let sent = self.outlet.write(&encode(&FromRank::Up(message.clone())));
         if self.has_service && matches!(message, Up::Abort { .. }) {
-            self.await_close(Some(Instant::now() + HANDOVER_TIME));
+            self.await_close(Some(HANDOVER_TIME));
         } else if let Err(error) = &sent {
             // The kernel reports the cause only once.
             self.note_loss(&mut lock(&self.inbox), error, net::is_silence(error));
@@ -80,8 +80,8 @@ impl Channel {
     pub fn finalize(&self, report: Report) -> Result<(), Verdict> {
         let mut pmi = lock(&self.sending);
         let sent = self.outlet.write(&encode(&FromRank::Up(Up::Report(report))));
-        let deadline = (!self.role.leaves_last).then(|| Instant::now() + HANDOVER_TIME);
-        let verdict = if self.has_service { self.await_close(deadline) } else { None };
+        let limit = (!self.role.leaves_last).then_some(HANDOVER_TIME);
+        let verdict = if self.has_service { self.await_close(limit) } else { None };
         drop(pmi.take());
         match (sent, verdict) {
             // A service, unlike the launcher, may rightly be gone by now.
@@ -136,9 +136,9 @@ impl Channel {
     }
 
     /// Waits until the service closes the connection, so that this process may end. Gives its last verdict.
-    fn await_close(&self, deadline: Option<Instant>) -> Option<Verdict> {
+    fn await_close(&self, limit: Option<Duration>) -> Option<Verdict> {
         let mut last = None;
-        while let Ok(Some(message)) = self.outlet.receive(&mut lock(&self.inbox).decoder, deadline) {
+        while let Ok(Some(message)) = self.outlet.receive(&mut lock(&self.inbox).decoder, limit) {
             if let ToRank::Down(Down::Fail(verdict)) = message {
                 last = Some(verdict);
             }

@@ -15,7 +15,7 @@ use crate::coordinator::words;
 use crate::error::lacks_descriptors;
 use crate::handshake::Handshake;
 use crate::service::SERVICE;
-use crate::{Error, ErrorKind, Result, Secret, Settings, dynamic, net, settings};
+use crate::{Error, ErrorKind, Result, Secret, Settings, Timer, dynamic, net, settings};
 
 /// A busy service closes its oldest unproven connections, and ours may be one.
 const MOST_REDIALS: u32 = 8;
@@ -47,12 +47,13 @@ pub(super) fn by_id(candidates: &[SocketAddr], secret: &Secret, rank: u32, setti
     let mut dialer = Dialer::new(secret, rank, settings);
     let started = Instant::now();
     let timeout = settings.join_timeout.min(settings::LONGEST) + super::VERDICT_TIME;
+    let mut timers = [settings.host_timeout.min(timeout), timeout].map(|limit| Timer::start(started, limit));
     let mut due = candidates.to_vec();
     for _ in 0..=MOST_REDIALS {
         due.iter().try_for_each(|&address| dialer.start(address))?;
         // A host that answers nothing is lost. One that has accepted the connection may be busy or stopped.
-        for limit in [settings.host_timeout.min(timeout), timeout] {
-            if let Some(admission) = dialer.run(started + limit)? {
+        for timer in &mut timers {
+            if let Some(admission) = dialer.run(timer)? {
                 return Ok(admission);
             }
             dialer.give_up(|attempt| !attempt.connected);
@@ -83,15 +84,16 @@ pub(crate) fn to_port(
     let mut due = candidates.to_vec();
     for _ in 0..=MOST_REDIALS {
         due.iter().try_for_each(|&address| dialer.start(address))?;
-        let started = Instant::now();
+        let mut silence = Timer::start(Instant::now(), settings.host_timeout);
         while !dialer.attempts.is_empty() {
-            if let Some(admission) = dialer.run(Instant::now() + dynamic::CANCEL_CHECK)? {
+            if let Some(admission) = dialer.run(&mut Timer::start(Instant::now(), dynamic::CANCEL_CHECK))? {
                 return Ok(admission.wire);
             }
             if !is_wanted() {
                 return Err(dynamic::given_up());
             }
-            dialer.give_up(|attempt| !attempt.connected && started.elapsed() > settings.host_timeout);
+            let is_overdue = silence.expired(Instant::now());
+            dialer.give_up(|attempt| !attempt.connected && is_overdue);
         }
         due = dialer.hung_up();
     }
@@ -119,10 +121,10 @@ impl<'a> Dialer<'a> {
         Ok(())
     }
 
-    /// Goes on until one attempt is admitted, all have failed, or the deadline has come.
-    pub fn run(&mut self, deadline: Instant) -> Result<Option<Admission>> {
+    /// Goes on until one attempt is admitted, all have failed, or the timer has expired.
+    pub fn run(&mut self, timer: &mut Timer) -> Result<Option<Admission>> {
         while !self.attempts.is_empty() {
-            let Some(ready) = self.next_ready(deadline).map_err(|error| Error::io("cannot poll", &error))? else {
+            let Some(ready) = self.next_ready(timer).map_err(|error| Error::io("cannot poll", &error))? else {
                 break;
             };
             match self.attempts[ready].advance() {
@@ -159,11 +161,11 @@ impl<'a> Dialer<'a> {
         self.failures.iter().filter(|(_, error)| kinds.contains(&error.kind())).map(|(at, _)| *at).collect()
     }
 
-    fn next_ready(&self, deadline: Instant) -> io::Result<Option<usize>> {
+    fn next_ready(&self, timer: &mut Timer) -> io::Result<Option<usize>> {
         let interest = |attempt: &Attempt| if attempt.connected { PollFlags::POLLIN } else { PollFlags::POLLOUT };
         let mut sockets: Vec<_> =
             self.attempts.iter().map(|a| PollFd::new(a.wire.outlet.as_fd(), interest(a))).collect();
-        wire::wait(&mut sockets, Some(deadline))?;
+        wire::wait(&mut sockets, Some(timer))?;
         Ok(sockets.iter().position(|socket| socket.any() != Some(false)))
     }
 

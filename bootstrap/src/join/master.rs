@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use super::Ticket;
 use super::dial::{self, Admission, Dialer};
 use crate::coordinator::words;
-use crate::{Error, Result, Secret, Settings, net, service, settings};
+use crate::{Error, Result, Secret, Settings, Timer, net, service, settings};
 
 /// How many ports above `MASTER_PORT` may be used.
 const SPARE_PORTS: u16 = 8;
@@ -61,7 +61,7 @@ fn serve(job: &Variables, settings: &Settings) -> Result<Admission> {
 
 fn find_service(job: &Variables, settings: &Settings) -> Result<Admission> {
     let started = Instant::now();
-    let deadline = started + settings.join_timeout.min(settings::LONGEST);
+    let mut timer = Timer::start(started, settings.join_timeout.min(settings::LONGEST));
     let mut dialer = Dialer::new(&job.secret, job.rank, settings);
     let mut hosts = resolve(job);
     loop {
@@ -70,11 +70,12 @@ fn find_service(job: &Variables, settings: &Settings) -> Result<Admission> {
         for port in ports(job, settings).take(open_ports) {
             hosts.iter().flatten().try_for_each(|&host| dialer.start(SocketAddr::new(host, port)))?;
         }
-        let again = deadline.min(Instant::now() + (waited / 4).clamp(Duration::from_millis(1), LONGEST_PAUSE));
-        if let Some(admission) = dialer.run(again)? {
+        let (now, pause) = (Instant::now(), (waited / 4).clamp(Duration::from_millis(1), LONGEST_PAUSE));
+        let again = timer.deadline().min(now + pause);
+        if let Some(admission) = dialer.run(&mut Timer::start(now, again.saturating_duration_since(now)))? {
             return Ok(admission);
         }
-        if again == deadline {
+        if timer.expired(Instant::now()) {
             let cause = hosts.map_or_else(|error| error.to_string(), |_| dialer.failures());
             return Err(Error::system(format!(
                 "timeout: rank 0 did not appear at MASTER_ADDR={} MASTER_PORT={} within {} ({}): {cause}",

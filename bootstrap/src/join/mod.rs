@@ -10,7 +10,7 @@ pub mod pmi;
 mod pmix;
 pub(crate) mod wire;
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use crate::control::{Card, Down, FromRank, Joining, ToRank};
 use crate::coordinator::words;
@@ -130,7 +130,7 @@ impl Ticket {
         let unexpected = || Error::system(format!("{coordinator} sent something else than the job's layout"));
         // If this fails, the reason may be waiting to be read.
         let _ = wire.send(&FromRank::Join(joining));
-        match wire.receive(join_timeout.map(|limit| Instant::now() + limit + VERDICT_TIME)).map_err(lost)? {
+        match wire.receive(join_timeout.map(|limit| limit + VERDICT_TIME)).map_err(lost)? {
             Some(ToRank::Start { layout, cards, colocated }) => {
                 let (first, cards) =
                     if cards.len() == self.size as usize { (0, cards) } else { (self.rank, vec![own]) };

@@ -130,14 +130,14 @@ impl Client {
     }
 
     fn read_line(&self) -> io::Result<Option<Vec<u8>>> {
-        let deadline = Instant::now() + self.timeout;
+        let mut timer = crate::Timer::start(Instant::now(), self.timeout);
         let (mut line, mut buffer) = (Vec::new(), [0; 512]);
         // The server speaks only when asked, so nothing follows the newline.
         while line.pop_if(|last| *last == b'\n').is_none() {
             if line.len() > LONGEST_LINE {
                 return Err(io::Error::other(format!("its reply is longer than {LONGEST_LINE} bytes")));
             }
-            if !wire::wait(&mut [PollFd::new(self.socket.as_fd(), PollFlags::POLLIN)], Some(deadline))? {
+            if !wire::wait(&mut [PollFd::new(self.socket.as_fd(), PollFlags::POLLIN)], Some(&mut timer))? {
                 return Ok(None);
             }
             let length = crate::net::read_some(&self.socket, &mut buffer)?.unwrap_or(0);

@@ -3,13 +3,14 @@
 use std::io;
 use std::net::Shutdown;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 use nix::libc::MSG_NOSIGNAL;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use socket2::Socket;
 
+use crate::Timer;
 use crate::control::{Decoder, FromRank, ToRank, encode};
 use crate::fork::NotInChildren;
 use crate::net::read_some;
@@ -40,9 +41,9 @@ impl Wire {
         self.outlet.write(&encode(message))
     }
 
-    /// The next message, or `None` at the deadline.
-    pub fn receive(&mut self, deadline: Option<Instant>) -> io::Result<Option<ToRank>> {
-        self.outlet.receive(&mut self.decoder, deadline)
+    /// The next message, or `None` after `limit`.
+    pub fn receive(&mut self, limit: Option<Duration>) -> io::Result<Option<ToRank>> {
+        self.outlet.receive(&mut self.decoder, limit)
     }
 }
 
@@ -69,10 +70,11 @@ impl Outlet {
         }
     }
 
-    pub fn receive(&self, decoder: &mut Decoder, deadline: Option<Instant>) -> io::Result<Option<ToRank>> {
+    pub fn receive(&self, decoder: &mut Decoder, limit: Option<Duration>) -> io::Result<Option<ToRank>> {
+        let mut timer = limit.map(|limit| Timer::start(Instant::now(), limit));
         loop {
             let message = self.try_receive(decoder)?;
-            if message.is_some() || !wait(&mut [PollFd::new(self.as_fd(), PollFlags::POLLIN)], deadline)? {
+            if message.is_some() || !wait(&mut [PollFd::new(self.as_fd(), PollFlags::POLLIN)], timer.as_mut())? {
                 return Ok(message);
             }
         }
@@ -112,16 +114,19 @@ pub(crate) fn write_all(socket: &Socket, mut bytes: &[u8]) -> io::Result<()> {
     Ok(())
 }
 
-/// Sleeps until one of `sockets` is ready, or returns false at the deadline.
-pub(crate) fn wait(sockets: &mut [PollFd<'_>], deadline: Option<Instant>) -> io::Result<bool> {
+/// Sleeps until one of `sockets` is ready, or returns false when the timer expires.
+pub(crate) fn wait(sockets: &mut [PollFd<'_>], mut timer: Option<&mut Timer>) -> io::Result<bool> {
     loop {
-        let timeout = deadline.map_or(PollTimeout::NONE, |deadline| {
-            let milliseconds = deadline.saturating_duration_since(Instant::now()).as_micros().div_ceil(1000);
+        let timeout = timer.as_ref().map_or(PollTimeout::NONE, |timer| {
+            let milliseconds = timer.deadline().saturating_duration_since(Instant::now()).as_micros().div_ceil(1000);
             PollTimeout::try_from(milliseconds).unwrap_or(PollTimeout::MAX)
         });
-        match poll(sockets, timeout) {
-            Ok(ready) => return Ok(ready > 0),
-            Err(Errno::EINTR) => {}
+        let ready = poll(sockets, timeout);
+        let expired = timer.as_mut().is_some_and(|timer| timer.expired(Instant::now()));
+        match ready {
+            Ok(1..) => return Ok(true),
+            Ok(_) if expired => return Ok(false),
+            Ok(_) | Err(Errno::EINTR) => {}
             Err(error) => return Err(error.into()),
         }
     }

@@ -143,7 +143,7 @@ impl Connection {
 
     /// Does what time or the end of the process has made due. Returns why the host is lost, if it now is.
     pub(super) fn advance(&mut self, now: Instant) -> Option<String> {
-        if let Some(silence) = self.heartbeat.as_ref().and_then(|heartbeat| heartbeat.silence(now)) {
+        if let Some(silence) = self.heartbeat.as_mut().and_then(|heartbeat| heartbeat.silence(now)) {
             return Some(format!("it was {silence}"));
         }
         if self.heartbeat.as_mut().is_some_and(|heartbeat| heartbeat.is_due(now)) {
