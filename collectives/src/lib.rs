@@ -25,7 +25,7 @@ mod step;
 mod topology;
 
 pub use algorithm::{Algorithm, UnknownAlgorithm};
-pub use kernel::{Element, Float8, Kernel, Op};
+pub use kernel::{Element, Float8, FloatMode, FloatModeGuard, Kernel, Op};
 pub use planner::{estimate, plan, reduce_scatter_uneven, size_class, template};
 pub use shape::{InPlace, Kind, Shape};
 pub use step::{Action, Place, Plan, Span, Step};

@@ -216,6 +216,11 @@ impl<B: Default> Requests<B> {
         }
     }
 
+    /// The operations that have a waker.
+    pub fn awaited(&self) -> impl Iterator<Item = Request> {
+        self.iter().filter(|entry| entry.waker.is_some()).map(|entry| entry.request)
+    }
+
     /// Has `waker` woken when a wait for the operation would return. An earlier one is woken now.
     pub fn set_waker(&mut self, request: Request, waker: Waker) {
         if self.is_ready(request) { self.to_wake.push(waker) } else { self.replace_waker(request, Some(waker)) }

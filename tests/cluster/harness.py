@@ -80,14 +80,14 @@ def shell(script: str, host: str | None = None) -> str:
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, timeout=HANG).stdout
 
 
-def job_processes() -> list[str]:
-    """What is left of any job on any host: the hosts share one process table, which holds nothing from outside."""
-    names = []
+def job_processes() -> dict[str, str]:
+    """The ids and names of what is left of any job: the hosts share one process table, which holds nothing from outside."""
+    names = {}
     for pid in filter(str.isdigit, os.listdir("/proc")):
         with suppress(OSError):
             name, _, fields = Path(f"/proc/{pid}/stat").read_text().partition("(")[2].rpartition(") ")
             if not fields.startswith(("Z", "X")) and re.fullmatch(r"job|ssh|srun|sleep|ringmesh.*", name):
-                names.append(name)
+                names[pid] = name
     return names
 
 

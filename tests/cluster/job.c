@@ -148,6 +148,26 @@ static void loop(int size, const char *stop_file) {
     allreduce(size, 1000);
 }
 
+/* All ranks send straight to the first. */
+static void gather(int size) {
+    int all[size], counts[size], places[size];
+    for (int i = 0; i < size; i++) counts[i] = 1, places[i] = i;
+    MPI_Gatherv(&world_rank, 1, MPI_INT, all, counts, places, MPI_INT, 0, WORLD);
+    for (int i = 0; world_rank == 0 && i < size; i++) EXPECT(all[i] == i);
+}
+
+/* Every rank sends to every other, all at once. */
+static void pairs(int size, int count) {
+    int *own = contribution(world_rank, count), *all = calloc(size, count * sizeof *all);
+    MPI_Request requests[2 * size];
+    for (int peer = 0; peer < size; peer++) {
+        MPI_Irecv(all + peer * count, count, MPI_INT, peer, 0, WORLD, &requests[peer]);
+        MPI_Isend(own, count, MPI_INT, peer, 0, WORLD, &requests[size + peer]);
+    }
+    MPI_Waitall(2 * size, requests, MPI_STATUSES_IGNORE);
+    for (int i = 0; i < size * count; i++) EXPECT(all[i] == value(i / count, i % count));
+}
+
 /* The last rank stays away from an allreduce until the file exists. */
 static void straggle(int size, const char *stop_file) {
     MPI_Barrier(WORLD);
@@ -253,6 +273,14 @@ int main(int argc, char **argv) {
         checkpoint();
     } else if (!strcmp(mode, "split")) {
         hardware_split(argument);
+    } else if (!strcmp(mode, "gather")) {
+        gather(size);
+    } else if (!strcmp(mode, "pairs")) {
+        pairs(size, atoi(argument));
+    } else if (!strcmp(mode, "late")) {
+        printf("ready %d %d\n", world_rank, getpid());
+        while (access("go", F_OK) != 0) usleep(2000);
+        pairs(size, atoi(argument));
     } else if (!strcmp(mode, "straggle")) {
         straggle(size, argument);
     } else {

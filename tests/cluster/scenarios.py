@@ -18,6 +18,7 @@ from harness import (
     SLURM,
     SSH,
     Running,
+    job_processes,
     nothing_left_within,
     run,
     scenario,
@@ -235,6 +236,72 @@ def short_cut() -> None:
     job.ready(6)
     shell("cut-link host2; sleep 3; mend-link host2; touch stop")
     job.finish().succeeded(6)
+
+
+def lose_packets(source: int, target: int, lost: bool) -> None:
+    """What one host sends to another goes to a wrong hardware address, or to the right one again."""
+    hardware = "02:77:00:00:ff:ff" if lost else f"02:77:00:00:00:0{target}"
+    inside = f"nsenter --target $(cat /run/cluster/host{source}.pid) --net"
+    for address in f"10.77.0.{target}", f"fd77::{target}":
+        shell(f"{inside} ip neighbour replace {address} lladdr {hardware} dev eth0")
+
+
+@scenario(SSH)
+def cut_just_within_the_host_timeout() -> None:
+    """TCP's next retransmission comes only after 13 s."""
+    job = Running(f"{EACH} --host-timeout 8 job loop stop")
+    job.ready(3)
+    shell("cut-link host2; sleep 7.3; mend-link host2; touch stop")
+    job.finish().succeeded(3)
+
+
+@scenario(SSH)
+def cut_while_ranks_connect() -> None:
+    job = Running(f"{EACH} --host-timeout 8 job late 1")
+    job.ready(3)
+    shell("cut-link host2; touch go; sleep 7; mend-link host2")
+    job.finish().succeeded(3)
+
+
+@scenario(SSH)
+def loss_in_finalize() -> None:
+    job = Running("ringmesh run --host host2,host3 job loop stop")
+    job.ready(2)
+    lose_packets(3, 2, True)
+    shell("touch stop; sleep 2")
+    lose_packets(3, 2, False)
+    job.finish().succeeded(2)
+
+
+@scenario(SSH)
+def cut_between_two_hosts() -> None:
+    for mode in "loop never", "late 1":
+        job = Running(f"ringmesh run --host host2,host3 --host-timeout 3 job {mode}")
+        job.ready(2)
+        lose_packets(3, 2, True)
+        shell("touch go")
+        job.finish(limit=20).failed(1, "the network between", "host2", "host3", "both reach the launcher")
+        lose_packets(3, 2, False)
+        shell("rm go")
+
+
+@scenario(SSH)
+def frozen_job() -> None:
+    job = Running(f"{EACH} --host-timeout 2 --timeout 3 job loop stop")
+    job.ready(3)
+    processes = " ".join(job_processes())
+    shell(f"kill -STOP {processes}; sleep 8; kill -CONT {processes}; touch stop")
+    job.finish().succeeded(3)
+
+
+@scenario(ALONE)
+def limits_of_an_ordinary_user() -> None:
+    """Nothing falls back to TCP, which would be said on stderr."""
+    powerless = "setpriv --bounding-set -all --inh-caps -all"
+    run(f"prlimit --nofile=256 {powerless} ringmesh run -n 48 job pairs 4000").succeeded(48)
+    run("prlimit --as=1000000000 ringmesh run -n 96 job pairs 4000").succeeded(96)
+    for transport in "auto", "tcp":
+        run(f"ringmesh run -n 400 --transport {transport} job gather").succeeded(400)
 
 
 @scenario(SSH)

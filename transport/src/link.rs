@@ -1,5 +1,7 @@
 //! The contract between the mesh and one link. `tests/contract.rs` holds every kind of link to it.
 
+use std::time::Duration;
+
 use crate::frame::{Bounce, Header, Sink, Source};
 use crate::huge_pages::HugePages;
 use crate::mesh::Options;
@@ -34,6 +36,11 @@ pub trait Link: Send {
 
     /// Whether dropping the link now could lose a frame that it has taken.
     fn has_undelivered(&self) -> bool {
+        false
+    }
+
+    /// Whether the peer's host has left what was sent unanswered for more than `limit`. A slow reader is not silent.
+    fn is_silent(&self, _limit: Duration) -> bool {
         false
     }
 

@@ -46,6 +46,11 @@ pub enum Event {
         /// The cause and the cure.
         why: String,
     },
+    /// A link is slower than it should be.
+    Fallback {
+        /// Which one, and the cause.
+        why: String,
+    },
     /// The control channel has news.
     Control,
 }

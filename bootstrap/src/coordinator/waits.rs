@@ -24,6 +24,8 @@ pub(super) struct Waits {
     pending: Option<(Check, Instant)>,
     /// A report has come since the last search for a deadlock.
     unsearched: bool,
+    /// Some rank may be waiting. Otherwise a search, which looks at all ranks, would find nothing.
+    any_observed: bool,
     /// No later than the time at which a wait becomes long.
     long_wait_at: Option<Instant>,
     /// When to look again at a cycle that cannot be proved.
@@ -67,8 +69,9 @@ impl Waits {
 impl Coordinator {
     /// Follows up a report of `rank`.
     pub(super) fn wait_changed(&mut self, now: Instant, rank: u32) {
-        self.waits.unsearched = true;
         let record = &self.ranks[rank as usize];
+        self.waits.any_observed |= record.observed.is_some();
+        self.waits.unsearched |= self.waits.any_observed;
         let Some(observed) = &record.observed else { return };
         if !self.waits.noted_long_wait {
             self.waits.long_wait_at = self.waits.long_wait_at.into_iter().chain([becomes_long(observed)]).min();
@@ -118,6 +121,7 @@ impl Coordinator {
     }
 
     fn search(&mut self, now: Instant) {
+        self.waits.any_observed = self.ranks.iter().any(|record| record.observed.is_some());
         match deadlock::search(&self.ranks) {
             Finding::Certain(stuck) if self.throttling(&stuck).is_empty() => {
                 self.begin_check(now, Check::Deadlock(stuck.clone()), &stuck);

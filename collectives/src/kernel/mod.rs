@@ -1,10 +1,12 @@
 //! The arithmetic of reductions.
 //!
-//! A result's bits depend on its operands alone: not on the instruction set, the alignment or how a buffer is cut
-//! into calls. For that, every NaN that a kernel computes is the positive quiet NaN with no payload.
+//! A result's bits depend on its operands alone: not on the instruction set, the alignment, the thread's
+//! floating-point mode or how a buffer is cut into calls. For that, every NaN that a kernel computes is the positive quiet
+//! NaN with no payload.
 
 mod element;
 mod float8;
+mod float_mode;
 mod isa;
 mod located;
 mod long_double;
@@ -19,6 +21,7 @@ mod tests;
 use std::sync::OnceLock;
 
 pub use element::Element;
+pub use float_mode::{FloatMode, FloatModeGuard};
 pub use float8::Float8;
 use isa::{Combine, Isa};
 use located::Located;
@@ -131,6 +134,7 @@ impl Kernel {
     /// width, or does not overlap it.
     #[inline]
     pub unsafe fn combine(&self, into: *mut u8, left: *const u8, right: *const u8, count: usize, wide: [bool; 3]) {
+        let _mode = FloatMode::default().enter();
         // SAFETY: the loops were picked for this type and this CPU, and ask what the caller promises.
         unsafe {
             match self.0.loops {
@@ -147,6 +151,7 @@ impl Kernel {
     ///
     /// Both pointers are valid for `count` elements of their widths, at any alignment, and do not overlap.
     pub unsafe fn convert(&self, into: *mut u8, from: *const u8, count: usize, to_wide: bool) {
+        let _mode = FloatMode::default().enter();
         // SAFETY: as for `combine`.
         unsafe {
             match self.0.loops {
@@ -166,6 +171,7 @@ impl Kernel {
         if self.0.op != Op::Average || ranks < 2 {
             return;
         }
+        let _mode = FloatMode::default().enter();
         // SAFETY: as for `combine`.
         unsafe {
             match self.0.loops {

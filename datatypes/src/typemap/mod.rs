@@ -97,6 +97,12 @@ impl Shape {
 }
 
 impl Datatype {
+    /// The same for all its clones, and for no other type while one of them exists.
+    #[doc(hidden)]
+    pub fn address(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
+    }
+
     /// How many constructors may be nested in each other.
     pub const MAX_DEPTH: usize = 128;
 

@@ -1,6 +1,7 @@
 //! The arguments of a collective call.
 
 use super::Pattern;
+use crate::data::overlap;
 use crate::{Buffer, Reducer};
 
 /// One collective call. An `input` of `None` means in place. A buffer of one block per rank is one [`Buffer`].
@@ -89,5 +90,43 @@ impl Collective {
 
     fn exchange_reducer(&self) -> Option<&Reducer> {
         if let Self::Exchange { reducer, .. } = self { reducer.as_ref() } else { None }
+    }
+}
+
+impl Collective {
+    /// Whether it would write bytes that it also reads, although it is not in place.
+    #[inline(always)]
+    pub fn has_overlap(&self) -> bool {
+        match self {
+            Self::Reduce { input: Some(input), output, .. }
+            | Self::Allreduce { input: Some(input), output, .. }
+            | Self::Scan { input: Some(input), output, .. }
+            | Self::ReduceScatter { input: Some(input), output, .. }
+            | Self::Gather { input: Some(input), output, .. }
+            | Self::Scatter { input, output: Some(output), .. }
+            | Self::Allgather { input: Some(input), output }
+            | Self::AllToAll { input: Some(input), output } => input.overlaps(output),
+            Self::Exchange { sends, receives, .. } => {
+                let [reads, writes] = [sends, receives].map(|transfers| transfers.iter().map(|(_, buffer)| buffer));
+                overlap(reads, writes)
+            }
+            _ => false,
+        }
+    }
+
+    /// The buffers that it only reads.
+    pub fn inputs(&mut self) -> Vec<&mut Buffer> {
+        match self {
+            Self::Barrier | Self::FinalBarrier | Self::WindowBarrier | Self::Broadcast { .. } => Vec::new(),
+            Self::Reduce { input, .. }
+            | Self::Allreduce { input, .. }
+            | Self::Scan { input, .. }
+            | Self::ReduceScatter { input, .. }
+            | Self::Gather { input, .. }
+            | Self::Allgather { input, .. }
+            | Self::AllToAll { input, .. } => input.iter_mut().collect(),
+            Self::Scatter { input, .. } => vec![input],
+            Self::Exchange { sends, .. } => sends.iter_mut().map(|(_, buffer)| buffer).collect(),
+        }
     }
 }

@@ -1,5 +1,7 @@
 //! The table of runs: starting them, going on as their steps end, and failing them.
 
+use ringmesh_collectives::FloatMode;
+
 use super::Collectives;
 use super::program::Act;
 use super::run::{Run, Urgency, split_token};
@@ -43,6 +45,9 @@ impl Collectives {
         let key = Key { context: run.context, peer: messages.peers.own(), tag: run.tag };
         let request = messages.begin(key, Owner::Caller, || Transfer::None);
         run.request = Some(request);
+        if run.operands.is_custom() {
+            run.user_steps.float_mode = FloatMode::current();
+        }
         self.note_user_steps(slot);
         request
     }
@@ -70,6 +75,16 @@ impl Collectives {
     pub fn discard(&mut self, slot: usize) {
         self.unload(slot);
         self.idle.push(slot as u32);
+    }
+
+    /// Empties a run whose call has no data. Programs leave out such calls on some ranks, so it sends nothing and takes
+    /// no number.
+    #[cold]
+    pub(super) fn skip(&mut self, slot: usize, communicator: usize, signature: Signature) {
+        self.histories.open[communicator].empty_call = signature.as_empty_call();
+        let run = &mut self.runs[slot];
+        run.exchange.instructions.clear();
+        (run.is_exchange, run.next) = (true, 0);
     }
 
     #[inline(always)]
@@ -129,21 +144,22 @@ impl Collectives {
     #[inline]
     fn step_ended(&mut self, ChildEnded { token, received }: ChildEnded, messages: &Messages) {
         let (slot, step) = split_token(token);
-        let run = &mut self.runs[slot as usize];
-        if let (Some((theirs, len)), Act::Receive { from, into, len: expected, folding, .. }) =
+        let run = &self.runs[slot as usize];
+        if let (Some((theirs, len)), Act::Receive { into, len: expected, folding, .. }) =
             (received, &run.program().instructions[step as usize].act)
         {
-            let (key, ours, theirs) = (run.key(*from), run.signature_of(*into), Signature(theirs));
-            if len != expected * run.operands.scale || (CHECKS && !ours.agrees_with(theirs)) {
+            let is_exact = len == expected * run.operands.scale && (!CHECKS || run.signature_of(*into).0 == theirs);
+            let is_for_user = folding.is_some() && run.operands.is_custom();
+            if !is_exact && !self.tolerates(slot as usize, step, Signature(theirs), len, messages) {
                 // The step stays in flight until the communicator is revoked.
-                return self.note_mismatch(key, ours, theirs, &messages.peers);
+                return;
             }
-            if folding.is_some() && run.operands.is_custom() {
-                run.user_steps.due.push_back(step);
+            if is_for_user {
+                self.runs[slot as usize].user_steps.due.push_back(step);
                 return self.note_user_steps(slot as usize);
             }
         }
-        run.end_step(step);
+        self.runs[slot as usize].end_step(step);
         self.mark_ready(slot as usize);
     }
 

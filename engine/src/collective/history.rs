@@ -1,24 +1,29 @@
-//! The latest collectives of each communicator, and the checks of other ranks' calls against them.
+//! The latest collectives of each communicator.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 
 use ringmesh_bootstrap::CollectiveCall;
 use ringmesh_collectives::Algorithm;
 
 use super::Collectives;
 use super::signature::{CHECKS, CallKind, Signature};
-use crate::membership::Peers;
+use crate::Call;
 use crate::message::{Key, Messages};
-use crate::{Call, Error, ErrorKind};
 
 /// How many calls a communicator remembers, and how many freed communicators are remembered.
 const REMEMBERED: usize = 8;
+/// The most open communicators that one report tells of.
+const MOST_REPORTED: usize = 32;
 
 #[derive(Default)]
 pub(super) struct History {
     count: u64,
     latest: [(Signature, &'static str); REMEMBERED],
     pub algorithm: Option<Algorithm>,
+    /// The latest call if it was empty, as [`Signature::as_empty_call`] gives it; else 0.
+    pub empty_call: u64,
+    /// The blocking collective in which a thread waits.
+    pub blocked_in: Option<&'static str>,
 }
 
 /// The tag on the messages of a communicator's `sequence`th collective.
@@ -27,14 +32,15 @@ fn tag_of(sequence: u64) -> u32 {
 }
 
 impl History {
-    /// Notes a call and returns the tag of its messages.
+    /// Notes a call, and returns the signature and the tag of its messages.
     #[inline(always)]
-    pub fn record(&mut self, signature: Signature, call: Call) -> u32 {
+    pub fn record(&mut self, signature: Signature, call: Call) -> (Signature, u32) {
+        let signature = signature.after(std::mem::take(&mut self.empty_call));
         if CHECKS {
             self.latest[self.count as usize % REMEMBERED] = (signature, call.name);
         }
         self.count += 1;
-        tag_of(self.count - 1)
+        (signature, tag_of(self.count - 1))
     }
 
     fn calls(&self) -> impl Iterator<Item = (u64, Signature, &'static str)> {
@@ -76,10 +82,31 @@ impl Collectives {
         self.histories.open[communicator].record(Signature::new(CallKind::Finalize, None, None), call);
     }
 
-    /// The remembered calls, for the coordinator to compare across ranks.
+    /// The blocking collective in which a thread waits on that communicator.
+    #[inline(always)]
+    pub fn blocked_in(&mut self, communicator: usize) -> &mut Option<&'static str> {
+        &mut self.histories.open[communicator].blocked_in
+    }
+
+    /// This rank's own call that a message belongs to, if it has made and remembers it.
+    pub(super) fn own_call(&self, key: Key, messages: &Messages) -> Option<(Signature, &'static str)> {
+        let slot = messages.communicators.slot_of(key.context).filter(|_| CHECKS && key.is_collective())?;
+        self.histories.open[slot].calls().find(|call| tag_of(call.0) == key.tag).map(|call| (call.1, call.2))
+    }
+
+    /// The remembered calls, for the coordinator to compare across ranks. Of many communicators, it gets those with a
+    /// call in progress, and then the oldest.
     pub fn latest_calls(&self, messages: &Messages) -> Vec<CollectiveCall> {
-        let healthy = messages.communicators.iter().filter(|(_, communicator)| communicator.error().is_none());
-        let open = healthy.map(|(slot, communicator)| (communicator.id, &self.histories.open[slot]));
+        let in_progress = self.runs.iter().filter(|run| run.request.is_some());
+        let busy = in_progress.filter_map(|run| messages.communicators.slot_of(run.context));
+        let mut seen = BTreeSet::new();
+        let open = busy
+            .chain(messages.communicators.iter().map(|(slot, _)| slot))
+            .map(|slot| (&messages.communicators[slot], &self.histories.open[slot]))
+            .filter(|(communicator, history)| communicator.error().is_none() && history.count > 0)
+            .filter(|(communicator, _)| seen.insert(communicator.id))
+            .map(|(communicator, history)| (communicator.id, history))
+            .take(MOST_REPORTED);
         let histories = open.chain(self.histories.freed.iter().map(|(id, history)| (*id, history)));
         let calls = histories.flat_map(|(communicator, history)| {
             history.calls().map(move |(sequence, signature, name)| {
@@ -88,44 +115,5 @@ impl Collectives {
             })
         });
         calls.collect()
-    }
-
-    /// Compares a message that no receive wants yet with this rank's own call of that number, if it has made it.
-    pub fn check_unexpected(&mut self, key: Key, arguments: [u64; 2], messages: &Messages) {
-        let slot = messages.communicators.slot_of(key.context).filter(|_| CHECKS && key.is_collective());
-        let own = slot.and_then(|slot| self.histories.open[slot].calls().find(|call| tag_of(call.0) == key.tag));
-        let theirs = Signature(arguments);
-        // The data of an exchange differs from pair to pair.
-        if let Some((_, ours, _)) = own
-            && !(ours.is_exchange() && theirs.is_exchange())
-            && !ours.agrees_with(theirs)
-        {
-            self.note_mismatch(key, ours, theirs, &messages.peers);
-        }
-    }
-
-    /// The same for all waiting messages, since this rank's calls may have come after them.
-    pub fn check_all_unexpected(&mut self, messages: &Messages) {
-        messages.unexpected().for_each(|(key, arguments)| self.check_unexpected(key, arguments, messages));
-    }
-
-    /// At the end of this rank's part in the job: a waiting message of a collective means that it skipped one.
-    pub fn check_leftovers(&mut self, messages: &Messages) {
-        let is_healthy =
-            |key: Key| messages.communicators.find(key.context).is_some_and(|found| found.error().is_none());
-        if let Some((key, theirs)) = messages.unexpected().find(|&(key, _)| key.is_collective() && is_healthy(key)) {
-            self.check_unexpected(key, theirs, messages);
-            self.note_mismatch(key, Signature::new(CallKind::Finalize, None, None), Signature(theirs), &messages.peers);
-        }
-    }
-
-    /// The message `key` contradicts this rank's call.
-    #[cold]
-    pub(super) fn note_mismatch(&mut self, key: Key, ours: Signature, theirs: Signature, peers: &Peers) {
-        let what = ours.difference(theirs).unwrap_or("algorithms (is RINGMESH_ALGORITHM the same on all ranks?)");
-        let [own, other] = [peers.own(), key.peer].map(|peer| peers.name(peer));
-        let text =
-            format!("mismatched collective: the {what} differ\n  {own} called {ours}\n  {other} called {theirs}");
-        self.mismatches.push((key.communicator(), Error::new(ErrorKind::Mismatch, text)));
     }
 }

@@ -6,6 +6,7 @@
 mod arguments;
 mod executor;
 mod history;
+mod mismatch;
 mod operands;
 mod planned;
 mod plans;
@@ -19,18 +20,19 @@ mod user_op;
 use std::collections::VecDeque;
 
 pub use arguments::Collective;
+pub(crate) use mismatch::Mismatch;
 pub(crate) use planned::OpTraits;
 pub use relay::Pattern;
 use ringmesh_collectives::Algorithm;
 pub(crate) use run::Urgency;
 
-use crate::{Error, Reducer};
+use crate::Reducer;
 
 /// The collective layer of one rank.
 #[derive(Default)]
 pub(crate) struct Collectives {
-    /// Communicators whose ranks disagree. They must be revoked.
-    pub mismatches: Vec<(u64, Error)>,
+    /// The disagreements that have yet to be acted on.
+    pub mismatches: Vec<Mismatch>,
     /// Dropping a user's operation may run the user's code, so that is left to whoever releases the engine's lock.
     pub to_drop: Vec<Reducer>,
 
@@ -45,11 +47,15 @@ pub(crate) struct Collectives {
     awaiting_user: VecDeque<u32>,
     /// How many steps have been given a name for the bytes that they send.
     named_steps: u64,
+    /// Whether every mismatch is fatal.
+    strict: bool,
+    /// The kinds of difference that have had their warning.
+    tolerated: Vec<&'static str>,
 }
 
 impl Collectives {
     /// `forced` is the family of plans to use wherever it has one.
-    pub fn new(forced: Option<Algorithm>) -> Self {
-        Self { plans: plans::Plans::new(forced), named_steps: 1, ..Self::default() }
+    pub fn new(forced: Option<Algorithm>, strict: bool) -> Self {
+        Self { plans: plans::Plans::new(forced), named_steps: 1, strict, ..Self::default() }
     }
 }

@@ -30,6 +30,10 @@ impl Collectives {
             Some(planned) => {
                 let signature = self.load_planned(slot, (planned, op), collective, &on.group, messages)?;
                 self.histories.open[communicator].algorithm = self.runs[slot].planned.0.algorithm;
+                if signature.is_empty() {
+                    self.skip(slot, communicator, signature);
+                    return Ok(slot);
+                }
                 signature
             }
             None => match collective {
@@ -46,8 +50,8 @@ impl Collectives {
         if !Arc::ptr_eq(&run.group, &on.group) {
             run.group = on.group.clone();
         }
-        (run.signature, run.element_size, run.context) = (signature, op.element_size, on.id | 1);
-        run.tag = self.histories.open[communicator].record(signature, call);
+        (run.element_size, run.context) = (op.element_size, on.id | 1);
+        (run.signature, run.tag) = self.histories.open[communicator].record(signature, call);
         (run.next, run.first_name) = (0, self.named_steps);
         self.named_steps += run.program().instructions.len() as u64;
         Ok(slot)
@@ -116,7 +120,11 @@ impl Collectives {
             op.count(buffer.len())?;
         }
         let run = &mut self.runs[slot];
-        run.exchange.load_exchange([sends, receives], reducer.is_some(), group.rank)?;
+        run.exchange.load_exchange(
+            [sends, receives],
+            [reducer.is_some(), reducer.is_none() && !self.strict],
+            group.rank,
+        )?;
         for transfers in [sends, receives] {
             run.operands.buffers.extend(transfers.iter().map(|(_, buffer)| buffer.clone()));
         }

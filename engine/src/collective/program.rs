@@ -131,7 +131,12 @@ impl Program {
 
     /// Becomes the program of an exchange, whose buffers are those of `sends` and then those of `receives`.
     #[inline]
-    pub fn load_exchange(&mut self, [sends, receives]: [&[(u32, Buffer)]; 2], reduces: bool, rank: u32) -> Result<()> {
+    pub fn load_exchange(
+        &mut self,
+        [sends, receives]: [&[(u32, Buffer)]; 2],
+        [reduces, allows_room]: [bool; 2],
+        rank: u32,
+    ) -> Result<()> {
         let whole =
             |index: usize, buffer: &Buffer| Part { buffer: index as u32, wide: false, start: 0, len: buffer.len() };
         let instructions = &mut self.instructions;
@@ -169,11 +174,15 @@ impl Program {
                 continue;
             }
             let own = to_self.next().map_or(Part { len: 0, ..into }, |(index, send)| whole(index, &send.1));
-            if own.len != into.len {
+            if own.len > into.len || (own.len < into.len && !allows_room) {
                 let text = format!("this rank sends itself {} bytes but expects {}", own.len, into.len);
                 return Err(Error::new(ErrorKind::Mismatch, text));
             }
-            let act = if folds { Act::Reduce { left: into, right: own, into } } else { Act::Copy { from: own, into } };
+            let act = if folds {
+                Act::Reduce { left: into, right: own, into }
+            } else {
+                Act::Copy { from: own, into: Part { len: own.len, ..into } }
+            };
             instructions.push(Instruction { act, after });
         }
         Ok(())

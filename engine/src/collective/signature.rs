@@ -56,11 +56,15 @@ const CALL: Field = Field(0, 4);
 /// 0 for none, then the built-in ones.
 const OP: Field = Field(4, 5);
 /// The root plus 1, or 0.
-const ROOT: Field = Field(9, 25);
+const ROOT: Field = Field(9, 21);
+/// An empty call sends nothing, so the next call tells of it: its kind or 0, and a hash of its root and op.
+const EMPTY_CALL: Field = Field(30, 4);
+const EMPTY_HASH: Field = Field(34, 4);
+const EMPTY: Field = Field(30, 8);
 /// 0 for bytes, which match any type, then the basic types.
-const BASIC: Field = Field(34, 6);
-const MIXTURE_HASH: Field = Field(40, 24);
-const TYPES: Field = Field(34, 30);
+const BASIC: Field = Field(38, 6);
+const MIXTURE_HASH: Field = Field(44, 20);
+const TYPES: Field = Field(38, 26);
 const CUSTOM_OP: u64 = 31;
 const MIXED: u64 = 63;
 
@@ -103,9 +107,35 @@ impl Signature {
         self.0[0] >> field.0 & ((1 << field.1) - 1)
     }
 
+    fn without(self, field: Field) -> Self {
+        Self([self.0[0] & !field.holding(u64::MAX), self.0[1]])
+    }
+
+    fn is_any_of(self, kinds: &[CallKind]) -> bool {
+        kinds.iter().any(|&kind| self.get(CALL) == kind as u64)
+    }
+
+    /// The packed bytes per rank.
     #[inline]
-    pub fn agrees_with(self, other: Self) -> bool {
-        self == other || self.difference(other).is_none()
+    pub fn len(self) -> usize {
+        self.0[1] as usize
+    }
+
+    /// Whether it is a call with data that has none.
+    #[inline(always)]
+    pub fn is_empty(self) -> bool {
+        self.0[1] == 0 && (CallKind::Broadcast as u64..CallKind::Exchange as u64).contains(&self.get(CALL))
+    }
+
+    /// What the next call carries of this one, which is empty.
+    pub fn as_empty_call(self) -> u64 {
+        EMPTY_CALL.holding(self.get(CALL)) | EMPTY_HASH.holding(self.get(ROOT) + 5 * self.get(OP))
+    }
+
+    /// Adds what [`Self::as_empty_call`] gave, or 0.
+    #[inline(always)]
+    pub fn after(self, empty_call: u64) -> Self {
+        Self([self.0[0] | empty_call, self.0[1]])
     }
 
     /// The packed bytes per rank.
@@ -114,17 +144,46 @@ impl Signature {
     }
 
     pub fn is_exchange(self) -> bool {
-        self.get(CALL) == CallKind::Exchange as u64
+        self.is_any_of(&[CallKind::Exchange])
+    }
+
+    /// Whether each rank but the root receives once, and passes on only what it has received.
+    pub fn flows_from_root(self) -> bool {
+        self.is_any_of(&[CallKind::Broadcast, CallKind::Scatter])
+    }
+
+    /// The part in which a difference is sure to spoil the result. Data that is only moved keeps its bytes under any
+    /// type, and whether it fits shows when it arrives.
+    pub fn essential(self) -> Self {
+        let mut essential = self.without(EMPTY);
+        if self.flows_from_root() || self.is_any_of(&[CallKind::Gather, CallKind::Exchange]) {
+            essential.0[1] = 0;
+        }
+        let basic = (self.get(BASIC) as u8).checked_sub(1).and_then(Basic::from_code);
+        match (self.get(OP) as u8).checked_sub(1).map(Op::from_code) {
+            None => essential.without(TYPES),
+            Some(None | Some(Op::Min | Op::Max | Op::Average)) => essential,
+            // The other operations give the same bits for signed and unsigned integers.
+            Some(Some(_)) => match basic.and_then(signed) {
+                Some(signed) => Self([essential.without(TYPES).0[0] | BASIC.holding(signed as u64 + 1), self.0[1]]),
+                None => essential,
+            },
+        }
     }
 
     /// A hash of what must be equal on all ranks, and one of the types, which 0 matches whatever they are.
     pub fn digests(self) -> (u64, u64) {
-        (hash([self.0[0] & !TYPES.holding(u64::MAX), self.0[1]]), self.get(TYPES))
+        let essential = self.essential();
+        (hash(essential.without(TYPES).0), essential.get(TYPES))
+    }
+
+    pub fn types_differ(self, other: Self) -> bool {
+        self.get(TYPES) != other.get(TYPES) && self.get(TYPES) != 0 && other.get(TYPES) != 0
     }
 
     pub fn difference(self, other: Self) -> Option<&'static str> {
         let differs = |field| self.get(field) != other.get(field);
-        let types_differ = differs(TYPES) && self.get(TYPES) != 0 && other.get(TYPES) != 0;
+        let types_differ = self.types_differ(other);
         let same_basic = self.get(BASIC) == other.get(BASIC);
         let parts = [
             (differs(CALL), "calls"),
@@ -133,12 +192,13 @@ impl Signature {
             (types_differ && !same_basic, "types"),
             (self.0[1] != other.0[1], "counts"),
             (types_differ, "types"),
+            (differs(EMPTY), "empty calls before it"),
         ];
         parts.into_iter().find_map(|(differs, what)| differs.then_some(what))
     }
 
-    fn name(self) -> &'static str {
-        CALL_NAMES.get(self.get(CALL) as usize).copied().unwrap_or("an unknown collective")
+    fn name_in(self, field: Field) -> &'static str {
+        CALL_NAMES.get(self.get(field) as usize).copied().unwrap_or("an unknown collective")
     }
 
     /// The arguments in words, such as "count 5, type i32, op sum".
@@ -147,11 +207,8 @@ impl Signature {
         let bytes = self.0[1];
         match (self.get(BASIC) as u8).checked_sub(1).map(Basic::from_code) {
             Some(Some(basic)) => parts.push(format!("count {}, type {}", bytes / basic.size() as u64, basic.name())),
-            Some(None) => parts.push(format!("{bytes} bytes of the mixed type {:06x}", self.get(MIXTURE_HASH))),
+            Some(None) => parts.push(format!("{bytes} bytes of the mixed type {:05x}", self.get(MIXTURE_HASH))),
             None if bytes > 0 => parts.push(format!("{bytes} bytes")),
-            None if self.get(CALL) > CallKind::Finalize as u64 && self.get(CALL) != CallKind::Exchange as u64 => {
-                parts.push("count 0".into())
-            }
             None => {}
         }
         if let Some(code) = (self.get(OP) as u8).checked_sub(1) {
@@ -162,15 +219,21 @@ impl Signature {
     }
 
     pub fn called_as(self, name: &str) -> String {
-        match self.arguments() {
+        let call = match self.arguments() {
             arguments if arguments.is_empty() => name.to_owned(),
             arguments => format!("{name} ({arguments})"),
-        }
+        };
+        if self.get(EMPTY) == 0 { call } else { format!("{call} after an empty {}", self.name_in(EMPTY_CALL)) }
     }
+}
+
+fn signed(unsigned: Basic) -> Option<Basic> {
+    use Basic::*;
+    [(U8, I8), (U16, I16), (U32, I32), (U64, I64)].into_iter().find(|pair| pair.0 == unsigned).map(|pair| pair.1)
 }
 
 impl fmt::Display for Signature {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(&self.called_as(self.name()))
+        f.write_str(&self.called_as(self.name_in(CALL)))
     }
 }

@@ -6,6 +6,8 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use ringmesh_collectives::FloatMode;
+
 use super::Collectives;
 use super::program::{Act, Part};
 use crate::data::Aligned;
@@ -26,6 +28,8 @@ pub(super) struct UserSteps {
     staged: Vec<(u32, Aligned)>,
     spares: Vec<Aligned>,
     running: usize,
+    /// That of the thread that made the call. Another may run its steps.
+    pub float_mode: FloatMode,
 }
 
 impl UserSteps {
@@ -50,6 +54,7 @@ impl UserSteps {
 pub(crate) struct UserWork {
     op: Arc<dyn CustomOp>,
     element_size: usize,
+    float_mode: FloatMode,
     operands: [Aligned; 2],
     into: Part,
     slot: usize,
@@ -58,6 +63,7 @@ pub(crate) struct UserWork {
 
 impl UserWork {
     pub fn run(&mut self) {
+        let _mode = self.float_mode.enter();
         let ([left, right], chunk) =
             (&mut self.operands, (LONGEST_CALL / self.element_size).max(1) * self.element_size);
         left.bytes()
@@ -108,14 +114,15 @@ impl Collectives {
             _ => unreachable!("only reductions are left to a user's operation"),
         };
         steps.running += 1;
-        let work = UserWork { op: op.clone(), element_size: run.element_size, operands, into, slot, step };
+        let (element_size, float_mode) = (run.element_size, steps.float_mode);
+        let work = UserWork { op: op.clone(), element_size, float_mode, operands, into, slot, step };
         self.note_user_steps(slot);
         Some(work)
     }
 
-    /// Whether a user's operation is running for the collective that `request` names.
-    pub fn is_in_user_op(&self, request: Request) -> bool {
-        self.runs.iter().any(|run| run.request == Some(request) && run.user_steps.running > 0)
+    /// Whether a user's operation is running for any collective.
+    pub fn is_in_user_op(&self) -> bool {
+        self.runs.iter().any(|run| run.user_steps.running > 0)
     }
 
     /// The id of the communicator that a step belongs to.

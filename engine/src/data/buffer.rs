@@ -3,6 +3,7 @@
 use std::io::IoSlice;
 use std::mem::MaybeUninit;
 use std::num::NonZeroU64;
+use std::ops::Range;
 use std::{ptr, slice};
 
 use ringmesh_datatypes::{Basic, Datatype, Signature, copy_bytes};
@@ -139,6 +140,32 @@ impl Buffer {
     #[inline]
     pub(crate) fn is(&self, other: &Buffer) -> bool {
         self.len == other.len && self.contiguous().is_some_and(|base| other.contiguous() == Some(base))
+    }
+
+    /// The addresses between which its bytes lie.
+    #[inline]
+    pub(super) fn span(&self) -> Range<usize> {
+        let whole = |layout: &Datatype| layout.byte_range((self.start + self.len).div_ceil(layout.size()));
+        let range = self.view().layout.and_then(whole).unwrap_or(0..self.len as isize);
+        self.base.addr().wrapping_add_signed(range.start)..self.base.addr().wrapping_add_signed(range.end)
+    }
+
+    /// Tells its layout from those of other buffers that exist now.
+    pub(super) fn layout_id(&self) -> Option<(usize, usize, isize, usize)> {
+        self.view().layout.map(|layout| (layout.address(), layout.size(), layout.extent(), self.start))
+    }
+
+    /// Visits the addresses of its bytes, none of them empty.
+    pub(super) fn for_each_run(&self, mut visit: impl FnMut(Range<usize>)) {
+        match self.view().layout {
+            _ if self.len == 0 => {}
+            None => visit(self.span()),
+            Some(layout) => layout.for_each_run(self.start, self.len, |offset, len| {
+                let start = self.base.addr().wrapping_add_signed(offset);
+                visit(start..start + len);
+                true
+            }),
+        }
     }
 
     /// The length in words, for an error.

@@ -7,7 +7,7 @@ use ringmesh_collectives::Algorithm;
 use super::Comm;
 use crate::collective::{OpTraits, Urgency};
 use crate::progress::State;
-use crate::{Call, Collective, Request, Result};
+use crate::{Call, Collective, Error, ErrorKind, Request, Result};
 
 impl Comm {
     /// Does a collective.
@@ -25,6 +25,9 @@ impl Comm {
     fn begin_collective(&self, call: Call, collective: &Collective, urgency: Urgency) -> Result<Request> {
         let (op, mut state) = (OpTraits::of(collective), self.enter_for(call, true)?);
         let State { collectives, messages, .. } = &mut *state;
+        if let Some(other) = *collectives.blocked_in(self.0.slot) {
+            return Err(self.refuse_second_thread(&mut state, call, other));
+        }
         let started = collectives.load(messages, self.0.slot, call, (collective, op));
         let started = started.map(|slot| collectives.launch(slot, messages, urgency));
         match (started.map_err(|error| error.in_call(call, self.engine().rank()))?, urgency) {
@@ -37,8 +40,27 @@ impl Comm {
                 messages.flush();
                 Ok(Request::COMPLETE)
             }
-            (request, _) => state.wait(call, request).map(|_| Request::COMPLETE),
+            (request, _) => {
+                *collectives.blocked_in(self.0.slot) = Some(call.name);
+                let outcome = state.wait(call, request);
+                *state.collectives.blocked_in(self.0.slot) = None;
+                outcome.map(|_| Request::COMPLETE)
+            }
         }
+    }
+
+    /// Ranks pair collectives by their order, and these two have none. So the earlier one cannot be trusted either.
+    #[cold]
+    fn refuse_second_thread(&self, state: &mut State, call: Call, other: &str) -> Error {
+        let rank = self.engine().rank();
+        let text = format!(
+            "two threads of rank {rank} are in a collective on one communicator at once, {other} and {}: give each \
+             thread a duplicate of the communicator",
+            call.name
+        );
+        let error = Error::new(ErrorKind::InvalidUsage, text);
+        state.revoke(self.id(), error.clone(), true);
+        error.in_call(call, rank)
     }
 
     /// How long the cost model expects a collective to take. `None` for an exchange, which has no plan.

@@ -1,5 +1,6 @@
 //! A rank's handle on its engine: who it is, its peers, and what it promises.
 
+use std::fmt::Display;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
@@ -11,7 +12,7 @@ use super::Comm;
 use crate::membership::{Group, Origin};
 use crate::platform::Launch;
 use crate::progress::{IS_EXTRA_CALLER, ProgressThread, Shared};
-use crate::{Error, ErrorKind, Result};
+use crate::{Call, Error, ErrorKind, Result};
 
 /// The slot of the communicator of all ranks, which lives as long as the engine.
 pub(super) const WORLD_SLOT: usize = 0;
@@ -130,6 +131,21 @@ impl Engine {
     /// Whether this rank has called [`Self::warn`] on this topic.
     pub(crate) fn has_warned(&self, topic: &str) -> bool {
         self.shared.enter_quietly().coordinator.warned.contains(topic)
+    }
+
+    /// For a call that breaks a rule, but can go on with no harm: a warning or, if checks are strict, an error.
+    /// `fault` says what is wrong, and `remedy` what is done about it.
+    #[cold]
+    pub fn tolerate(&self, call: Call, topic: &str, fault: impl Display, remedy: &str) -> Result<()> {
+        if self.settings().strict {
+            return Err(Error::new(ErrorKind::InvalidArgument, fault.to_string()).in_call(call, self.rank()));
+        }
+        let (name, rank) = (call.name, self.rank());
+        self.warn(
+            topic,
+            &format!("{name} on rank {rank}: {fault}. {remedy}; RINGMESH_CHECKS=strict makes this an error"),
+        );
+        Ok(())
     }
 
     /// Promises that no thread will call while another is in a call. That makes more deadlocks certain.

@@ -107,7 +107,7 @@ impl Engine {
         state.wait_until(call, Awaited::Delivery, None, |state| has_failed(state) || !state.messages.has_backlog());
         let State { collectives, messages, .. } = &mut *state;
         collectives.check_leftovers(messages);
-        let mismatch = collectives.mismatches.first().map(|(_, error)| error.clone());
+        let mismatch = collectives.first_mismatch();
         state.follow_up();
         state.say_goodbye();
         state.wait_until(call, Awaited::Delivery, None, |state| {

@@ -4,7 +4,7 @@ use super::{Comm, Engine};
 use crate::data::{CopyHints, CopySink};
 use crate::membership::check_rank;
 use crate::message::{ANY, Envelope, Key, Messages, ReceiveOptions, SendOptions};
-use crate::progress::Entered;
+use crate::progress::{Entered, Polled};
 use crate::request::Owner;
 use crate::{Buffer, Call, Error, ErrorKind, Request, Result, Status};
 
@@ -176,6 +176,9 @@ impl Comm {
                 return Err(error.in_call(call, self.engine().rank()));
             } else if found.is_some() || has_polled {
                 state.messages.flush();
+                if found.is_none() {
+                    state.polled_in_vain(call, Polled::Message(key));
+                }
                 return Ok(found.map(|(slot, status)| (Message(slot), status)));
             } else if block {
                 let probe = state.messages.start_probe(key);

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use super::Engine;
 use crate::message::{Key, Transfer};
-use crate::progress::{Awaited, State};
+use crate::progress::{Awaited, Polled, State};
 use crate::request::Owner;
 use crate::{Call, Error, ErrorKind, Request, Result, Status};
 
@@ -22,10 +22,14 @@ impl Engine {
 
     /// Like [`Engine::progress`], and then whether any of these operations has ended.
     #[inline]
-    pub fn test_any(&self, requests: &[Request]) -> bool {
+    pub fn test_any(&self, call: Call, requests: &[Request]) -> bool {
         let mut state = self.shared.enter_quietly();
         state.poll();
-        requests.iter().any(|&request| state.messages.requests.is_ready(request))
+        let has_ended = requests.iter().any(|&request| state.messages.requests.is_ready(request));
+        if !has_ended {
+            state.polled_in_vain(call, Polled::Requests(requests));
+        }
+        has_ended
     }
 
     /// Has the progress thread take over now, for a caller that is about to block elsewhere.
@@ -51,7 +55,11 @@ impl Engine {
         } else {
             state.poll()
         }
-        state.messages.requests.outcome(request, true)
+        let outcome = state.messages.requests.outcome(request, true);
+        if outcome.is_none() {
+            state.polled_in_vain(Call::named("test"), Polled::Requests(&[request]));
+        }
+        outcome
     }
 
     /// [`Engine::test`] for a future. While the operation is pending the engine goes on by itself, and wakes the latest

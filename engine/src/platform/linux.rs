@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::thread::JoinHandleExt;
+use std::sync::LazyLock;
 use std::thread::{self, JoinHandle};
 use std::time::Instant;
 
@@ -14,6 +15,8 @@ use super::{Parker, Platform, Task};
 
 /// The name of every progress thread. Linux keeps 15 bytes.
 pub(crate) const PROGRESS_THREAD: &str = "ringmesh-progr";
+
+static MEMORY: LazyLock<usize> = LazyLock::new(super::memory::available);
 
 /// Starts a thread with all signals blocked, so that the program's signals go to the program's threads.
 pub(crate) fn spawn_unsignalled(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
@@ -69,7 +72,7 @@ impl Platform for Linux {
     }
 
     fn memory(&self) -> usize {
-        nix::sys::sysinfo::sysinfo().map_or(0, |system| system.ram_total() as usize)
+        *MEMORY
     }
 
     fn print(&self, text: &str) {

@@ -4,6 +4,7 @@
 //! [`Engine::in_environment`](crate::Engine::in_environment), and can then run a whole job on one thread.
 
 mod linux;
+mod memory;
 
 use std::io;
 use std::sync::Arc;

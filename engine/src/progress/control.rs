@@ -54,6 +54,7 @@ impl State {
         match event {
             Event::Broken { peer, why } => self.link_broke(peer, why),
             Event::Exhausted { why } => self.fail_all(Error::new(ErrorKind::System, why)),
+            Event::Fallback { why } => self.warn("fallback to TCP", &why),
             Event::Control => self.read_control(),
             Event::CardNeeded { peer } => match self.messages.peers.number(peer) {
                 Some(rank) if self.coordinator.is_connected() && !self.messages.peers.has_finalized(peer) => {

@@ -12,6 +12,7 @@ mod lock;
 pub(crate) mod membarrier;
 mod pacing;
 mod pass;
+mod polling;
 mod report;
 mod sleepers;
 mod thread;
@@ -28,6 +29,7 @@ pub(crate) use entry::{Entered, IS_EXTRA_CALLER};
 use lock::Lock;
 pub(crate) use lock::this_thread;
 pub(crate) use pass::Look;
+pub(crate) use polling::Polled;
 use ringmesh_bootstrap::Settings;
 use ringmesh_collectives::Algorithm;
 use ringmesh_transport::{AddressBook, Mesh, Options};
@@ -81,9 +83,9 @@ impl Shared {
         let options = Options { oversubscribed, single_copy: settings.single_copy, huge_pages: settings.huge_pages };
         let state = State {
             messages: Messages::new(Peers::new(book.clone()), Mesh::new(book.clone(), network, options)?),
-            collectives: Collectives::new(forced),
+            collectives: Collectives::new(forced, settings.strict),
             windows: Windows::default(),
-            watchdog: watchdog::Watchdog::new(settings.timeout),
+            watchdog: watchdog::Watchdog::new(&settings),
             coordinator: control::Coordinator::new(control.clone(), launch.by_launcher),
             failures: failure::Failures::default(),
             sleepers: sleepers::Sleepers::default(),

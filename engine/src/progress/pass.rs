@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::State;
+use crate::collective::Mismatch;
 use crate::message::{Event, Frame};
 use crate::rma::WINDOW_FRAME;
 
@@ -36,6 +37,7 @@ impl State {
     /// Serves what a busy caller would otherwise never get to: connections, the coordinator, peers that it ignores.
     #[cold]
     pub(super) fn attend(&mut self) {
+        self.watchdog.polls.ask_for_samples();
         self.pull_all(true, |state, from| state.messages.is_being_read(from));
         self.follow_up();
     }
@@ -108,8 +110,11 @@ impl State {
                     Event::Violation { peer, what } => self.link_broke(peer, format!("it sent {what}")),
                 }
             }
-            for (id, error) in std::mem::take(&mut self.collectives.mismatches) {
-                self.revoke(id, error, true);
+            for mismatch in std::mem::take(&mut self.collectives.mismatches) {
+                match mismatch {
+                    Mismatch::Fatal(id, error) => self.revoke(id, error, true),
+                    Mismatch::Tolerated(what, text) => self.warn(what, &text),
+                }
             }
             self.messages.mesh.take_events().into_iter().for_each(|event| self.handle_mesh_event(event));
             self.handle_due_losses();

@@ -6,8 +6,8 @@ use std::time::Duration;
 use ringmesh_bootstrap::{RankState, Report, Traffic, Up, Wait, WaitKind};
 use ringmesh_transport::LinkKind;
 
-use super::State;
-use crate::message::{ANY, Key, Operation, Transfer};
+use super::{Polled, State};
+use crate::message::{ANY, Key, Messages, Operation, Transfer};
 use crate::request::Owner;
 use crate::{Call, Request};
 
@@ -53,9 +53,10 @@ impl State {
 
     pub(super) fn rank_state(&self) -> RankState {
         let waiters = || self.watchdog.waiters.iter().map(|(_, waiter)| waiter);
-        let Some(oldest) = waiters().min_by_key(|waiter| waiter.since) else { return RankState::Computing };
+        let Some(oldest) = waiters().min_by_key(|waiter| waiter.since) else { return self.polling_state() };
         let is_busy =
             self.collectives.has_work(&self.messages) || self.collectives.has_user_work() || self.has_events();
+        let is_busy = is_busy || self.collectives.is_in_user_op();
         let mut needs =
             Needs { is_uncertain: is_busy || self.retry_at.is_some() || self.has_broken_links(), ..Needs::default() };
         for waiter in waiters() {
@@ -70,6 +71,34 @@ impl State {
         needs.is_uncertain |= callers.is_none_or(|callers| callers > self.watchdog.waiters.len());
         let waited = oldest.timeout.map_or_else(|| self.platform.now() - oldest.since, |timer| timer.elapsed());
         RankState::Waiting(self.wait_of(oldest.call, &oldest.requests, needs, waited))
+    }
+
+    fn polling_state(&self) -> RankState {
+        self.polling().map_or(RankState::Computing, |streak| {
+            let needs = Needs { peers: streak.peers.clone(), any: true, is_uncertain: true };
+            let wait = self.wait_of(streak.call, &[], needs, self.platform.now() - streak.since);
+            RankState::Waiting(Wait { kind: WaitKind::Polling, detail: streak.detail.clone(), ..wait })
+        })
+    }
+
+    /// The peers that could make a poll succeed, and its arguments in words.
+    pub(super) fn describe_poll(&self, polled: Polled) -> (BTreeSet<u32>, String) {
+        let mut needs = Needs::default();
+        let detail = match polled {
+            Polled::Futures => {
+                return self.describe_poll(Polled::Requests(&Vec::from_iter(self.messages.requests.awaited())));
+            }
+            Polled::Requests([]) => String::new(),
+            Polled::Requests(requests) => {
+                self.add_needs(&mut needs, requests);
+                self.detail(requests)
+            }
+            Polled::Message(key) => {
+                self.add_senders(&mut needs, key);
+                format!("probe, {}", tag_in_words(key))
+            }
+        };
+        (needs.peers, detail)
     }
 
     /// A wait of `call` for any of these operations, such as "in recv (tag 4), waiting for rank 1".
@@ -88,11 +117,19 @@ impl State {
         let can_raise = messages.can_raise_buffer_limit(self.most_buffered());
         let numbers =
             |peers: &BTreeSet<u32>| Vec::from_iter(peers.iter().filter_map(|&peer| messages.peers.number(peer)));
+        let mut detail = self.detail(requests);
+        if !can_raise && messages.throttled().next().is_some() {
+            let separator = if detail.is_empty() { "" } else { "; " };
+            detail += &format!(
+                "{separator}its {} MiB for messages that wait for a receive are full",
+                self.most_buffered() >> 20
+            );
+        }
         let mut involved = needs.peers.iter().chain(&also).copied();
         Wait {
             epoch: messages.epoch(),
             call: call.name.into(),
-            detail: self.detail(requests),
+            detail,
             location: call.location.map(|place| format!("{}:{}", place.file(), place.line())),
             waited,
             needs: numbers(&needs.peers),
@@ -115,6 +152,7 @@ impl State {
             needs.any = true;
             needs.peers.insert(peer);
         }
+        let (mut collectives, mut wildcards) = (BTreeSet::new(), BTreeSet::new());
         for &request in requests {
             // Another thread may have ended a wait whose own thread has yet to wake.
             needs.is_uncertain |= messages.requests.is_ready(request);
@@ -122,33 +160,38 @@ impl State {
             else {
                 continue;
             };
-            if !operation.is_transfer() {
-                let is_step = |step: &&Operation| {
-                    step.is_transfer() && (step.key.context, step.key.tag) == (key.context, key.tag)
-                };
-                let steps =
-                    messages.requests.iter().map(|entry| &entry.body).filter(is_step).filter(|_| key.is_collective());
-                let peers = Vec::from_iter(steps.map(|step| step.key.peer));
-                // It is a face's own request, or a user's operation is running for it.
-                needs.is_uncertain |= peers.is_empty() || self.collectives.is_in_user_op(request);
-                needs.peers.extend(peers);
-            } else if key.peer == ANY {
-                needs.any = true;
-                needs
-                    .peers
-                    .extend(self.possible_senders(*key).into_iter().filter(|&peer| peer != messages.peers.own()));
-            } else {
-                needs.peers.insert(key.peer);
+            match operation.is_transfer() {
+                true if key.peer == ANY && !wildcards.insert(key.context) => {}
+                true => self.add_senders(needs, *key),
+                false if key.is_collective() => _ = collectives.insert((key.context, key.tag)),
+                // It is a face's own request.
+                false => needs.is_uncertain = true,
             }
+        }
+        if !collectives.is_empty() {
+            let mut without_steps = collectives.clone();
+            for Operation { key, .. } in
+                messages.requests.iter().map(|entry| &entry.body).filter(|step| step.is_transfer())
+            {
+                if collectives.contains(&(key.context, key.tag)) {
+                    without_steps.remove(&(key.context, key.tag));
+                    needs.peers.insert(key.peer);
+                }
+            }
+            needs.is_uncertain |= !without_steps.is_empty();
         }
     }
 
-    fn possible_senders(&self, key: Key) -> Vec<u32> {
-        let everyone = || Vec::from_iter(0..self.messages.peers.book.count());
-        self.messages
-            .communicators
-            .find(key.context)
-            .map_or_else(everyone, |communicator| communicator.group.peers.to_vec())
+    /// Adds the peer that `key` names, or all others that it admits.
+    fn add_senders(&self, needs: &mut Needs, key: Key) {
+        let Messages { communicators, peers, .. } = &self.messages;
+        let is_other = |peer: &u32| *peer != peers.own();
+        needs.any |= key.peer == ANY;
+        match communicators.find(key.context) {
+            _ if key.peer != ANY => _ = needs.peers.insert(key.peer),
+            Some(communicator) => needs.peers.extend(communicator.group.peers.iter().copied().filter(is_other)),
+            None => needs.peers.extend((0..peers.book.count()).filter(is_other)),
+        }
     }
 
     fn detail(&self, requests: &[Request]) -> String {
@@ -158,7 +201,7 @@ impl State {
         let Some(Operation { key, transfer }) = self.messages.requests.get(request).map(|entry| &entry.body) else {
             return String::new();
         };
-        let tag = if key.tag == ANY { "any tag".into() } else { format!("tag {}", key.tag) };
+        let tag = tag_in_words(*key);
         match transfer {
             Transfer::None => self.collectives.describe(request).unwrap_or_default(),
             Transfer::Send(outbound) => format!("send of {}, {tag}", outbound.from.describe()),
@@ -167,6 +210,10 @@ impl State {
             Transfer::Reply(purpose) => format!("{purpose} the window of {}", self.messages.peers.name(key.peer)),
         }
     }
+}
+
+fn tag_in_words(key: Key) -> String {
+    if key.tag == ANY { "any tag".into() } else { format!("tag {}", key.tag) }
 }
 
 pub(super) fn in_words(wait: &Wait) -> String {

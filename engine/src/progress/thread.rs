@@ -8,8 +8,11 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::task::Wake;
 use std::time::{Duration, Instant};
 
+use super::Polled;
 use super::sleepers::{Sleeper, ThreadIs};
+use super::watchdog::REPORT_AFTER;
 use super::{Shared, State, membarrier};
+use crate::Call;
 use crate::platform::{PROGRESS_THREAD, Pacing, Task};
 
 /// A tick takes a few microseconds from a busy caller, and a caller is away for up to two before the thread steps in.
@@ -94,6 +97,7 @@ fn run(shared: &Shared, sleeper: &Sleeper, stop: &AtomicBool) {
 impl State {
     /// Makes progress if no caller does. Returns what the thread does next, and until when.
     fn stand_in(&mut self, callers_are_busy: bool) -> (ThreadIs, Option<Instant>) {
+        self.watchdog.polls.ask_for_samples();
         let is_wanted = std::mem::take(&mut self.sleepers.thread_is_wanted) || self.messages.requests.wakers > 0;
         if self.sleepers.callers > 0 {
             return (ThreadIs::Parked, None);
@@ -109,7 +113,14 @@ impl State {
         }
         // A future must be polled for its user's operation to run.
         self.collectives.awaiting_user().for_each(|request| self.messages.requests.wake(request));
-        (ThreadIs::Watching, self.retry_at)
+        if self.messages.requests.wakers == 0 {
+            return (ThreadIs::Watching, self.retry_at);
+        }
+        self.sample_poll(Call::named("await"), Polled::Futures);
+        if self.has_events() {
+            return (ThreadIs::Woken, None);
+        }
+        (ThreadIs::Watching, self.retry_at.into_iter().chain([self.platform.now() + REPORT_AFTER]).min())
     }
 
     /// Has the progress thread step in now rather than after a tick or two.

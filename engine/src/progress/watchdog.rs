@@ -2,21 +2,24 @@
 
 use std::time::{Duration, Instant};
 
-use ringmesh_bootstrap::{RankState, Timer, Up};
+use ringmesh_bootstrap::{RankState, Settings, Timer, Up};
 use slab::Slab;
 use smallvec::SmallVec;
 
 use super::State;
+use super::polling::Polls;
 use super::report::in_words;
 use crate::message::{ANY, Key};
 use crate::{Call, Error, ErrorKind, Request};
 
 /// A wait in which nothing has happened for this long is reported.
-const REPORT_AFTER: Duration = Duration::from_millis(500);
+pub(super) const REPORT_AFTER: Duration = Duration::from_millis(500);
 /// After a timeout, the coordinator has this long to give its verdict with everyone's state.
 const VERDICT_TIME: Duration = Duration::from_secs(5);
 /// The kernel gives no signal when a socket's last bytes have been acknowledged.
 const DELIVERY_POLL: Duration = Duration::from_millis(2);
+/// How often links with unacknowledged bytes are asked whether their peers still answer.
+const LINK_CHECK: Duration = Duration::from_secs(1);
 
 /// What a caller waits for.
 #[derive(Clone, Copy)]
@@ -56,7 +59,11 @@ pub(crate) struct Watchdog {
     /// The sum of the waits that went beyond spinning.
     pub time_waiting: Duration,
     pub(super) waiters: Slab<Waiter>,
+    pub(super) polls: Polls,
     timeout: Option<Duration>,
+    host_timeout: Duration,
+    /// When [`State::check_links`] next looks.
+    link_check_at: Option<Instant>,
 }
 
 /// The timers of one waiter.
@@ -70,8 +77,8 @@ pub(super) struct Watch {
 }
 
 impl Watchdog {
-    pub fn new(timeout: Option<Duration>) -> Self {
-        Self { timeout, ..Self::default() }
+    pub fn new(settings: &Settings) -> Self {
+        Self { timeout: settings.timeout, host_timeout: settings.host_timeout, ..Self::default() }
     }
 
     pub(super) fn end(&mut self, watch: Watch) {
@@ -121,9 +128,22 @@ impl State {
             let text = format!("timed out after {:.1} s {}", wait.waited.as_secs_f64(), in_words(&wait));
             self.fail_all(Error::new(ErrorKind::Stuck, text));
         }
+        let link_check = self.check_links(now);
         let waiter = &self.watchdog.waiters[watch.slot];
         let timer = watch.verdict.or(waiter.timeout).map(|timer| timer.deadline());
-        [watch.report_at, timer, waiter.requests.is_empty().then(|| now + DELIVERY_POLL)].into_iter().flatten().min()
+        let delivery = waiter.requests.is_empty().then(|| now + DELIVERY_POLL);
+        [watch.report_at, timer, link_check, delivery].into_iter().flatten().min()
+    }
+
+    /// Breaks the links whose bytes have had no answer for the host timeout; TCP would go on for a quarter of an hour.
+    /// Returns when to be called again.
+    pub(super) fn check_links(&mut self, now: Instant) -> Option<Instant> {
+        let due = *self.watchdog.link_check_at.get_or_insert(now + LINK_CHECK);
+        if due <= now {
+            let is_sending = self.messages.mesh.break_silent_links(self.watchdog.host_timeout);
+            self.watchdog.link_check_at = is_sending.then(|| now + LINK_CHECK);
+        }
+        self.watchdog.link_check_at
     }
 
     /// After a standstill, fails the communicators that wait for a rank that has finalized and whose frames are all in.

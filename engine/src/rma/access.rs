@@ -113,14 +113,15 @@ impl Operation {
         }
     }
 
+    /// The bytes that no step may separate.
+    pub fn unit(self) -> usize {
+        if let Self::Accumulate(element, _) | Self::Fetch(element, _) = self { element.size() } else { 1 }
+    }
+
     /// Where the operand and the result of the step that starts `done` bytes in lie, and how long that step is.
     #[inline]
     pub fn step(self, done: usize, total: usize) -> (Range<usize>, Range<usize>, usize) {
-        let len = match self {
-            _ if total - done <= STEP => total - done,
-            Self::Accumulate(element, _) | Self::Fetch(element, _) => STEP - STEP % element.size(),
-            _ => STEP,
-        };
+        let len = if total - done <= STEP { total - done } else { STEP - STEP % self.unit() };
         let (operand, result) = self.lengths(len);
         let range = |len: usize| if len == 0 { 0..0 } else { done..done + len };
         (range(operand), range(result), len)
@@ -200,6 +201,20 @@ impl<'a> Region<'a> {
         }
     }
 
+    /// Where a step that starts `done` bytes in should end, so that it cuts no line in two. It ends after a whole
+    /// number of `unit`s in any case.
+    pub fn end_of_step(self, done: usize, unit: usize) -> usize {
+        let longest = done + STEP - STEP % unit;
+        if self.len <= longest {
+            return self.len;
+        }
+        let (first, mut lines) = (longest - LINE, Vec::with_capacity(LINE + 1));
+        self.slice(first, LINE + 1)
+            .for_each_run(|offset, len| lines.extend((offset..offset + len).map(|byte| byte / LINE)));
+        let between_lines = |end: &usize| end.is_multiple_of(unit) && lines[end - first - 1] != lines[end - first];
+        (first + 1..=longest).rev().find(between_lines).unwrap_or(longest)
+    }
+
     /// Visits the offset and length of each run, for a region that has a reach.
     pub fn for_each_run(self, mut visit: impl FnMut(usize, usize)) {
         match self.layout {
@@ -241,5 +256,26 @@ impl<'a> Target<'a> {
     #[inline]
     pub fn first(self, len: usize) -> Self {
         Self { region: Region { len: len.min(self.region.len), ..self.region }, ..self }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_step_ends_between_two_lines() {
+        for (offset, unit) in [(0, 1), (1, 1), (64, 8), (127, 1), (8, 12)] {
+            let (region, mut done) = (Region::bytes(offset, 5 * STEP / unit * unit), 0);
+            while done < region.len {
+                let end = region.end_of_step(done, unit);
+                assert!(done < end && end <= done + STEP && end % unit == 0);
+                assert!(
+                    end == region.len || unit == 12 || (offset as usize + end).is_multiple_of(LINE),
+                    "{offset} + {end}"
+                );
+                done = end;
+            }
+        }
     }
 }

@@ -2,8 +2,8 @@
 
 use std::cell::Cell;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Acquire, Relaxed};
-use std::sync::atomic::{AtomicBool, AtomicU32, fence};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::thread;
 
 use super::Target;
@@ -13,8 +13,8 @@ use crate::message::Messages;
 use crate::platform::Pacing;
 use crate::progress::{Entered, State};
 use crate::rma::Origin;
-use crate::rma::access::{Operation, Region};
-use crate::rma::memory::Part;
+use crate::rma::access::{Operation, Region, STEP};
+use crate::rma::memory::{Part, racy};
 use crate::{Buffer, Call, Comm, Error, ErrorKind, Request, Result};
 
 /// How often a caller yields its core for a latch or a lock before it leaves the waiting to the part's owner.
@@ -182,7 +182,7 @@ impl Window {
         operation: Operation,
         Target { rank, region }: Target,
         (operand, result): (&Buffer, &Buffer),
-        mut completion: Completion,
+        completion: Completion,
     ) -> Result<Request> {
         let member = self.member(call, rank)?;
         if region.len == 0 && !matches!(operation, Operation::LoadLinked | Operation::StoreConditional) {
@@ -201,11 +201,32 @@ impl Window {
             return Err(self.error(call, ErrorKind::Truncated, text));
         }
         let mut done = 0;
+        // Each step latches its own lines, so none may end within a line.
+        while self.reservations && region.len - done > STEP {
+            let end = region.end_of_step(done, operation.unit());
+            let step = Target { rank, region }.first(end);
+            self.perform(call, operation, (step, done), (operand, result), Completion::Deferred)?;
+            done = end;
+        }
+        self.perform(call, operation, (Target { rank, region }, done), (operand, result), completion)
+    }
+
+    /// Does or starts a checked operation, but for its first `done` bytes.
+    #[inline(always)]
+    fn perform(
+        &self,
+        call: Call,
+        operation: Operation,
+        (Target { rank, region }, mut done): (Target, usize),
+        (operand, result): (&Buffer, &Buffer),
+        mut completion: Completion,
+    ) -> Result<Request> {
+        let member = &self.members[rank as usize];
         if let Some(part) = &member.part {
             UNFENCED.set(true);
-            done = Self::apply_directly(part, operation, region, operand, result);
+            done = Self::apply_directly(part, operation, (region, done), operand, result);
             if done == region.len {
-                self.count_direct_access(if result_len == 0 { 1 } else { POLL });
+                self.count_direct_access(if operation.lengths(region.len).1 == 0 { 1 } else { POLL });
                 return Ok(Request::COMPLETE);
             }
             // Later operations will go directly again, and must not pass this one.
@@ -237,8 +258,13 @@ impl Window {
 
     /// For a checked operation. Returns how far it got before a latch stayed taken.
     #[inline]
-    fn apply_directly(part: &Part, operation: Operation, region: Region, operand: &Buffer, result: &Buffer) -> usize {
-        let mut done = 0;
+    fn apply_directly(
+        part: &Part,
+        operation: Operation,
+        (region, mut done): (Region, usize),
+        operand: &Buffer,
+        result: &Buffer,
+    ) -> usize {
         while done < region.len {
             let (from, into, len) = if part.is_plain_copy(operation) {
                 (0..operation.lengths(region.len).0, 0..operation.lengths(region.len).1, region.len)
@@ -283,7 +309,7 @@ impl Window {
         let Some(row) = self.row(target, from) else {
             return self.access(call, Operation::Put, target, (from, &Buffer::EMPTY), completion);
         };
-        row.copy_from(from.view());
+        racy::put(row, from.view());
         UNFENCED.set(true);
         self.count_direct_access(1);
         Ok(Request::COMPLETE)
@@ -295,9 +321,7 @@ impl Window {
         let Some(row) = self.row(target, into) else {
             return self.access(call, Operation::Get, target, (&Buffer::EMPTY, into), completion);
         };
-        // Keeps the compiler from reusing what an earlier get read, and the processor from reading ahead of it.
-        fence(Acquire);
-        into.view().copy_from(row);
+        racy::get(row, into.view());
         self.count_direct_access(POLL);
         Ok(Request::COMPLETE)
     }

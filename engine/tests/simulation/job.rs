@@ -22,6 +22,9 @@ use crate::script::Script;
 /// A job that takes longer than this, apart from freezes, hangs.
 const LONGEST_JOB: Duration = Duration::from_secs(300);
 
+/// The most collectives that a report may tell of.
+const LONGEST_REPORT: usize = 320;
+
 #[derive(Clone, Copy, Debug)]
 pub enum Fault {
     StopRank(u32, Duration),
@@ -65,6 +68,9 @@ struct Mailbox {
 
 impl Control for Mailbox {
     fn send(&self, message: &Up) -> io::Result<()> {
+        if let Up::Report(report) | Up::LongWait(report) = message {
+            assert!(report.collectives.len() <= LONGEST_REPORT, "a report of {} calls", report.collectives.len());
+        }
         self.up.lock().unwrap().push(Event::Up(message.clone()));
         Ok(())
     }

@@ -85,6 +85,50 @@ fn sends_beyond_the_credit_are_no_deadlock() {
     });
 }
 
+/// A random job of one thread a rank, with these steps somewhere in it.
+fn job_with(random: &mut Rng, steps: impl FnOnce(u32) -> Vec<Step>) -> Job {
+    let mut job = random_job(random);
+    job.threads.truncate(1);
+    let place = random.usize(..=job.threads[0].steps.len());
+    job.threads[0].steps.splice(place..place, steps(job.size));
+    job
+}
+
+const BARRIER: Step = Step::Collective { kind: script::Kind::Barrier, len: 0, overlaps: false };
+
+#[test]
+fn a_cycle_that_cannot_be_proved_gets_one_table_and_goes_on() {
+    for_each_seed(0..20, |random| {
+        let job = job_with(random, |_| vec![BARRIER, Step::UnprovableCycle { length: Duration::from_secs(25) }]);
+        let outcome = job.run();
+        assert_success(&outcome);
+        let calls = ["in test (receive", "in probe (probe", "in await (receive", "in wait_until (receive"];
+        let shows_all = |note: &str| calls.iter().take(job.size as usize).all(|call| note.contains(call));
+        assert!(
+            matches!(&outcome.notes[..], [note] if note.contains("possible deadlock") && shows_all(note)),
+            "{outcome:#?}"
+        );
+    });
+}
+
+#[test]
+fn a_harmless_mismatch_gets_one_warning() {
+    for_each_seed(0..100, |random| {
+        let is_type = random.bool();
+        let sloppy = |size| if is_type { Step::OtherType } else { Step::LoneEmptyCall { rank: size - 1 } };
+        let outcome = job_with(random, |size| vec![sloppy(size), BARRIER, sloppy(size), BARRIER]).run();
+        assert_success(&outcome);
+        assert!(matches!(&outcome.notes[..], [note] if note.starts_with("warning: ")), "{outcome:#?}");
+    });
+}
+
+#[test]
+fn a_report_does_not_grow_with_the_communicators() {
+    for_each_seed(0..2, |random| {
+        assert_success(&job_with(random, |_| vec![Step::ManyCommunicators { count: 400 }]).run())
+    });
+}
+
 #[test]
 fn a_stuck_job_is_reported() {
     for_each_seed(0..600, |random| {

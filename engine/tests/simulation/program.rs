@@ -146,6 +146,18 @@ impl Thread {
                 Step::UnansweredReceive { rank: stuck, from } if rank == stuck => {
                     _ = self.excuse(self.comm.receive(CALL, &Buffer::EMPTY, from, Some(tag)), &[])
                 }
+                Step::UnprovableCycle { length } => _ = self.excuse(self.look_in_vain(tag, length), &[]),
+                Step::ManyCommunicators { count } => _ = self.excuse(self.use_communicators(count), &[]),
+                Step::OtherType => {
+                    let (mut words, basic) = (pattern(tag, rank, 9), if rank == 0 { Basic::U32 } else { Basic::F32 });
+                    // SAFETY: the words are left alone until the call has returned.
+                    let buffer = unsafe { Buffer::of(words.as_mut_ptr().cast(), words.len(), basic) };
+                    self.excuse(self.comm.run(CALL, &Collective::Broadcast { buffer, root: 0 }), &[]);
+                    assert_eq!(words, pattern(tag, 0, 9));
+                }
+                Step::LoneEmptyCall { rank: root } if rank == root => {
+                    _ = self.excuse(self.comm.run(CALL, &Collective::Broadcast { buffer: Buffer::EMPTY, root }), &[])
+                }
                 Step::LoneBarrier { rank: stuck } if rank == stuck => {
                     _ = self.excuse(self.comm.run(CALL, &Collective::WindowBarrier), &[])
                 }
@@ -215,6 +227,34 @@ impl Thread {
             task.0.park(false, Some(deadline));
         }
         self.comm.engine().wait(CALL, request)
+    }
+
+    fn look_in_vain(&self, tag: i32, length: Duration) -> Result<()> {
+        let (comm, engine, rank) = (&self.comm, self.comm.engine(), self.comm.rank());
+        let (next, end) = (Some((rank + 1) % comm.size()), scheduler::now() + length);
+        let request = comm.start_receive(CALL, &Buffer::EMPTY, next, Some(tag))?;
+        let task = Waker::from(Arc::new(Unpark(Simulated(0).parker().unwrap())));
+        if rank % 4 == 2 {
+            assert!(engine.poll(CALL, request, &task).is_pending());
+        }
+        while scheduler::now() < end {
+            match rank % 4 {
+                0 => _ = engine.test_any(Call::named("test"), &[request]),
+                1 => _ = comm.probe(Call::named("probe"), next, Some(tag), false)?,
+                2 => {}
+                _ => _ = engine.wait_any_until(Call::named("wait_until"), &[request], Some(end))?,
+            }
+            scheduler::sleep(Duration::from_millis(100));
+        }
+        comm.send(CALL, &Buffer::EMPTY, (rank + comm.size() - 1) % comm.size(), tag, SendMode::Standard)?;
+        engine.wait(CALL, request).map(drop)
+    }
+
+    fn use_communicators(&self, count: usize) -> Result<()> {
+        let all = Vec::from_iter((0..count).map(|_| self.comm.duplicate()));
+        all.iter().try_for_each(|comm| comm.run(CALL, &Collective::Barrier))?;
+        scheduler::sleep(Duration::from_secs((self.comm.rank() == 0).into()));
+        self.comm.run(CALL, &Collective::Barrier)
     }
 
     fn exchange(&self, tag: i32, len: usize) {

@@ -58,6 +58,20 @@ pub enum Step {
         rank: u32,
         from: Option<u32>,
     },
+    /// Each rank looks for a message from the next, in its own way, and sends its own only after `length`.
+    UnprovableCycle {
+        length: Duration,
+    },
+    /// Each rank makes so many communicators and uses each. They live while rank 0 keeps the others waiting.
+    ManyCommunicators {
+        count: usize,
+    },
+    /// A broadcast from rank 0, for which the other ranks name another type.
+    OtherType,
+    /// An empty broadcast, which the other ranks leave out.
+    LoneEmptyCall {
+        rank: u32,
+    },
     LoneBarrier {
         rank: u32,
     },

@@ -72,6 +72,11 @@ fn serve(mut link: Link) -> Result<()> {
     let Some(Setup { target, descendants, settings }) = await_setup(&mut link)? else { return Ok(()) };
     let mut uplink = Uplink { link, node: target.node };
     let is_remote = target.access != Access::Local;
+    let mut heartbeat = is_remote.then(|| Heartbeat::new(settings.host_timeout, Instant::now()));
+    if let (Some(heartbeat), Some([parent, own])) = (&mut heartbeat, crate::link::ssh_addresses()) {
+        heartbeat.set_address(parent);
+        uplink.tell_parent(ToNeighbour::Address(own));
+    }
     if is_remote {
         uplink.report(FromAgent::Ready(settings.survey.take()));
         uplink.link.flush();
@@ -82,7 +87,7 @@ fn serve(mut link: Link) -> Result<()> {
         signals,
         keeper,
         outside_signals: OutsideSignals::default(),
-        heartbeat: is_remote.then(|| Heartbeat::new(settings.host_timeout, Instant::now())),
+        heartbeat,
         grace: settings.grace,
         local: LocalRanks::new(&target, open_files).context("the agent cannot watch its ranks")?,
         children: Children::new(settings, open_files),

@@ -17,6 +17,8 @@ pub(crate) enum ToNeighbour {
     /// The first frame that an agent gets.
     Setup(Box<Setup>),
     Heartbeat,
+    /// The address at which ssh reached the agent's host.
+    Address(std::net::IpAddr),
     /// An agent's last frame: it and its descendants are done.
     Goodbye,
 }

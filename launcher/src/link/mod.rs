@@ -5,6 +5,7 @@
 
 mod frame;
 mod heartbeat;
+mod host_probe;
 mod messages;
 mod outbox;
 mod world;
@@ -16,6 +17,7 @@ use std::rc::Rc;
 
 pub(crate) use frame::{EVERY_NODE, Frame, NEIGHBOUR, NodeId};
 pub(crate) use heartbeat::Heartbeat;
+pub(crate) use host_probe::{SSH_CONNECTION, ssh_addresses};
 pub(crate) use messages::*;
 pub(crate) use outbox::Outbox;
 pub(crate) use world::*;

@@ -216,6 +216,9 @@ impl Connection {
             let Some(frame) = link.next() else { break };
             if frame.node() == NEIGHBOUR {
                 let message = frame.message().context("its agent sent a malformed message")?;
+                if let (ToNeighbour::Address(host), Some(heartbeat)) = (&message, &mut self.heartbeat) {
+                    heartbeat.set_address(*host);
+                }
                 self.settled = matches!(message, ToNeighbour::Goodbye);
             } else {
                 all.push(frame);

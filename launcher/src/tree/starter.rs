@@ -109,6 +109,8 @@ impl Starter {
         let mut link = Link::new(reader.into(), writer.into())?;
         link.send_bytes(Rc::new(script()?.into_bytes()));
         command.arg("/bin/sh").stdin(stdin).stdout(stdout).stderr(Stdio::from(stderr));
+        // The agent must not take the user's own login for the connection that leads to it.
+        command.env_remove(crate::link::SSH_CONNECTION);
         let process = ChildSetup { ignores_keys: true, ..setup }.spawn(&mut command)?;
         Ok(Started { process, link, error_pipe: Some(OwnedFd::from(error_pipe).into()) })
     }

@@ -4,6 +4,7 @@
 
 pub mod all;
 mod blocks;
+mod lenient;
 pub mod neighbor;
 pub mod reduce;
 pub mod rooted;
@@ -26,6 +27,7 @@ use crate::request::{Activity, Form, Mode};
 #[inline(always)]
 fn launch(comm: &Ref<Communicator>, collective: Collective, form: Form) -> Result<()> {
     match form.mode {
+        _ if lenient::is_needed(&collective, comm) => lenient::launch(comm, collective, form),
         Mode::Blocking(_) => Ok(comm.engine.run(form.call, &collective)?),
         Mode::Immediate(_) => {
             form.follow(Activity::Transfer(comm.engine.start(form.call, &collective)?), comm.origin())

@@ -50,3 +50,11 @@ impl Filter {
         Ok(Some(Filter { source, tag: if tag == ANY_TAG { None } else { Some(natural(tag, ERR_TAG, "tag")? as i32) } }))
     }
 }
+
+/// For a call that would write bytes that it also sends. The caller then sends a copy.
+#[cold]
+pub fn tolerate_overlap(call: ringmesh_engine::Call) -> Result<()> {
+    let (engine, fault) = (crate::environment::lifecycle::engine(), "its send and receive buffers overlap");
+    let tolerated = engine.tolerate(call, "overlap", fault, "It sends a copy");
+    tolerated.map_err(|_| crate::errors::Error::new(ERR_BUFFER, fault.into()))
+}

@@ -80,6 +80,10 @@ pub fn sendrecv(
     let comm = comm::get(comm)?;
     let outgoing = (&send.buffer(send_count, send_type)?, Destination::new(&comm, dest, send_tag)?);
     let incoming = (&receive.buffer(receive_count, receive_type)?, Filter::new(&comm, source, receive_tag)?);
+    if outgoing.0.overlaps(incoming.0) && outgoing.1.is_some() && incoming.1.is_some() {
+        super::tolerate_overlap(form.call)?;
+        return exchange_copy(&comm, outgoing, incoming, form);
+    }
     if let ((outgoing, Some(to)), (incoming, Some(from)), Mode::Blocking(status)) = (outgoing, incoming, form.mode) {
         let received =
             comm.engine.send_receive(form.call, (outgoing, to.rank, to.tag), (incoming, from.source, from.tag))?;
@@ -101,8 +105,19 @@ pub fn sendrecv_replace(
 ) -> Result<()> {
     let (comm, buffer) = (comm::get(comm)?, address.buffer(count, datatype)?);
     let (to, from) = (Destination::new(&comm, dest, send_tag)?, Filter::new(&comm, source, receive_tag)?);
-    let copy = Scratch::copy_of(&buffer)?;
+    exchange_copy(&comm, (&buffer, to), (&buffer, from), form)
+}
+
+/// Sends a copy, since the receive may overwrite the original.
+#[inline(never)]
+fn exchange_copy(
+    comm: &Communicator,
+    (original, to): (&Buffer, Option<Destination>),
+    incoming: (&Buffer, Option<Filter>),
+    form: Form,
+) -> Result<()> {
+    let copy = Scratch::copy_of(original)?;
     // SAFETY: `follow` keeps the copy until the send has ended.
     let outgoing = unsafe { copy.buffer() };
-    follow(&comm, start(&comm, (&outgoing, to), (&buffer, from), form.call)?, Some(copy), form)
+    follow(comm, start(comm, (&outgoing, to), incoming, form.call)?, Some(copy), form)
 }

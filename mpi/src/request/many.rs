@@ -126,7 +126,8 @@ impl Batch {
                 }
             }
         }
-        Ok(!engine.test_any(&pending) && !pending.is_empty())
+        let call = if let Batch::Complete(_, call) = self { call } else { Call::named("MPI_Request_get_status") };
+        Ok(!engine.test_any(call, &pending) && !pending.is_empty())
     }
 
     /// Surveys until one has ended or none is active.

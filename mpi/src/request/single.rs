@@ -13,21 +13,25 @@ pub fn wait(request: Out<RequestHandle>, status: StatusOut, call: Call) -> Resul
 }
 
 /// Gives the engine one turn, and says whether the request has ended.
-fn has_ended(request: RequestHandle) -> Result<bool> {
+fn has_ended(request: RequestHandle, call: Call) -> Result<bool> {
     let (activity, _) = inspect(request)?;
-    if activity.is_active() {
-        engine().progress();
-    }
-    Ok(activity.blocker().is_none())
+    Ok(match activity {
+        Activity::Transfer(request) | Activity::Receive { request, .. } => engine().test_any(call, &[request]),
+        _ if !activity.is_active() => true,
+        _ => {
+            engine().test_any(call, activity.blocker().as_slice());
+            activity.blocker().is_none()
+        }
+    })
 }
 
 pub fn test(request: Out<RequestHandle>, flag: Out<i32>, status: StatusOut, call: Call) -> Result<()> {
-    flag.set(has_ended(request.get())?.into());
+    flag.set(has_ended(request.get(), call)?.into());
     if flag.get() != 0 { complete(request, call, status) } else { Ok(()) }
 }
 
 pub fn request_get_status(request: RequestHandle, flag: Out<i32>, status: StatusOut) -> Result<()> {
-    flag.set(has_ended(request)?.into());
+    flag.set(has_ended(request, Call::named("MPI_Request_get_status"))?.into());
     if flag.get() != 0 { report(request, status) } else { Ok(()) }
 }
 

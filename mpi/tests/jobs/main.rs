@@ -1,5 +1,6 @@
 //! Tests of the installed library: C programs from `tests/programs`, built with `mpicc` and run as jobs.
 
+mod diagnosis;
 mod files;
 mod generated;
 mod mpich;

@@ -9,6 +9,7 @@ mod errors;
 mod files;
 mod in_a_test;
 mod messages;
+mod misuse;
 mod numbers;
 mod streams;
 mod windows;

@@ -7,6 +7,7 @@ mod writing;
 use std::io;
 use std::mem::MaybeUninit;
 use std::sync::Arc;
+use std::time::Duration;
 
 use ringmesh_bootstrap::{Card, Contact};
 
@@ -147,6 +148,18 @@ impl Mesh {
     /// Whether dropping the mesh now could lose a frame that was written to `peer`.
     pub fn has_undelivered(&self, peer: u32) -> bool {
         matches!(&self.links.slots[peer as usize].state, State::Other(link) if link.has_undelivered())
+    }
+
+    /// Ends the links that are silent for more than `limit`. Returns whether any other still holds undelivered bytes.
+    pub fn break_silent_links(&mut self, limit: Duration) -> bool {
+        let sending = Vec::from_iter(self.links.linked.iter().copied().filter(|&peer| self.has_undelivered(peer)));
+        for &peer in &sending {
+            if self.links.slots[peer as usize].link().is_some_and(|link| link.is_silent(limit)) {
+                self.links
+                    .give_up(peer, format!("its host has answered nothing for more than {} s", limit.as_secs_f64()));
+            }
+        }
+        sending.into_iter().any(|peer| self.has_undelivered(peer))
     }
 
     /// A number that changes whenever bytes or connections move.

@@ -2,19 +2,15 @@
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::sync::Arc;
-use std::sync::atomic::AtomicU32;
 
 use ringmesh_bootstrap::maps::FxHashMap;
 
-use super::Segment;
-use super::doorbell::Doorbell;
-use super::sleep_flag::SleepFlag;
+use super::{PoolView, Segment};
 
 /// Large enough to hide the cost of a cell, small enough for a first-level cache.
 pub const CHUNK: usize = 32 << 10;
 /// The first page holds the owner's sleep flag, the number of its core, and its doorbell.
-const FIRST_CHUNK: usize = 4096;
+pub(super) const FIRST_CHUNK: usize = 4096;
 /// With this many chunks in use, each link is held to its minimum. It bounds the memory that a rank touches.
 const PLENTY: usize = 128;
 /// What a link at its minimum can tie up, with partly filled chunks.
@@ -24,43 +20,6 @@ const FEWEST_LINKS: usize = 16;
 
 /// Names the content of a chunk that several peers are to read.
 pub type Content = (u64, usize);
-
-/// A pool as its readers see it.
-#[derive(Clone)]
-pub struct PoolView(Arc<Segment>);
-
-impl PoolView {
-    pub fn open(file: BorrowedFd) -> io::Result<Self> {
-        Ok(Self(Arc::new(Segment::open(file, FIRST_CHUNK)?)))
-    }
-
-    #[inline]
-    pub fn sleep_flag(&self) -> &SleepFlag {
-        // SAFETY: the segment starts with an aligned word that is only ever used as this atomic.
-        unsafe { &*self.0.as_ptr().cast() }
-    }
-
-    /// The core on which the owner last waited.
-    #[inline]
-    pub fn core(&self) -> &AtomicU32 {
-        // SAFETY: as above, for the second word.
-        unsafe { &*self.0.as_ptr().cast::<AtomicU32>().add(1) }
-    }
-
-    #[inline]
-    pub fn doorbell(&self) -> &Doorbell {
-        // SAFETY: it lies aligned in the first page, behind the two words above, and is made of atomics.
-        unsafe { &*self.0.as_ptr().add(align_of::<Doorbell>()).cast() }
-    }
-
-    /// The bytes that a cell points at, or `None` if they lie outside the pool.
-    #[inline]
-    pub fn piece(&self, offset: usize, len: usize) -> Option<&[u8]> {
-        let inside = offset >= FIRST_CHUNK && offset.checked_add(len)? <= self.0.size();
-        // SAFETY: the range is mapped, and the owner does not write to it until the cell is released.
-        inside.then(|| unsafe { std::slice::from_raw_parts(self.0.as_ptr().add(offset), len) })
-    }
-}
 
 #[derive(Default)]
 struct Chunk {
@@ -92,7 +51,7 @@ impl Pool {
                 (Segment::private(size)?, None)
             }
         };
-        let view = PoolView(Arc::new(segment));
+        let view = PoolView::whole(segment);
         Ok(Self { view, file, links, chunks: Vec::new(), free: Vec::new(), by_content: FxHashMap::default() })
     }
 
@@ -122,7 +81,7 @@ impl Pool {
     pub fn take(&mut self, content: Option<Content>) -> Option<u32> {
         let chunk = match self.free.pop() {
             Some(chunk) => chunk,
-            None if Self::offset(self.chunks.len() as u32) + CHUNK > self.view.0.size() => return None,
+            None if Self::offset(self.chunks.len() as u32) + CHUNK > self.view.head.size() => return None,
             None => {
                 self.chunks.push(Chunk::default());
                 self.chunks.len() as u32 - 1
@@ -171,8 +130,8 @@ impl Pool {
     /// Part of a chunk that no cell points at yet.
     #[inline]
     pub fn room(&mut self, offset: usize, len: usize) -> &mut [u8] {
-        assert!(offset >= FIRST_CHUNK && offset + len <= self.view.0.size());
+        assert!(offset >= FIRST_CHUNK && offset + len <= self.view.head.size());
         // SAFETY: the range is mapped, and readers come only by way of a cell that is published later.
-        unsafe { std::slice::from_raw_parts_mut(self.view.0.as_ptr().add(offset), len) }
+        unsafe { std::slice::from_raw_parts_mut(self.view.head.as_ptr().add(offset), len) }
     }
 }

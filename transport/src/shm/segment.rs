@@ -3,12 +3,13 @@
 use std::fs::File;
 use std::io;
 use std::num::NonZeroUsize;
+use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::ptr::NonNull;
 
 use nix::fcntl::{FcntlArg, SealFlag, fcntl};
 use nix::sys::memfd::{MFdFlags, memfd_create};
-use nix::sys::mman::{MapFlags, ProtFlags, mmap, mmap_anonymous, munmap};
+use nix::sys::mman::{MRemapFlags, MapFlags, ProtFlags, mmap, mmap_anonymous, mremap, munmap};
 use nix::sys::stat::{Mode, fchmod, fstat};
 
 const READ_WRITE: ProtFlags = ProtFlags::PROT_READ.union(ProtFlags::PROT_WRITE);
@@ -50,6 +51,18 @@ impl Segment {
         // SAFETY: the kernel picks the address, so no existing mapping is replaced.
         let base = unsafe { mmap_anonymous(None, len, READ_WRITE, MapFlags::MAP_PRIVATE) }?;
         Ok(Self { base: base.cast(), len: len.get() })
+    }
+
+    /// Maps `range` of a shared segment, of which this mapping need only hold the start. The range starts at a page,
+    /// and must lie within the segment.
+    pub(crate) fn map_part(&self, range: Range<usize>) -> io::Result<Self> {
+        // SAFETY: with an old length of 0 this makes a second mapping, at an address that the kernel picks.
+        let base = unsafe { mremap(self.base.cast(), 0, range.end, MRemapFlags::MREMAP_MAYMOVE, None) }?;
+        if range.start > 0 {
+            drop(Self { base: base.cast(), len: range.start });
+        }
+        // SAFETY: the offset lies in the new mapping.
+        Ok(Self { base: unsafe { base.cast().add(range.start) }, len: range.len() })
     }
 
     /// The first byte.

@@ -8,6 +8,7 @@ use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 
 use nix::errno::Errno;
 use nix::sys::socket::{ControlMessage, ControlMessageOwned, MsgFlags, recvmsg, sendmsg};
+use ringmesh_bootstrap::Timer;
 use ringmesh_bootstrap::handshake::Handshake;
 use socket2::Socket;
 
@@ -26,6 +27,8 @@ pub(super) struct Attempt {
     /// The rings that this dialer has offered.
     pub rings: Option<Segment>,
     pub offered: bool,
+    /// Runs once its descriptors have been refused.
+    pub deferred: Option<Timer>,
     /// What a dialer has sent. It waits here while the address book lacks that peer.
     pub introduction: Option<Introduction>,
     pub handshake: Handshake,

@@ -1,6 +1,7 @@
 //! The ways to reach a peer, in turn: its local socket, then all its TCP addresses at once.
 
 use std::io::{self, ErrorKind};
+use std::time::{Duration, Instant};
 
 use ringmesh_bootstrap::handshake::Handshake;
 use ringmesh_bootstrap::{Contact, net};
@@ -11,19 +12,44 @@ use crate::Links;
 
 /// A rank's own connection can be dropped among strangers, so it is tried again.
 const REDIALS: u32 = 8;
+/// A connection that has no answer for this long is made anew, since TCP's own pauses would soon outlast an outage.
+pub(super) const CONNECT_TIME: Duration = Duration::from_secs(3);
+/// The pause after a round that failed for a cause that may pass.
+const PAUSE: Duration = Duration::from_millis(100);
 
 /// The state of reaching one peer.
 #[derive(Default)]
 pub(super) struct Dial {
     /// `None` while the address book lacks the peer's card.
     pub contact: Option<Contact>,
-    /// How often its TCP addresses have been tried.
-    tcp_rounds: u32,
     /// The peer has turned a connection down in favour of its own.
     pub crossed: bool,
-    /// A connection was made, and cut before the verdict.
-    cut: bool,
-    failures: Vec<String>,
+    /// When the next round is to begin.
+    pub paused_until: Option<Instant>,
+    /// Why its local socket was given up.
+    pub local_failure: Option<String>,
+    /// When its TCP addresses were first tried, and when last.
+    tcp_rounds: Option<[Instant; 2]>,
+    /// How many rounds were cut before the verdict.
+    cuts: u32,
+    /// The address and the error of each failure of the latest round.
+    failures: Vec<(String, io::Error)>,
+}
+
+impl Dial {
+    fn met(&self, kinds: &[ErrorKind]) -> bool {
+        self.failures.iter().any(|(_, error)| kinds.contains(&error.kind()))
+    }
+
+    /// Whether the peer may yet be reached. Silence is proof only in a round that began after `host_timeout`.
+    fn deserves_another_round(&mut self, [first, latest]: [Instant; 2], host_timeout: Duration) -> bool {
+        if self.met(&[ErrorKind::UnexpectedEof, ErrorKind::ConnectionReset]) {
+            self.cuts += 1;
+            return self.cuts < REDIALS;
+        }
+        let is_silent = self.failures.iter().any(|(_, error)| net::is_silence(error));
+        is_silent && !self.met(&[ErrorKind::ConnectionRefused]) && latest - first < host_timeout
+    }
 }
 
 impl Sockets {
@@ -32,54 +58,84 @@ impl Sockets {
         let Some(contact) = self.book.contact(peer) else { return false };
         self.dials.entry(peer).or_default().contact = Some(contact.clone());
         let shares = self.book.shares_memory(peer) && links.resources.pool.file().is_some();
-        if let Some(name) = contact.card.local_socket.as_deref().filter(|_| shares)
-            && let Err(error) = listeners::abstract_address(name).and_then(|at| self.connect(peer, &contact, &at))
-        {
-            self.note_failure(peer, "", &error);
+        if let Some(name) = contact.card.local_socket.as_deref().filter(|_| shares) {
+            match listeners::abstract_address(name).and_then(|at| self.connect(peer, &contact, &at)) {
+                Ok(()) => {}
+                // Its backlog is full.
+                Err(error) if error.kind() == ErrorKind::WouldBlock => self.pause(peer, links),
+                Err(error) => self.note_failure(peer, "", error),
+            }
         }
         self.try_next_way(peer, links);
         true
     }
 
     /// `address` is empty for the local socket.
-    pub(super) fn note_failure(&mut self, peer: u32, address: &str, error: &io::Error) {
+    pub(super) fn note_failure(&mut self, peer: u32, address: &str, error: io::Error) {
         let (own, theirs) = (self.book.own(), self.book.id(peer).rank);
-        match address {
-            "" => tracing::debug!("rank {own} cannot share memory with rank {theirs}, and tries TCP: {error}"),
-            _ => tracing::debug!("rank {own} cannot reach rank {theirs} at {address}: {error}"),
-        }
-        if let Some(dial) = self.dials.get_mut(&peer) {
-            dial.cut |= matches!(error.kind(), ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset);
-            dial.failures.push(format!("{address}: {error}"));
+        let Some(dial) = self.dials.get_mut(&peer) else { return };
+        if address.is_empty() {
+            tracing::debug!("rank {own} cannot share memory with rank {theirs}, and tries TCP: {error}");
+            dial.local_failure = Some(error.to_string());
+        } else {
+            tracing::debug!("rank {own} cannot reach rank {theirs} at {address}: {error}");
+            dial.failures.push((address.to_owned(), error));
         }
     }
 
     /// If no attempt is left for `peer`, tries the next way or gives up.
     pub(super) fn try_next_way(&mut self, peer: u32, links: &mut Links) {
-        while !self.attempts.iter().any(|(_, attempt)| attempt.dialed.as_ref().is_some_and(|dialed| dialed.0 == peer)) {
-            let Some(dial) = self.dials.get_mut(&peer).filter(|dial| !dial.crossed) else { return };
-            let Some(contact) = dial.contact.clone() else { return };
-            if dial.tcp_rounds > 0 && (!dial.cut || dial.tcp_rounds == REDIALS) {
-                let why =
-                    format!("no address of its host {} answers ({})", contact.card.host, dial.failures.join("; "));
+        if self.attempts.iter().any(|(_, attempt)| attempt.dialed.as_ref().is_some_and(|dialed| dialed.0 == peer)) {
+            return;
+        }
+        let is_due = |dial: &&mut Dial| !dial.crossed && dial.paused_until.is_none();
+        let Some(dial) = self.dials.get_mut(&peer).filter(is_due) else { return };
+        let Some(host) = dial.contact.as_ref().map(|contact| contact.card.host.clone()) else { return };
+        match dial.tcp_rounds.map(|rounds| dial.deserves_another_round(rounds, self.settings.host_timeout)) {
+            None => self.dial_addresses(peer, links),
+            Some(true) => self.pause(peer, links),
+            Some(false) => {
+                let failures =
+                    Vec::from_iter(dial.failures.iter().map(|(address, error)| format!("{address}: {error}")));
                 self.dials.remove(&peer);
-                return links.give_up(peer, why);
-            }
-            *dial = Dial { contact: dial.contact.take(), tcp_rounds: dial.tcp_rounds + 1, ..Dial::default() };
-            for address in net::worth_dialing(&contact.card.addresses, self.book.is_local(peer)) {
-                match self.connect(peer, &contact, &address.into()) {
-                    Ok(()) => {}
-                    Err(error) if is_shortage(&error) => links.report(shortage(&error)),
-                    Err(error) => self.note_failure(peer, &address.to_string(), &error),
-                }
+                links.give_up(peer, format!("no address of its host {host} answers ({})", failures.join("; ")));
             }
         }
+    }
+
+    fn pause(&mut self, peer: u32, links: &mut Links) {
+        self.dials.entry(peer).or_default().paused_until = Some(Instant::now() + PAUSE);
+        self.schedule_retry(links);
+    }
+
+    /// Goes on after a pause.
+    pub(super) fn redial(&mut self, peer: u32, links: &mut Links) {
+        match self.dials.get(&peer).map(|dial| dial.tcp_rounds) {
+            Some(Some(_)) => self.dial_addresses(peer, links),
+            Some(None) => _ = self.begin_dialing(peer, links),
+            None => {}
+        }
+    }
+
+    fn dial_addresses(&mut self, peer: u32, links: &mut Links) {
+        let (dial, now) = (self.dials.entry(peer).or_default(), Instant::now());
+        let Some(contact) = dial.contact.clone() else { return };
+        dial.tcp_rounds = Some([dial.tcp_rounds.map_or(now, |[first, _]| first), now]);
+        dial.failures.clear();
+        for address in net::worth_dialing(&contact.card.addresses, self.book.is_local(peer)) {
+            match self.connect(peer, &contact, &address.into()) {
+                Ok(()) => {}
+                Err(error) if is_shortage(&error) => links.report(shortage(&error)),
+                Err(error) => self.note_failure(peer, &address.to_string(), error),
+            }
+        }
+        self.try_next_way(peer, links);
     }
 
     fn connect(&mut self, peer: u32, contact: &Contact, address: &SockAddr) -> io::Result<()> {
         let socket = self.making_room(|_| Socket::new(address.domain(), Type::STREAM.nonblocking(), None))?;
         if !address.is_unix() {
-            socket.set_tcp_user_timeout(Some(self.settings.host_timeout))?;
+            socket.set_tcp_user_timeout(Some(CONNECT_TIME))?;
         }
         match socket.connect(address) {
             Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => return Err(error),

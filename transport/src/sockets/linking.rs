@@ -2,30 +2,32 @@
 
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
-use std::time::Duration;
 
 use mio::Interest;
 use mio::unix::SourceFd;
-use socket2::TcpKeepalive;
 
 use super::attempt::Attempt;
-use super::{Sockets, Watched, shortage};
+use super::dialing::CONNECT_TIME;
+use super::{Sockets, Watched, raise_descriptor_limit, shortage};
 use crate::network::State;
-use crate::shm::{PAIR_SIZE, PoolView, Segment, ShmLink, segment_size};
+use crate::shm::{PAIR_SIZE, Pool, PoolView, Segment, ShmLink, segment_size};
 use crate::stream::StreamLink;
-use crate::{Links, Network, PeerId};
+use crate::{Event, Links, Network, PeerId};
 
 /// The acceptor's verdicts.
 const ACCEPTED: u8 = 1;
 const SUPERFLUOUS: u8 = 2;
-/// The kernel takes whole seconds, up to 32,767.
-const KEEPALIVE_RANGE: (Duration, Duration) = (Duration::from_secs(3), Duration::from_secs(32_767));
 
 /// A connection that both ends have agreed on: its peer and, if it is local, the rings and the peer's pool.
 type Agreed = (u32, Option<(Segment, PoolView)>);
 
-fn open_pool(file: Option<&OwnedFd>) -> io::Result<PoolView> {
-    PoolView::open(file.ok_or(ErrorKind::InvalidData)?.as_fd())
+fn open_pool(file: Option<&OwnedFd>, own: &Pool) -> io::Result<PoolView> {
+    PoolView::open(file.ok_or(ErrorKind::InvalidData)?.as_fd(), own.links())
+}
+
+/// Whether this user has too many descriptors in flight.
+fn is_refused(error: &io::Error) -> bool {
+    error.raw_os_error() == Some(libc::ETOOMANYREFS)
 }
 
 impl Sockets {
@@ -40,6 +42,9 @@ impl Sockets {
                 Ok(None) => return,
                 Ok(Some((peer, memory))) => {
                     let attempt = self.attempts.remove(key);
+                    if memory.is_none() && attempt.dialed.is_some() && self.book.shares_memory(peer) {
+                        links.report(self.fallback(peer));
+                    }
                     self.forget(peer);
                     return self
                         .link(peer, attempt, memory, links)
@@ -47,9 +52,12 @@ impl Sockets {
                 }
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
                 Err(error) if error.kind() == ErrorKind::WouldBlock => return,
+                // The limit on open files is also that on descriptors in flight.
+                Err(error) if is_refused(&error) && raise_descriptor_limit() => {}
+                Err(error) if is_refused(&error) && self.defer(key, links) => return,
                 Err(error) => {
                     if let Some((peer, address)) = self.attempts.try_remove(key).and_then(|attempt| attempt.dialed) {
-                        self.note_failure(peer, &address, &error);
+                        self.note_failure(peer, &address, error);
                         self.try_next_way(peer, links);
                     }
                     return;
@@ -58,10 +66,21 @@ impl Sockets {
         }
     }
 
+    fn fallback(&self, peer: u32) -> Event {
+        let failure = self.dials.get(&peer).and_then(|dial| dial.local_failure.as_deref());
+        let (own, theirs) = (self.book.own(), self.book.id(peer).rank);
+        let cause = failure.unwrap_or("no shared segment can be made");
+        Event::Fallback { why: format!("ranks {own} and {theirs} share a host but use TCP, which is slower: {cause}") }
+    }
+
     fn advance_dialer(&mut self, key: usize, peer: u32, links: &Links) -> io::Result<Option<Agreed>> {
         let (attempt, pool) = (&mut self.attempts[key], &links.resources.pool);
         attempt.prove()?;
         if !attempt.offered {
+            if !attempt.local {
+                // The peer may make it a link from now on, so it must outlast any outage that a link does.
+                attempt.socket.set_tcp_user_timeout(Some(2 * self.settings.host_timeout + CONNECT_TIME))?;
+            }
             let rings = attempt.local.then(|| Segment::create(segment_size(pool.links()))).transpose()?;
             let own_pool = pool.file().filter(|_| attempt.local);
             let files: Vec<_> = own_pool.into_iter().chain(rings.as_ref().map(|rings| rings.1.as_fd())).collect();
@@ -74,7 +93,7 @@ impl Sockets {
             self.dials.entry(peer).and_modify(|dial| dial.crossed = true);
             return Ok(None);
         }
-        let memory = attempt.rings.take().map(|rings| open_pool(files.first()).map(|pool| (rings, pool)));
+        let memory = attempt.rings.take().map(|rings| open_pool(files.first(), pool).map(|pool| (rings, pool)));
         Ok(Some((peer, memory.transpose()?)))
     }
 
@@ -102,10 +121,13 @@ impl Sockets {
         let own_pool = links.resources.pool.file().filter(|_| attempt.local);
         let memory = match (attempt.local, own_pool, files.get(1)) {
             (false, ..) => None,
-            (true, Some(_), Some(rings)) => Some((Segment::open(rings.as_fd(), PAIR_SIZE)?, open_pool(files.first())?)),
+            (true, Some(_), Some(rings)) => {
+                Some((Segment::open(rings.as_fd(), PAIR_SIZE)?, open_pool(files.first(), &links.resources.pool)?))
+            }
             _ => return Err(ErrorKind::InvalidData.into()),
         };
-        attempt.send_with_files(&[ACCEPTED], own_pool.as_slice())?;
+        let sent = attempt.send_with_files(&[ACCEPTED], own_pool.as_slice());
+        sent.inspect_err(|_| attempt.introduction = Some((job, files)))?;
         Ok(Some((peer, memory)))
     }
 
@@ -137,8 +159,6 @@ impl Sockets {
             // Loopback has no congestion, so an algorithm that paces its packets only costs time. Reno is always allowed.
             let _ = socket.set_tcp_congestion(b"reno");
         }
-        let pause = self.settings.host_timeout.clamp(KEEPALIVE_RANGE.0, KEEPALIVE_RANGE.1);
-        socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(pause).with_interval(pause / 3).with_retries(4))?;
         let why = match (is_local, self.settings.tcp_only) {
             (false, _) => "it is on another host",
             (true, true) => "RINGMESH_TRANSPORT is tcp",

@@ -4,6 +4,7 @@ mod attempt;
 mod dialing;
 mod linking;
 mod listeners;
+mod retrying;
 mod tcp;
 
 use std::io::{self, ErrorKind};
@@ -14,6 +15,7 @@ use std::time::Duration;
 use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::sys::timerfd::TimerFd;
 use ringmesh_bootstrap::handshake::Handshake;
 use ringmesh_bootstrap::maps::FxHashMap;
 use ringmesh_bootstrap::{Card, Settings, net};
@@ -25,7 +27,8 @@ use attempt::Attempt;
 use dialing::Dial;
 pub use listeners::Listeners;
 
-/// Beyond this many unproven connections the oldest is dropped, so idle strangers cannot use up the descriptors.
+/// Beyond this many unproven connections, and those that all peers may make at once, the oldest is dropped. So idle
+/// strangers cannot use up the descriptors.
 const MOST_UNPROVEN: usize = 256;
 
 /// What a readiness token stands for.
@@ -34,6 +37,7 @@ enum Watched {
     Attempt(usize),
     Listener,
     Control,
+    RetryTimer,
 }
 
 impl From<Watched> for Token {
@@ -43,6 +47,7 @@ impl From<Watched> for Token {
             Watched::Attempt(key) => key << 2 | 1,
             Watched::Listener => 2,
             Watched::Control => 3,
+            Watched::RetryTimer => 1 << 2 | 3,
         })
     }
 }
@@ -53,7 +58,8 @@ impl From<Token> for Watched {
             0 => Self::Link((bits >> 2) as u32),
             1 => Self::Attempt(bits >> 2),
             2 => Self::Listener,
-            _ => Self::Control,
+            _ if bits >> 2 == 0 => Self::Control,
+            _ => Self::RetryTimer,
         }
     }
 }
@@ -70,6 +76,8 @@ pub struct Sockets {
     attempts: Slab<Attempt>,
     dials: FxHashMap<u32, Dial>,
     serial: u64,
+    /// Made when it is first needed.
+    retry_timer: Option<TimerFd>,
 }
 
 impl Sockets {
@@ -82,7 +90,8 @@ impl Sockets {
     ) -> io::Result<Self> {
         let (card, poll, readiness) = (book.own_card().clone(), Poll::new()?, Some(Events::with_capacity(64)));
         let (attempts, dials) = Default::default();
-        let sockets = Self { book, settings, card, poll, readiness, listeners, attempts, dials, serial: 0 };
+        let sockets =
+            Self { book, settings, card, poll, readiness, listeners, attempts, dials, serial: 0, retry_timer: None };
         for listener in &sockets.listeners.sockets {
             sockets.watch(&listener.socket, Watched::Listener, Interest::READABLE)?;
         }
@@ -107,7 +116,9 @@ impl Sockets {
                 let flags = libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC;
                 match self.making_room(|listeners| listeners.sockets[index].socket.accept4(flags)) {
                     Ok((socket, _)) if !local || net::same_user(&socket) => {
-                        if self.attempts.len() >= MOST_UNPROVEN {
+                        // A peer dials all addresses of this rank at once.
+                        let of_peers = self.book.count() as usize * self.card.addresses.len().max(1);
+                        if self.attempts.len() >= MOST_UNPROVEN + of_peers {
                             self.drop_oldest_stranger();
                         }
                         let handshake = Handshake::accept(self.book.secret(), self.book.id(self.book.own()).rank);
@@ -156,6 +167,7 @@ impl Sockets {
     ) -> io::Result<()> {
         if !local {
             socket.set_tcp_nodelay(true)?;
+            tcp::keep_alive(&socket, self.settings.host_timeout)?;
         }
         self.watch(&socket, Watched::Attempt(self.attempts.vacant_key()), Interest::READABLE | Interest::WRITABLE)?;
         self.serial += 1;
@@ -167,6 +179,7 @@ impl Sockets {
             serial,
             rings,
             offered,
+            deferred: None,
             introduction,
             handshake,
             output,
@@ -195,6 +208,7 @@ impl Network for Sockets {
                     Watched::Attempt(key) => self.advance(key, links),
                     Watched::Listener => self.accept(links),
                     Watched::Control => links.report(Event::Control),
+                    Watched::RetryTimer => self.retry(links),
                 }
             }
             if readiness.iter().count() < readiness.capacity() {

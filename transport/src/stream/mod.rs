@@ -4,6 +4,7 @@ mod inbox;
 
 use std::io::{self, ErrorKind, IoSlice};
 use std::mem::MaybeUninit;
+use std::time::Duration;
 
 use crate::frame::{Header, Runs, Sink, Source, as_room};
 use crate::link::{Link, Resources};
@@ -23,6 +24,11 @@ pub(crate) trait ByteStream: Send {
 
     /// How many sent bytes would be lost if the stream were reset.
     fn unacknowledged(&self) -> usize;
+
+    /// See [`Link::is_silent`].
+    fn is_silent(&self, _limit: Duration) -> bool {
+        false
+    }
 }
 
 pub(crate) struct StreamLink<S> {
@@ -172,6 +178,10 @@ impl<S: ByteStream> Link for StreamLink<S> {
 
     fn has_undelivered(&self) -> bool {
         !self.hung_up && (self.needs_flush() || self.stream.unacknowledged() > 0)
+    }
+
+    fn is_silent(&self, limit: Duration) -> bool {
+        self.stream.is_silent(limit)
     }
 
     fn peek(&mut self, resources: &mut Resources) -> Option<Header> {

@@ -6,6 +6,7 @@
 mod latch;
 mod lock_word;
 mod part;
+pub(crate) mod racy;
 mod word;
 mod sync {
     pub use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};

@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use super::latch::Latch;
 use super::lock_word::LockWord;
 use super::word::{Row, Word};
-use super::{Busy, retry};
+use super::{Busy, racy, retry};
 use crate::data::{View, combine};
 use crate::rma::access::{Operation, Region, VERSION};
 use crate::rma::{Effect, Element, LINE};
@@ -136,7 +136,8 @@ impl Part {
         let plainly = |version| apply_plainly(operation, memory, operand, result, version);
         match (self.atomicity, operation) {
             (Atomicity::Lines, _) => return self.with_lines(region, yields, plainly),
-            _ if self.is_plain_copy(operation) => _ = plainly(0),
+            // SAFETY: the caller's promise.
+            _ if self.is_plain_copy(operation) => unsafe { self.copy(operation, region, operand, result) },
             (_, Operation::CompareSwap(basic))
                 if Element::from(basic).is_word() && self.word(region.offset, region.len).is_some() =>
             {
@@ -164,6 +165,41 @@ impl Part {
             _ => self.with_latch(yields, || _ = plainly(0))?,
         }
         Ok(())
+    }
+
+    /// Does a put or a get that takes no latch.
+    ///
+    /// # Safety
+    /// As for [`Self::apply`].
+    unsafe fn copy(&self, operation: Operation, region: Region, operand: View, result: View) {
+        let local = if operation == Operation::Put { operand } else { result };
+        let rows = |region: Region, local: View| {
+            let mut done = 0;
+            region.for_each_run(|offset, len| {
+                // SAFETY: the caller's promise.
+                let row = unsafe { View::new(ptr::with_exposed_provenance_mut(self.address + offset), 0, len, None) };
+                if operation == Operation::Put {
+                    racy::put(row, local.slice(done, len))
+                } else {
+                    racy::get(row, local.slice(done, len))
+                }
+                done += len;
+            });
+        };
+        if local.contiguous().is_some() || region.layout.is_none() {
+            return rows(region, local);
+        }
+        // Finding a place in a scattered buffer for each row would be slow.
+        racy::in_steps(region.len, |offset, bounce| {
+            let step = region.slice(offset, bounce.len());
+            if operation == Operation::Put {
+                local.read(offset, bounce);
+            }
+            rows(step, View::of_mut(bounce));
+            if operation == Operation::Get {
+                local.write(offset, bounce);
+            }
+        });
     }
 
     fn with_latch(&self, yields: u32, work: impl FnOnce()) -> Result<(), Busy> {

@@ -5,6 +5,7 @@
 
 mod rank;
 mod scenario;
+mod soak;
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
@@ -40,6 +41,12 @@ struct Options {
     /// The install whose launcher is used [default: a debug install of this checkout]
     #[arg(long, value_name = "DIR")]
     prefix: Option<PathBuf>,
+    /// Instead, run healthy jobs for so long, while processes are stopped, packets lost and cores taken
+    #[arg(long, value_name = "MINUTES")]
+    soak: Option<f64>,
+    /// This process is in the namespaces of a soak.
+    #[arg(long, hide = true)]
+    inside: bool,
     /// Be a rank of a healthy job, or of another.
     #[arg(long, hide = true)]
     as_rank: Option<bool>,
@@ -48,9 +55,20 @@ struct Options {
 fn main() -> ringmesh::Result<ExitCode> {
     let options = Options::parse();
     if let Some(healthy) = options.as_rank {
-        return rank::run(&Scenario::new(options.seed, healthy), options.seed).map(|()| ExitCode::SUCCESS);
+        let scenario =
+            if options.inside { Scenario::for_soak(options.seed) } else { Scenario::new(options.seed, healthy) };
+        return rank::run(&scenario, options.seed).map(|()| ExitCode::SUCCESS);
+    }
+    if let Some(minutes) = options.soak.filter(|_| options.inside) {
+        return Ok(soak::run(minutes, options.seed));
     }
     let launcher = options.prefix.clone().unwrap_or_else(|| prefix().to_owned()).join("bin/ringmesh");
+    if let Some(minutes) = options.soak {
+        let outcome = soak::enter(&launcher, minutes, options.seed);
+        return Ok(outcome
+            .inspect_err(|error| eprintln!("cannot start the soak: {error}"))
+            .unwrap_or(ExitCode::FAILURE));
+    }
     let (next, failures) = (AtomicU64::new(0), [AtomicU64::new(0), AtomicU64::new(0)]);
     let work = || {
         let numbers = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));

@@ -8,6 +8,10 @@ use ringmesh_checked::Case;
 
 use crate::scenario::{Operation, Random, Scenario, Stage};
 
+/// Together they exceed the largest window of credit.
+const FLOOD_MESSAGES: usize = 100;
+const FLOOD_COUNT: usize = 12_000;
+
 pub fn run(scenario: &Scenario, seed: u64) -> Result<()> {
     let rank = std::env::var("RINGMESH_RANK").ok().and_then(|rank| rank.parse().ok()).expect("the launcher sets it");
     if scenario.tcp_only >> rank & 1 == 1 {
@@ -30,9 +34,18 @@ pub fn run(scenario: &Scenario, seed: u64) -> Result<()> {
 
     reach(0);
     let world = ringmesh::init()?;
-    let outcome = (1..).zip(&scenario.operations).try_for_each(|(stage, operation)| {
-        reach(stage);
-        perform(&world, operation, stage as u32)
+    let outcome = thread::scope(|scope| {
+        let start = |own: Communicator| {
+            scope.spawn(move || {
+                (1..).zip(&scenario.operations).try_for_each(|(tag, operation)| perform(&own, operation, tag))
+            })
+        };
+        let threads = Vec::from_iter((0..scenario.more_threads).map(|_| start(world.duplicate())));
+        (1..).zip(&scenario.operations).try_for_each(|(stage, operation)| {
+            reach(stage);
+            perform(&world, operation, stage as u32)
+        })?;
+        threads.into_iter().try_for_each(|thread| thread.join().expect("no thread panics"))
     });
     match outcome {
         Err(error) if scenario.keep_going && scenario.kill.is_some() => {
@@ -107,6 +120,24 @@ fn perform(world: &Communicator, operation: &Operation, tag: u32) -> Result<()> 
                 let (got, status) = world.receive_vec(ANY_SOURCE, tag)?;
                 check(&got, status.source, count);
             }
+        }
+        Operation::Compute(busy, time) => thread::sleep(if rank == busy { time } else { Duration::ZERO }),
+        Operation::Flood => {
+            let (next, previous) = ((rank + 1) % size, (rank + size - 1) % size);
+            let (sent, expected) = (message(rank, next, tag, FLOOD_COUNT), message(previous, rank, tag, FLOOD_COUNT));
+            (0..FLOOD_MESSAGES).try_for_each(|_| world.send(&sent, next, tag))?;
+            for _ in 0..FLOOD_MESSAGES {
+                assert!(world.receive_vec::<u32>(previous, tag)?.0 == expected, "wrong result: {operation:?}");
+            }
+        }
+        Operation::Polling(count) => {
+            let (next, previous) = ((rank + 1) % size, (rank + size - 1) % size);
+            let sending = world.start_send(message(rank, next, tag, count), next, tag)?;
+            while world.try_probe(previous, tag)?.is_none() {
+                thread::sleep(Duration::from_millis(1));
+            }
+            check(&world.receive_vec(previous, tag)?.0, previous, count);
+            sending.wait()?;
         }
         Operation::Overlap(count) => {
             let sum = world.start_allreduce(vec![rank; count], Op::Sum)?;

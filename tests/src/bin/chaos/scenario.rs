@@ -50,6 +50,12 @@ pub enum Operation {
     Funnel(usize),
     /// Messages between all pairs, all under way at once with an allreduce.
     Overlap(usize),
+    /// Each rank sends the next more than its credit, before it receives.
+    Flood,
+    /// Each rank polls for so many elements from the one before.
+    Polling(usize),
+    /// The rank with this number computes for so long.
+    Compute(usize, Duration),
 }
 
 /// A moment in a rank's life: 0 is before init, then one before each operation, and the last before it exits.
@@ -70,6 +76,8 @@ pub struct Scenario {
     pub algorithm: &'static str,
     pub keep_going: bool,
     pub operations: Vec<Operation>,
+    /// How many more threads of each rank do the operations too, each on a communicator of its own.
+    pub more_threads: usize,
     /// The rank is killed so long after it gets to the stage.
     pub kill: Option<Fault>,
     /// The rank sleeps so long at the stage.
@@ -92,9 +100,28 @@ impl Scenario {
             algorithm: if random.one_in(2) { "auto" } else { random.pick(&Algorithm::ALL).name() },
             keep_going: random.one_in(3),
             operations,
+            more_threads: 0,
             kill: (!healthy).then_some(Fault { rank, stage, time: kill_delay }),
             stall: (healthy && random.one_in(3)).then_some(Fault { rank, stage, time: stall }),
         }
+    }
+
+    /// A healthy one that lasts a few seconds.
+    pub fn for_soak(seed: u64) -> Self {
+        let (mut scenario, random) = (Self::new(seed, true), &mut Random::new(!seed, 0));
+        for _ in 0..6 {
+            let time = Duration::from_millis(random.of_any_magnitude(10) as u64);
+            let compute = Operation::Compute(random.below(scenario.ranks), time);
+            let polling = Operation::Polling(random.of_any_magnitude(18));
+            let traffic = match random.below(24) {
+                0 => Operation::Flood,
+                1..6 => polling,
+                _ => operation(random, scenario.ranks),
+            };
+            let place = random.below(scenario.operations.len() + 1);
+            scenario.operations.splice(place..place, [compute, traffic]);
+        }
+        Self { more_threads: random.pick(&[0, 0, 1, 2]), ..scenario }
     }
 }
 
