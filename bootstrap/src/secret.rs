@@ -9,6 +9,12 @@ use serde::{Deserialize, Serialize};
 pub struct Secret(pub(crate) [u8; 16]);
 
 impl Secret {
+    /// Equal for all worlds of the job that has this secret, and for no other. It does not give the secret away.
+    pub fn job(&self) -> u64 {
+        let hash = self.hasher().update(b"job").finalize();
+        u64::from_le_bytes(std::array::from_fn(|index| hash.as_bytes()[index]))
+    }
+
     /// A fresh secret from the kernel's generator.
     pub fn random() -> Secret {
         Secret(random_bytes())

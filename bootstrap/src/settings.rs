@@ -83,10 +83,68 @@ impl Default for Settings {
     }
 }
 
+/// One option of a rank, for tools that list them.
+pub struct Setting {
+    /// Its variable.
+    pub variable: &'static str,
+    /// What it does, and the values that it takes.
+    pub meaning: &'static str,
+    /// Its value, as the variable would have it.
+    pub value: fn(&Settings) -> String,
+}
+
+impl Setting {
+    /// Whether all ranks must have the same value.
+    pub fn is_job_wide(&self) -> bool {
+        self.variable == ALGORITHM
+    }
+}
+
+const fn setting(variable: &'static str, meaning: &'static str, value: fn(&Settings) -> String) -> Setting {
+    Setting { variable, meaning, value }
+}
+
+fn either(holds: bool, yes: &str, no: &str) -> String {
+    if holds { yes } else { no }.to_owned()
+}
+
+fn in_seconds(time: Duration) -> String {
+    time.as_secs_f64().to_string()
+}
+
 impl Settings {
+    /// Every option but the secret.
+    pub const OPTIONS: &[Setting] = &[
+        setting(TRANSPORT, "auto, or tcp to use no shared memory", |it| either(it.tcp_only, "tcp", "auto")),
+        setting(ALGORITHM, "auto, or a family of collective plans", |it| it.algorithm.clone().unwrap_or("auto".into())),
+        setting(TIMEOUT, "The longest wait in one call, in seconds", |it| {
+            it.timeout.map(in_seconds).unwrap_or_default()
+        }),
+        setting(JOIN_TIMEOUT, "The longest wait for all ranks to join, in seconds", |it| in_seconds(it.join_timeout)),
+        setting(HOST_TIMEOUT, "How long a host may be silent, in seconds", |it| in_seconds(it.host_timeout)),
+        setting(INTERFACE, "The network interfaces to use", |it| it.interface.clone().unwrap_or_default()),
+        setting(PORTS, "The TCP ports to listen on, as FIRST-LAST", |it| {
+            it.ports.as_ref().map_or_else(String::new, |ports| format!("{}-{}", ports.start(), ports.end()))
+        }),
+        setting(TRACE, "1 to record calls for a launcher that traces, or 0", |it| either(it.trace, "1", "0")),
+        setting(CHECKS, "default, or strict to refuse every mismatch", |it| either(it.strict, "strict", "default")),
+        setting(LOG, "off, or debug to say what was chosen", |it| either(it.debug_log, "debug", "off")),
+        setting(SINGLE_COPY, "auto, or off to copy no message between processes", |it| {
+            either(it.single_copy, "auto", "off")
+        }),
+        setting(HUGE_PAGES, "auto, or off to move no buffer to huge pages", |it| either(it.huge_pages, "auto", "off")),
+    ];
+
     /// Reads this process's environment, and starts the debug log if that asks for it. An empty variable counts as unset.
     pub fn from_environment() -> Result<Settings> {
-        Settings::from_lookup(variable).inspect(|settings| crate::log::start_if(settings.debug_log))
+        Settings::from_environment_with(&[])
+    }
+
+    /// The same, with these values in place of the environment's. Of two for one variable the later counts.
+    pub fn from_environment_with(values: &[(&str, String)]) -> Result<Settings> {
+        let given = |name: &str| values.iter().rfind(|value| value.0 == name).map(|value| value.1.clone());
+        let settings = Settings::from_lookup(|name| given(name).or_else(|| variable(name)));
+        settings.inspect(|settings| crate::log::start_if(settings.debug_log))
     }
 
     /// Reads the variables that `lookup` gives.

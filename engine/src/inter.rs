@@ -3,7 +3,12 @@
 use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use ringmesh_bootstrap::control::{decode, encode};
+use ringmesh_bootstrap::dynamic::{Answer, Introduction};
+use ringmesh_datatypes::Receivable;
+
 use crate::caller::Caller;
+use crate::dynamic::{Meeting, is_on_one_host};
 use crate::exchange::Side;
 use crate::{Call, Comm, Engine, Error, ErrorKind, Result};
 
@@ -30,7 +35,7 @@ pub struct Intercomm {
 pub struct Bridge {
     id: u64,
     tag: i32,
-    /// Its rank in the job.
+    /// Its index among the peers.
     remote_leader: u32,
 }
 
@@ -41,19 +46,37 @@ impl Bridge {
         Self { id: comm.id(), tag, remote_leader: comm.world_ranks()[remote_leader as usize] }
     }
 
-    /// Swaps descriptions with the remote leader: the id of a group's communicator, then its members.
+    /// Swaps lists with the remote leader.
     ///
     /// The leaders use a communicator of their own, so that no receive of the program's can take their messages.
-    fn meet(&self, local: Caller) -> Result<Vec<u64>> {
-        let (engine, members, other) = (local.comm.engine(), local.comm.world_ranks(), self.remote_leader);
-        if members.contains(&other) {
-            let text = format!("the remote leader, world rank {other}, is in the local group");
+    fn swap<T: Receivable>(&self, local: Caller, own: &[T]) -> Result<Vec<T>> {
+        let (engine, other) = (local.comm.engine(), self.remote_leader);
+        if local.comm.world_ranks().contains(&other) {
+            let text = format!("the remote leader, world rank {}, is in the local group", engine.identity(other).rank);
             return Err(local.blame(Error::new(ErrorKind::InvalidRank, text)));
         }
-        let leaders = [engine.rank().min(other), engine.rank().max(other)];
+        let mut leaders = [engine.rank(), other];
+        leaders.sort_by_key(|&leader| engine.identity(leader));
         let pair = engine.comm_of(&leaders, label(("leaders", self.id, self.tag)));
-        let own = Vec::from_iter([local.comm.id()].into_iter().chain(members.iter().map(|&member| member.into())));
-        Ok(Caller { comm: &pair, ..local }.allgather_lists(&own)?.swap_remove(1 - pair.rank() as usize))
+        Ok(Caller { comm: &pair, ..local }.allgather_lists(own)?.swap_remove(1 - pair.rank() as usize))
+    }
+
+    /// The id of the remote group's communicator, then its members. These are left out unless both groups are of one
+    /// world, since only there do all processes number their peers alike.
+    fn meet(&self, local: Caller) -> Result<Vec<u64>> {
+        let (engine, members) = (local.comm.engine(), local.comm.world_ranks());
+        let is_one_world = members.iter().chain([&self.remote_leader]).all(|&member| member < engine.size());
+        let listed = members.iter().filter(|_| is_one_world).map(|&member| member.into());
+        let mut theirs = self.swap(local, &Vec::from_iter([local.comm.id()].into_iter().chain(listed)))?;
+        if !is_one_world {
+            theirs.truncate(1);
+        }
+        Ok(theirs)
+    }
+
+    fn introduce(&self, local: Caller, ours: &Introduction, outward: bool) -> Result<Answer> {
+        let theirs = decode(&self.swap(local, &encode(ours))?)?;
+        Ok(if outward || is_on_one_host([ours, &theirs]) { Answer::Group(theirs) } else { Answer::NeedsNetwork })
     }
 }
 
@@ -69,10 +92,12 @@ impl Intercomm {
     pub fn of_groups(engine: &Engine, local: &[u32], remote: &[u32], label: u64) -> Result<Self> {
         let members = HashSet::<&u32>::from_iter(local);
         if let Some(member) = remote.iter().find(|member| members.contains(member)) {
-            return Err(Error::new(ErrorKind::InvalidArgument, format!("world rank {member} is in both groups")));
+            let text = format!("world rank {} is in both groups", engine.identity(*member).rank);
+            return Err(Error::new(ErrorKind::InvalidArgument, text));
         }
         // Both groups get the same communicator, because both put the one with the lower first member first.
-        let (low, high) = if local < remote { (local, remote) } else { (remote, local) };
+        let first = |group: &[u32]| group.first().map(|&member| engine.identity(member));
+        let (low, high) = if first(local) < first(remote) { (local, remote) } else { (remote, local) };
         Ok(Self::between(engine.comm_of(&[low, high].concat(), label), low.len() as u32))
     }
 
@@ -88,6 +113,11 @@ impl Intercomm {
             let text = format!("the local leader, rank {leader}, could not reach the remote one");
             return Err(local.blame(Error::new(ErrorKind::InvalidUsage, text)));
         };
+        if remote.is_empty() {
+            let introduce =
+                |ours, outward| bridge.expect("the leader has met the other").introduce(local, &ours, outward);
+            return Meeting::new(local, leader, false).hold(introduce);
+        }
         // Threads may join the same ranks at once, but never through the same two communicators.
         let (id, remote) = (local.comm.id(), Vec::from_iter(remote.iter().map(|&member| member as u32)));
         let label = label(("inter", id.min(remote_id), id.max(remote_id)));
@@ -109,9 +139,14 @@ impl Intercomm {
     /// One communicator of both groups, in which a group that says `high` comes second. `caller` is on [`Self::comm`].
     pub fn merge(&self, caller: Caller, high: bool) -> Result<Comm> {
         let is_high = caller.allgather(u8::from(high))?;
-        let mut sides = [self.local, self.remote];
-        sides.sort_by_key(|side| (is_high[side.first as usize], side.first));
+        let key = |side: Side| (is_high[side.first as usize], side.first);
+        Ok(self.merged(key(self.local) < key(self.remote)))
+    }
+
+    /// The same with no message, where both groups know which comes first.
+    pub fn merged(&self, local_first: bool) -> Comm {
+        let sides = if local_first { [self.local, self.remote] } else { [self.remote, self.local] };
         let order = Vec::from_iter(sides.into_iter().flat_map(Side::ranks));
-        Ok(self.comm.subset(&order).expect("every rank is in one of the groups"))
+        self.comm.subset(&order).expect("every rank is in one of the groups")
     }
 }

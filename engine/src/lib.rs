@@ -18,7 +18,8 @@ mod membership;
 // Layer: messages.
 mod message;
 
-// Layer: collectives and remote memory access, which do not use each other.
+// Layer: agreement, collectives and remote memory access, which do not use each other.
+mod agreement;
 mod collective;
 mod rma;
 
@@ -32,6 +33,7 @@ pub mod window;
 
 // Layer: what several faces need, made of calls on the handles.
 pub mod caller;
+pub mod dynamic;
 pub mod exchange;
 pub mod inter;
 mod joining;
@@ -46,7 +48,7 @@ pub use collective::{Collective, Pattern};
 pub use data::{Buffer, CustomOp, Reducer};
 pub use error::{Error, ErrorKind, Result};
 pub(crate) use handle::Turn;
-pub use handle::{Comm, Counters, Engine, Message, SendMode};
+pub use handle::{Agreement, Comm, Counters, Engine, Message, SendMode};
 pub use joining::PendingJoin;
 pub(crate) use platform::spawn_unsignalled;
 pub use request::{Request, Status};

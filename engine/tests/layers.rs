@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 /// These share a layer and must not use each other.
-const APART: [&str; 2] = ["collective", "rma"];
+const APART: [&str; 3] = ["agreement", "collective", "rma"];
 
 fn source_files(path: &Path) -> Vec<PathBuf> {
     match std::fs::read_dir(path) {
@@ -93,6 +93,7 @@ fn each_layer_owns_its_state() {
         ("Communicators", "membership"),
         ("Peers", "membership"),
         ("Messages", "message"),
+        ("Agreements", "agreement"),
         ("Collectives", "collective"),
         ("Windows", "rma"),
         ("State", "progress"),

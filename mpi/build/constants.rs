@@ -25,7 +25,7 @@ pub fn render_rust(sections: &[Section]) -> String {
             if let Some(mpich) = mpich.filter(|_| name == "ERR_LASTCODE") {
                 items += &format!("pub const MPICH_{name}: i32 = {mpich};\n");
             }
-            if name == "SUCCESS" || name.starts_with("ERR_") {
+            if name == "SUCCESS" || ["ERR_", "T_ERR_", "MPIX_ERR_"].iter().any(|start| name.starts_with(start)) {
                 errors += &entry;
             }
         }

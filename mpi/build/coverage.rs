@@ -7,8 +7,8 @@ const INTRODUCTION: &str = "\
 
 <!-- Generated from mpi/table/functions.txt: edit the table, not this page. -->
 
-Every function here links, and has a `PMPI_` twin. A missing one raises `MPI_ERR_UNSUPPORTED_OPERATION` and names
-itself. [MPI programs](mpi.md) describes how the others behave.
+Every function here links, and has a `PMPI_` twin. Only extensions of MPICH's are missing; such a one raises
+`MPI_ERR_UNSUPPORTED_OPERATION` and names itself. [MPI programs](mpi.md) describes how the others behave.
 ";
 
 pub fn render(chapters: &[Chapter]) -> String {

@@ -104,7 +104,10 @@ fn blame(function: &Function) -> String {
             function.parameters.iter().find(|parameter| parameter.base == base && parameter.depth() == 0)?;
         Some(format!("Blame::{base}({})", parameter.name))
     };
-    ["Comm", "Win", "Errhandler"].into_iter().find_map(by_value).unwrap_or_else(|| "Blame::Nothing".to_owned())
+    ["Comm", "Win", "Session", "Errhandler"]
+        .into_iter()
+        .find_map(by_value)
+        .unwrap_or_else(|| "Blame::Nothing".to_owned())
 }
 
 pub fn base_type(base: &str) -> String {

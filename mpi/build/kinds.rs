@@ -14,8 +14,9 @@ pub fn render(sections: &[Section]) -> String {
     text +=
         &format!("pub fn handle_to_mpich(value: usize) -> i32 {{ match value {{ {to_mpich} _ => value as i32 }} }}\n");
     for kind in kinds().iter().filter(|kind| kind.has_constants()) {
-        // The codes from the last one upwards are shifted as a whole.
-        text += &integer(kind, pairs(&constants, |c| kind.has(&c.name) && c.name != "ERR_LASTCODE"));
+        // The codes from the last one upwards are shifted as a whole. See constants.txt for the other.
+        let is_apart = |name: &str| ["ERR_LASTCODE", "ERR_PROC_ABORTED"].contains(&name);
+        text += &integer(kind, pairs(&constants, |c| kind.has(&c.name) && !is_apart(&c.name)));
     }
     text
 }

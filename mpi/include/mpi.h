@@ -276,6 +276,12 @@ typedef struct MPI_T_pvar_session_t *MPI_T_pvar_session;
 #define MPI_ERR_ABI 62
 #define MPI_ERR_LASTCODE 16383
 
+/* ---- Error classes of fault tolerance (ULFM) ---- */
+
+#define MPIX_ERR_PROC_FAILED 58
+#define MPIX_ERR_PROC_FAILED_PENDING 102
+#define MPIX_ERR_REVOKED 103
+
 /* ---- Sizes ---- */
 
 #define MPI_MAX_DATAREP_STRING 128
@@ -1837,18 +1843,22 @@ int MPI_Session_attach_buffer(MPI_Session session, void *buffer, int size);
 int PMPI_Session_attach_buffer(MPI_Session, void *, int);
 int MPI_Session_attach_buffer_c(MPI_Session session, void *buffer, MPI_Count size);
 int PMPI_Session_attach_buffer_c(MPI_Session, void *, MPI_Count);
-int MPI_Session_call_errhandler(MPI_Session session, int errorcode);
-int PMPI_Session_call_errhandler(MPI_Session, int);
-int MPI_Session_create_errhandler(MPI_Session_errhandler_function *session_errhandler_fn, MPI_Errhandler *errhandler);
-int PMPI_Session_create_errhandler(MPI_Session_errhandler_function *, MPI_Errhandler *);
 int MPI_Session_detach_buffer(MPI_Session session, void *buffer_addr, int *size);
 int PMPI_Session_detach_buffer(MPI_Session, void *, int *);
 int MPI_Session_detach_buffer_c(MPI_Session session, void *buffer_addr, MPI_Count *size);
 int PMPI_Session_detach_buffer_c(MPI_Session, void *, MPI_Count *);
-int MPI_Session_finalize(MPI_Session *session);
-int PMPI_Session_finalize(MPI_Session *);
 int MPI_Session_flush_buffer(MPI_Session session);
 int PMPI_Session_flush_buffer(MPI_Session);
+int MPI_Session_iflush_buffer(MPI_Session session, MPI_Request *request);
+int PMPI_Session_iflush_buffer(MPI_Session, MPI_Request *);
+int MPI_Session_init(MPI_Info info, MPI_Errhandler errhandler, MPI_Session *session);
+int PMPI_Session_init(MPI_Info, MPI_Errhandler, MPI_Session *);
+int MPI_Session_finalize(MPI_Session *session);
+int PMPI_Session_finalize(MPI_Session *);
+int MPI_Session_call_errhandler(MPI_Session session, int errorcode);
+int PMPI_Session_call_errhandler(MPI_Session, int);
+int MPI_Session_create_errhandler(MPI_Session_errhandler_function *session_errhandler_fn, MPI_Errhandler *errhandler);
+int PMPI_Session_create_errhandler(MPI_Session_errhandler_function *, MPI_Errhandler *);
 int MPI_Session_get_errhandler(MPI_Session session, MPI_Errhandler *errhandler);
 int PMPI_Session_get_errhandler(MPI_Session, MPI_Errhandler *);
 int MPI_Session_get_info(MPI_Session session, MPI_Info *info_used);
@@ -1859,35 +1869,44 @@ int MPI_Session_get_num_psets(MPI_Session session, MPI_Info info, int *npset_nam
 int PMPI_Session_get_num_psets(MPI_Session, MPI_Info, int *);
 int MPI_Session_get_pset_info(MPI_Session session, const char *pset_name, MPI_Info *info);
 int PMPI_Session_get_pset_info(MPI_Session, const char *, MPI_Info *);
-int MPI_Session_iflush_buffer(MPI_Session session, MPI_Request *request);
-int PMPI_Session_iflush_buffer(MPI_Session, MPI_Request *);
-int MPI_Session_init(MPI_Info info, MPI_Errhandler errhandler, MPI_Session *session);
-int PMPI_Session_init(MPI_Info, MPI_Errhandler, MPI_Session *);
 int MPI_Session_set_errhandler(MPI_Session session, MPI_Errhandler errhandler);
 int PMPI_Session_set_errhandler(MPI_Session, MPI_Errhandler);
 int MPI_Group_from_session_pset(MPI_Session session, const char *pset_name, MPI_Group *newgroup);
 int PMPI_Group_from_session_pset(MPI_Session, const char *, MPI_Group *);
 
+/* ---- Fault tolerance (ULFM) ---- */
+
+int MPIX_Comm_revoke(MPI_Comm comm);
+int PMPIX_Comm_revoke(MPI_Comm);
+int MPIX_Comm_is_revoked(MPI_Comm comm, int *flag);
+int PMPIX_Comm_is_revoked(MPI_Comm, int *);
+int MPIX_Comm_get_failed(MPI_Comm comm, MPI_Group *failedgrp);
+int PMPIX_Comm_get_failed(MPI_Comm, MPI_Group *);
+int MPIX_Comm_ack_failed(MPI_Comm comm, int num_to_ack, int *num_acked);
+int PMPIX_Comm_ack_failed(MPI_Comm, int, int *);
+int MPIX_Comm_failure_ack(MPI_Comm comm);
+int PMPIX_Comm_failure_ack(MPI_Comm);
+int MPIX_Comm_failure_get_acked(MPI_Comm comm, MPI_Group *failedgrp);
+int PMPIX_Comm_failure_get_acked(MPI_Comm, MPI_Group *);
+int MPIX_Comm_agree(MPI_Comm comm, int *flag);
+int PMPIX_Comm_agree(MPI_Comm, int *);
+int MPIX_Comm_iagree(MPI_Comm comm, int *flag, MPI_Request *request);
+int PMPIX_Comm_iagree(MPI_Comm, int *, MPI_Request *);
+int MPIX_Comm_shrink(MPI_Comm comm, MPI_Comm *newcomm);
+int PMPIX_Comm_shrink(MPI_Comm, MPI_Comm *);
+int MPIX_Comm_ishrink(MPI_Comm comm, MPI_Comm *newcomm, MPI_Request *request);
+int PMPIX_Comm_ishrink(MPI_Comm, MPI_Comm *, MPI_Request *);
+
 /* ---- Tools interface ---- */
 
-int MPI_T_category_changed(int *update_number);
-int PMPI_T_category_changed(int *);
-int MPI_T_category_get_categories(int cat_index, int len, int indices[]);
-int PMPI_T_category_get_categories(int, int, int []);
-int MPI_T_category_get_cvars(int cat_index, int len, int indices[]);
-int PMPI_T_category_get_cvars(int, int, int []);
-int MPI_T_category_get_events(int cat_index, int len, int indices[]);
-int PMPI_T_category_get_events(int, int, int []);
-int MPI_T_category_get_index(const char *name, int *cat_index);
-int PMPI_T_category_get_index(const char *, int *);
-int MPI_T_category_get_info(int cat_index, char *name, int *name_len, char *desc, int *desc_len, int *num_cvars, int *num_pvars, int *num_categories);
-int PMPI_T_category_get_info(int, char *, int *, char *, int *, int *, int *, int *);
-int MPI_T_category_get_num(int *num_cat);
-int PMPI_T_category_get_num(int *);
-int MPI_T_category_get_num_events(int cat_index, int *num_events);
-int PMPI_T_category_get_num_events(int, int *);
-int MPI_T_category_get_pvars(int cat_index, int len, int indices[]);
-int PMPI_T_category_get_pvars(int, int, int []);
+int MPI_T_init_thread(int required, int *provided);
+int PMPI_T_init_thread(int, int *);
+int MPI_T_finalize(void);
+int PMPI_T_finalize(void);
+int MPI_T_enum_get_info(MPI_T_enum enumtype, int *num, char *name, int *name_len);
+int PMPI_T_enum_get_info(MPI_T_enum, int *, char *, int *);
+int MPI_T_enum_get_item(MPI_T_enum enumtype, int index, int *value, char *name, int *name_len);
+int PMPI_T_enum_get_item(MPI_T_enum, int, int *, char *, int *);
 int MPI_T_cvar_get_index(const char *name, int *cvar_index);
 int PMPI_T_cvar_get_index(const char *, int *);
 int MPI_T_cvar_get_info(int cvar_index, char *name, int *name_len, int *verbosity, MPI_Datatype *datatype, MPI_T_enum *enumtype, char *desc, int *desc_len, int *bind, int *scope);
@@ -1902,10 +1921,52 @@ int MPI_T_cvar_read(MPI_T_cvar_handle handle, void *buf);
 int PMPI_T_cvar_read(MPI_T_cvar_handle, void *);
 int MPI_T_cvar_write(MPI_T_cvar_handle handle, const void *buf);
 int PMPI_T_cvar_write(MPI_T_cvar_handle, const void *);
-int MPI_T_enum_get_info(MPI_T_enum enumtype, int *num, char *name, int *name_len);
-int PMPI_T_enum_get_info(MPI_T_enum, int *, char *, int *);
-int MPI_T_enum_get_item(MPI_T_enum enumtype, int index, int *value, char *name, int *name_len);
-int PMPI_T_enum_get_item(MPI_T_enum, int, int *, char *, int *);
+int MPI_T_pvar_get_index(const char *name, int var_class, int *pvar_index);
+int PMPI_T_pvar_get_index(const char *, int, int *);
+int MPI_T_pvar_get_info(int pvar_index, char *name, int *name_len, int *verbosity, int *var_class, MPI_Datatype *datatype, MPI_T_enum *enumtype, char *desc, int *desc_len, int *bind, int *readonly, int *continuous, int *atomic);
+int PMPI_T_pvar_get_info(int, char *, int *, int *, int *, MPI_Datatype *, MPI_T_enum *, char *, int *, int *, int *, int *, int *);
+int MPI_T_pvar_get_num(int *num_pvar);
+int PMPI_T_pvar_get_num(int *);
+int MPI_T_pvar_handle_alloc(MPI_T_pvar_session session, int pvar_index, void *obj_handle, MPI_T_pvar_handle *handle, int *count);
+int PMPI_T_pvar_handle_alloc(MPI_T_pvar_session, int, void *, MPI_T_pvar_handle *, int *);
+int MPI_T_pvar_handle_free(MPI_T_pvar_session session, MPI_T_pvar_handle *handle);
+int PMPI_T_pvar_handle_free(MPI_T_pvar_session, MPI_T_pvar_handle *);
+int MPI_T_pvar_read(MPI_T_pvar_session session, MPI_T_pvar_handle handle, void *buf);
+int PMPI_T_pvar_read(MPI_T_pvar_session, MPI_T_pvar_handle, void *);
+int MPI_T_pvar_readreset(MPI_T_pvar_session session, MPI_T_pvar_handle handle, void *buf);
+int PMPI_T_pvar_readreset(MPI_T_pvar_session, MPI_T_pvar_handle, void *);
+int MPI_T_pvar_reset(MPI_T_pvar_session session, MPI_T_pvar_handle handle);
+int PMPI_T_pvar_reset(MPI_T_pvar_session, MPI_T_pvar_handle);
+int MPI_T_pvar_session_create(MPI_T_pvar_session *session);
+int PMPI_T_pvar_session_create(MPI_T_pvar_session *);
+int MPI_T_pvar_session_free(MPI_T_pvar_session *session);
+int PMPI_T_pvar_session_free(MPI_T_pvar_session *);
+int MPI_T_pvar_start(MPI_T_pvar_session session, MPI_T_pvar_handle handle);
+int PMPI_T_pvar_start(MPI_T_pvar_session, MPI_T_pvar_handle);
+int MPI_T_pvar_stop(MPI_T_pvar_session session, MPI_T_pvar_handle handle);
+int PMPI_T_pvar_stop(MPI_T_pvar_session, MPI_T_pvar_handle);
+int MPI_T_pvar_write(MPI_T_pvar_session session, MPI_T_pvar_handle handle, const void *buf);
+int PMPI_T_pvar_write(MPI_T_pvar_session, MPI_T_pvar_handle, const void *);
+int MPI_T_category_get_categories(int cat_index, int len, int indices[]);
+int PMPI_T_category_get_categories(int, int, int []);
+int MPI_T_category_changed(int *update_number);
+int PMPI_T_category_changed(int *);
+int MPI_T_category_get_cvars(int cat_index, int len, int indices[]);
+int PMPI_T_category_get_cvars(int, int, int []);
+int MPI_T_category_get_events(int cat_index, int len, int indices[]);
+int PMPI_T_category_get_events(int, int, int []);
+int MPI_T_category_get_index(const char *name, int *cat_index);
+int PMPI_T_category_get_index(const char *, int *);
+int MPI_T_category_get_info(int cat_index, char *name, int *name_len, char *desc, int *desc_len, int *num_cvars, int *num_pvars, int *num_categories);
+int PMPI_T_category_get_info(int, char *, int *, char *, int *, int *, int *, int *);
+int MPI_T_category_get_num(int *num_cat);
+int PMPI_T_category_get_num(int *);
+int MPI_T_category_get_num_events(int cat_index, int *num_events);
+int PMPI_T_category_get_num_events(int, int *);
+int MPI_T_category_get_pvars(int cat_index, int len, int indices[]);
+int PMPI_T_category_get_pvars(int, int, int []);
+int MPI_T_source_get_num(int *num_sources);
+int PMPI_T_source_get_num(int *);
 int MPI_T_event_callback_get_info(MPI_T_event_registration event_registration, MPI_T_cb_safety cb_safety, MPI_Info *info_used);
 int PMPI_T_event_callback_get_info(MPI_T_event_registration, MPI_T_cb_safety, MPI_Info *);
 int MPI_T_event_callback_set_info(MPI_T_event_registration event_registration, MPI_T_cb_safety cb_safety, MPI_Info info);
@@ -1936,42 +1997,25 @@ int MPI_T_event_register_callback(MPI_T_event_registration event_registration, M
 int PMPI_T_event_register_callback(MPI_T_event_registration, MPI_T_cb_safety, MPI_Info, void *, MPI_T_event_cb_function);
 int MPI_T_event_set_dropped_handler(MPI_T_event_registration event_registration, MPI_T_event_dropped_cb_function dropped_cb_function);
 int PMPI_T_event_set_dropped_handler(MPI_T_event_registration, MPI_T_event_dropped_cb_function);
-int MPI_T_finalize(void);
-int PMPI_T_finalize(void);
-int MPI_T_init_thread(int required, int *provided);
-int PMPI_T_init_thread(int, int *);
-int MPI_T_pvar_get_index(const char *name, int var_class, int *pvar_index);
-int PMPI_T_pvar_get_index(const char *, int, int *);
-int MPI_T_pvar_get_info(int pvar_index, char *name, int *name_len, int *verbosity, int *var_class, MPI_Datatype *datatype, MPI_T_enum *enumtype, char *desc, int *desc_len, int *bind, int *readonly, int *continuous, int *atomic);
-int PMPI_T_pvar_get_info(int, char *, int *, int *, int *, MPI_Datatype *, MPI_T_enum *, char *, int *, int *, int *, int *, int *);
-int MPI_T_pvar_get_num(int *num_pvar);
-int PMPI_T_pvar_get_num(int *);
-int MPI_T_pvar_handle_alloc(MPI_T_pvar_session session, int pvar_index, void *obj_handle, MPI_T_pvar_handle *handle, int *count);
-int PMPI_T_pvar_handle_alloc(MPI_T_pvar_session, int, void *, MPI_T_pvar_handle *, int *);
-int MPI_T_pvar_handle_free(MPI_T_pvar_session session, MPI_T_pvar_handle *handle);
-int PMPI_T_pvar_handle_free(MPI_T_pvar_session, MPI_T_pvar_handle *);
-int MPI_T_pvar_read(MPI_T_pvar_session session, MPI_T_pvar_handle handle, void *buf);
-int PMPI_T_pvar_read(MPI_T_pvar_session, MPI_T_pvar_handle, void *);
-int MPI_T_pvar_readreset(MPI_T_pvar_session session, MPI_T_pvar_handle handle, void *buf);
-int PMPI_T_pvar_readreset(MPI_T_pvar_session, MPI_T_pvar_handle, void *);
-int MPI_T_pvar_reset(MPI_T_pvar_session session, MPI_T_pvar_handle handle);
-int PMPI_T_pvar_reset(MPI_T_pvar_session, MPI_T_pvar_handle);
-int MPI_T_pvar_session_create(MPI_T_pvar_session *session);
-int PMPI_T_pvar_session_create(MPI_T_pvar_session *);
-int MPI_T_pvar_session_free(MPI_T_pvar_session *session);
-int PMPI_T_pvar_session_free(MPI_T_pvar_session *);
-int MPI_T_pvar_start(MPI_T_pvar_session session, MPI_T_pvar_handle handle);
-int PMPI_T_pvar_start(MPI_T_pvar_session, MPI_T_pvar_handle);
-int MPI_T_pvar_stop(MPI_T_pvar_session session, MPI_T_pvar_handle handle);
-int PMPI_T_pvar_stop(MPI_T_pvar_session, MPI_T_pvar_handle);
-int MPI_T_pvar_write(MPI_T_pvar_session session, MPI_T_pvar_handle handle, const void *buf);
-int PMPI_T_pvar_write(MPI_T_pvar_session, MPI_T_pvar_handle, const void *);
 int MPI_T_source_get_info(int source_index, char *name, int *name_len, char *desc, int *desc_len, MPI_T_source_order *ordering, MPI_Count *ticks_per_second, MPI_Count *max_ticks, MPI_Info *info);
 int PMPI_T_source_get_info(int, char *, int *, char *, int *, MPI_T_source_order *, MPI_Count *, MPI_Count *, MPI_Info *);
-int MPI_T_source_get_num(int *num_sources);
-int PMPI_T_source_get_num(int *);
 int MPI_T_source_get_timestamp(int source_index, MPI_Count *timestamp);
 int PMPI_T_source_get_timestamp(int, MPI_Count *);
+
+/* mpi4py would otherwise imitate fault tolerance with ordinary collectives. */
+#ifdef Py_PYTHON_H
+#define PyMPI_HAVE_MPIX_ERR_REVOKED 1
+#define PyMPI_HAVE_MPIX_ERR_PROC_FAILED 1
+#define PyMPI_HAVE_MPIX_ERR_PROC_FAILED_PENDING 1
+#define PyMPI_HAVE_MPIX_Comm_revoke 1
+#define PyMPI_HAVE_MPIX_Comm_is_revoked 1
+#define PyMPI_HAVE_MPIX_Comm_get_failed 1
+#define PyMPI_HAVE_MPIX_Comm_ack_failed 1
+#define PyMPI_HAVE_MPIX_Comm_agree 1
+#define PyMPI_HAVE_MPIX_Comm_iagree 1
+#define PyMPI_HAVE_MPIX_Comm_shrink 1
+#define PyMPI_HAVE_MPIX_Comm_ishrink 1
+#endif
 
 #ifdef __cplusplus
 }

@@ -1,5 +1,6 @@
-//! Groups: ordered sets of processes, kept as their ranks in `MPI_COMM_WORLD`.
+//! Groups: ordered sets of processes, kept as the engine's indices of peers. In this process's world, those are the ranks.
 
+use std::ops::Deref;
 use std::sync::{Arc, LazyLock};
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -9,18 +10,43 @@ use crate::environment::lifecycle::running_engine;
 use crate::errors::{Result, ensure, index, natural};
 use crate::objects::{Objects, Ref};
 
-static GROUPS: Objects<GroupKind, Vec<u32>> = Objects::new();
-static EMPTY: LazyLock<Arc<Vec<u32>>> = LazyLock::new(Arc::default);
+static GROUPS: Objects<GroupKind, Group> = Objects::new();
+static EMPTY: LazyLock<Arc<Group>> = LazyLock::new(|| Arc::new(Group { members: Vec::new(), session: SESSION_NULL }));
 
-/// The world ranks of the members.
-pub fn get(handle: GroupHandle) -> Result<Ref<Vec<u32>>> {
+/// It dereferences to its members.
+pub struct Group {
+    members: Vec<u32>,
+    /// The session that it was derived from, if any.
+    pub session: SessionHandle,
+}
+
+impl Deref for Group {
+    type Target = [u32];
+
+    fn deref(&self) -> &[u32] {
+        &self.members
+    }
+}
+
+pub fn get(handle: GroupHandle) -> Result<Ref<Group>> {
     if handle == GROUP_EMPTY { Ok(Ref::predefined(&EMPTY)) } else { GROUPS.get(handle) }
 }
 
-/// Gives the program a handle to a group of these world ranks.
+/// Gives the program a handle to a group of these peers.
 pub fn hand_out(members: Vec<u32>, handle: Out<GroupHandle>) -> Result<()> {
-    handle.set(if members.is_empty() { GROUP_EMPTY } else { GROUPS.insert(|_| members)? });
+    hand_out_in(SESSION_NULL, members, handle)
+}
+
+/// The same, for a group that is derived from a session.
+pub fn hand_out_in(session: SessionHandle, members: Vec<u32>, handle: Out<GroupHandle>) -> Result<()> {
+    handle.set(if members.is_empty() { GROUP_EMPTY } else { GROUPS.insert(|_| Group { members, session })? });
     Ok(())
+}
+
+/// Hands out the group that `members` makes of another.
+fn derive(from: GroupHandle, new: Out<GroupHandle>, members: impl FnOnce(&[u32]) -> Result<Vec<u32>>) -> Result<()> {
+    let from = get(from)?;
+    hand_out_in(from.session, members(&from)?, new)
 }
 
 /// The position of each world rank among `members`.
@@ -110,34 +136,31 @@ pub fn group_translate_ranks(
 }
 
 pub fn group_union(first: GroupHandle, second: GroupHandle, new: Out<GroupHandle>) -> Result<()> {
-    let first = get(first)?;
-    hand_out([first.to_vec(), select(&get(second)?, &first, false)].concat(), new)
+    derive(first, new, |first| Ok([first.to_vec(), select(&get(second)?, first, false)].concat()))
 }
 
 pub fn group_intersection(first: GroupHandle, second: GroupHandle, new: Out<GroupHandle>) -> Result<()> {
-    hand_out(select(&get(first)?, &get(second)?, true), new)
+    derive(first, new, |first| Ok(select(first, &get(second)?, true)))
 }
 
 pub fn group_difference(first: GroupHandle, second: GroupHandle, new: Out<GroupHandle>) -> Result<()> {
-    hand_out(select(&get(first)?, &get(second)?, false), new)
+    derive(first, new, |first| Ok(select(first, &get(second)?, false)))
 }
 
 pub fn group_incl(group: GroupHandle, n: i32, ranks: Array<i32>, new: Out<GroupHandle>) -> Result<()> {
-    hand_out(pick_listed(&get(group)?, n, ranks)?, new)
+    derive(group, new, |members| pick_listed(members, n, ranks))
 }
 
 pub fn group_excl(group: GroupHandle, n: i32, ranks: Array<i32>, new: Out<GroupHandle>) -> Result<()> {
-    let members = get(group)?;
-    hand_out(select(&members, &pick_listed(&members, n, ranks)?, false), new)
+    derive(group, new, |members| Ok(select(members, &pick_listed(members, n, ranks)?, false)))
 }
 
 pub fn group_range_incl(group: GroupHandle, n: i32, ranges: Array<i32>, new: Out<GroupHandle>) -> Result<()> {
-    hand_out(pick_ranges(&get(group)?, n, ranges)?, new)
+    derive(group, new, |members| pick_ranges(members, n, ranges))
 }
 
 pub fn group_range_excl(group: GroupHandle, n: i32, ranges: Array<i32>, new: Out<GroupHandle>) -> Result<()> {
-    let members = get(group)?;
-    hand_out(select(&members, &pick_ranges(&members, n, ranges)?, false), new)
+    derive(group, new, |members| Ok(select(members, &pick_ranges(members, n, ranges)?, false)))
 }
 
 /// `MPI_GROUP_EMPTY` may be freed, because the constructors return it.

@@ -30,6 +30,10 @@ impl Info {
         str::from_utf8(self.value(key.as_bytes())?).ok().map(str::trim)
     }
 
+    pub fn keys(&self) -> impl Iterator<Item = std::borrow::Cow<'_, str>> {
+        self.0.iter().map(|(key, _)| String::from_utf8_lossy(key))
+    }
+
     pub fn set(&mut self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) {
         let (key, value) = (key.as_ref(), value.as_ref().to_vec());
         match self.0.iter_mut().find(|(known, _)| known == key) {

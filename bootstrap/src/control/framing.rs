@@ -22,6 +22,13 @@ pub fn encode(message: &impl Serialize) -> Vec<u8> {
     bytes
 }
 
+/// The message that [`encode`] made these bytes of.
+pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    let mut decoder = Decoder::default();
+    decoder.push(bytes);
+    decoder.pop()?.ok_or_else(|| Error::system("a control message is cut short"))
+}
+
 /// Cuts a byte stream into messages. It holds only bytes that have arrived, whatever length is announced.
 #[derive(Debug, Default)]
 pub struct Decoder {

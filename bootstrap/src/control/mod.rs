@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::dynamic::{Answer, Ask, World};
 use crate::{Layout, UniqueId};
-pub use framing::{Decoder, LONGEST_MESSAGE, encode};
+pub use framing::{Decoder, LONGEST_MESSAGE, decode, encode};
 pub use report::{CollectiveCall, RankState, Report, TraceEvent, Traffic, Wait, WaitKind};
 pub use verdict::{Cause, Verdict};
 

@@ -62,6 +62,11 @@ impl Coordinator {
             ranks.clone().for_each(|rank| self.ranks[rank as usize].enter(Phase::Lost, now));
             self.spawns.ended.push(Spawned { ranks, outcome: Err(why) });
         }
+        self.is_being_spawned(rank)
+    }
+
+    /// Whether a rank belongs to a spawned world that has not started, and perhaps never will.
+    pub fn is_being_spawned(&self, rank: u32) -> bool {
         self.ranks.get(rank as usize).is_some_and(|record| record.is_being_spawned)
     }
 

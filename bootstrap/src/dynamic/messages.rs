@@ -45,6 +45,9 @@ pub struct World {
 pub enum Ask {
     /// Start a new world. The answer comes when all its ranks have joined, or one cannot.
     Spawn(SpawnRequest),
+    /// Repeat the answer to the spawn whose parents have this nonce, since their root could not pass it on. If that
+    /// request has not come yet, it is refused. So all parents who live get the new world, or it never starts.
+    RecallSpawn(u64),
     /// To a port: accept this group.
     Connect(Introduction),
     /// To a port: the answer has come. To the launcher of a lone process: let the ranks outlive it. It gets no answer.
@@ -90,6 +93,8 @@ pub struct SpawnRequest {
     pub programs: Vec<SpawnProgram>,
     /// The group that asks.
     pub parents: Introduction,
+    /// All its members listen beyond loopback.
+    pub outward: bool,
 }
 
 /// One program of a world that is to be spawned.

@@ -19,6 +19,7 @@ pub use port::{Port, connect};
 pub use socket::exchange_over;
 
 use crate::Error;
+pub use crate::join::MOST_RANKS;
 
 /// How often a blocking call asks whether it is still wanted.
 pub(crate) const CANCEL_CHECK: Duration = Duration::from_millis(50);

@@ -4,7 +4,7 @@
 //! if the socket closes without an [`Ask::Confirm`].
 
 use std::os::fd::OwnedFd;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 
 use socket2::{Domain, Socket, Type};
@@ -25,8 +25,9 @@ pub struct OwnLauncher {
 }
 
 impl OwnLauncher {
-    /// Starts the `ringmesh` command at `program`, and waits for its answer to `request`.
-    pub fn start(program: &Path, request: SpawnRequest, is_wanted: &dyn Fn() -> bool) -> Result<(OwnLauncher, Answer)> {
+    /// Starts the `ringmesh` command, and waits for its answer to `request`.
+    pub fn start(request: SpawnRequest, is_wanted: &dyn Fn() -> bool) -> Result<(OwnLauncher, Answer)> {
+        let program = &ringmesh_command();
         let start = || {
             let (ours, theirs) = Socket::pair(Domain::UNIX, Type::STREAM, None)?;
             ours.set_nonblocking(true)?;
@@ -50,4 +51,18 @@ impl OwnLauncher {
         let _ = self.wire.send(&FromRank::Up(Up::Ask(0, Ask::Confirm)));
         let _ = self.process.wait();
     }
+}
+
+/// The `ringmesh` that was installed or built with the file that holds this code, or else the one in `PATH`.
+fn ringmesh_command() -> PathBuf {
+    let (address, maps) = (ringmesh_command as *const () as usize, std::fs::read_to_string("/proc/self/maps"));
+    let holds_this_code = |line: &&str| {
+        let mut ends = line.split([' ', '-']).map(|hex| usize::from_str_radix(hex, 16).unwrap_or(0));
+        (ends.next().unwrap_or(0)..ends.next().unwrap_or(0)).contains(&address)
+    };
+    let line = maps.as_deref().unwrap_or_default().lines().find(holds_this_code);
+    let folder = line.and_then(|line| Path::new(&line[line.find('/')?..]).parent());
+    let mut beside =
+        folder.into_iter().flat_map(|folder| ["../bin/ringmesh", "ringmesh"].map(|name| folder.join(name)));
+    beside.find(|path| path.is_file()).unwrap_or_else(|| "ringmesh".into())
 }

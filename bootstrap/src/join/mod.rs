@@ -22,7 +22,7 @@ use environment::Origin;
 pub(crate) use wire::Wire;
 
 /// The most ranks in a job. It bounds what one wrong number makes a service allocate.
-pub(crate) const MOST_RANKS: u32 = 1 << 20;
+pub const MOST_RANKS: u32 = 1 << 20;
 
 /// The service gives the verdict on ranks that do not join. This is how much longer a rank waits for that verdict.
 const VERDICT_TIME: Duration = Duration::from_secs(5);
@@ -73,12 +73,9 @@ impl Ticket {
         }
     }
 
-    /// Equal for all worlds of one job, and for no other. It does not give the secret away.
+    /// See [`Secret::job`].
     pub fn job(&self) -> u64 {
-        u64::from_le_bytes(std::array::from_fn({
-            let hash = self.secret.hasher().update(b"job").finalize();
-            move |index| hash.as_bytes()[index]
-        }))
+        self.secret.job()
     }
 
     /// The place that whoever started this process gave it: our launcher, a PMI or PMIx server, `RANK` and `WORLD_SIZE`, or

@@ -125,7 +125,12 @@ impl Comm {
 
     /// Whether every call on it fails. After the mere loss of a member, the others can still exchange messages.
     pub fn is_revoked(&self) -> bool {
-        self.engine().shared.enter_quietly().messages.communicators[self.0.slot].revoked.is_some()
+        self.revocation().is_some()
+    }
+
+    /// Why every call on it fails, if it does.
+    pub fn revocation(&self) -> Option<Error> {
+        self.engine().shared.enter_quietly().messages.communicators[self.0.slot].revoked.clone()
     }
 
     /// The ranks that are lost, in the order in which this one heard of them.

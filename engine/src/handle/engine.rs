@@ -1,11 +1,12 @@
 //! A rank's handle on its engine: who it is, its peers, and what it promises.
 
 use std::fmt::Display;
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use ringmesh_bootstrap::{Contact, Settings};
+use ringmesh_bootstrap::dynamic::{Answer, Ask, NameFile, OwnLauncher};
+use ringmesh_bootstrap::{Contact, Settings, Up};
 use ringmesh_transport::PeerId;
 
 use super::Comm;
@@ -31,6 +32,16 @@ pub struct Engine {
 pub(super) struct Owned {
     pub thread: ProgressThread,
     pub finalized: AtomicBool,
+    pub holdings: Mutex<Holdings>,
+}
+
+/// What a rank keeps outside its process until it finalizes.
+#[derive(Default)]
+pub(crate) struct Holdings {
+    /// Those of the worlds that it has spawned, if it has no launcher to ask.
+    pub launchers: Vec<OwnLauncher>,
+    /// What it has published, by service.
+    pub names: Vec<(String, NameFile)>,
 }
 
 /// What a rank has done so far.
@@ -103,6 +114,25 @@ impl Engine {
         contacts.iter().map(|contact| state.messages.mesh.add_peer(contact)).collect()
     }
 
+    pub(crate) fn holdings(&self) -> &Mutex<Holdings> {
+        &self.owned.holdings
+    }
+
+    /// Sends a request to the launcher that started this rank, and waits for the answer.
+    pub(crate) fn ask_launcher(&self, call: Call, ask: Ask) -> Result<Answer> {
+        let (request, mut state) = (self.start_external(), self.shared.enter(call));
+        state.coordinator.asked.push((request, None));
+        if state.coordinator.is_connected() {
+            state.coordinator.send(&Up::Ask(request.0, ask));
+        } else {
+            state.messages.finish(request, None);
+        }
+        let outcome = state.wait(call, request);
+        let answer =
+            state.coordinator.asked.extract_if(.., |asked| asked.0 == request).next().and_then(|asked| asked.1);
+        outcome.and(answer.ok_or_else(|| Error::new(ErrorKind::InvalidUsage, "this rank has finalized")))
+    }
+
     /// Whether `ringmesh run` started this process.
     pub fn launched(&self) -> bool {
         self.launch().by_launcher
@@ -151,6 +181,11 @@ impl Engine {
     /// Promises that no thread will call while another is in a call. That makes more deadlocks certain.
     pub fn promise_one_caller(&self) {
         self.shared.enter_quietly().watchdog.one_caller = true;
+    }
+
+    /// Takes back [`Self::promise_one_caller`].
+    pub fn allow_many_callers(&self) {
+        self.shared.enter_quietly().watchdog.one_caller = false;
     }
 
     /// Promises never to call [`Self::cancel`]. A wait for a rank that has finalized then fails among many threads too.

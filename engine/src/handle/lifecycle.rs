@@ -1,9 +1,10 @@
 //! Joining a job, and leaving it.
 
 use std::os::fd::AsFd;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, PoisonError};
 
+use ringmesh_bootstrap::dynamic::OwnLauncher;
 use ringmesh_bootstrap::{Card, RankState, Settings, Ticket, UniqueId};
 use ringmesh_collectives::Algorithm;
 use ringmesh_transport::{AddressBook, Listeners, PeerId, Sockets};
@@ -29,8 +30,12 @@ fn cannot_start(rank: u32) -> impl Fn(std::io::Error) -> Error {
 impl Engine {
     /// Joins the job that this process was started in, or makes one of a single rank.
     pub fn from_environment() -> Result<Self> {
+        Self::with_settings(Settings::from_environment()?)
+    }
+
+    /// The same, with other settings than those of the environment.
+    pub fn with_settings(settings: Settings) -> Result<Self> {
         membarrier::register_if_single_threaded();
-        let settings = Settings::from_environment()?;
         Self::with_ticket(Ticket::from_environment(&settings)?, settings)
     }
 
@@ -48,8 +53,11 @@ impl Engine {
         let (first, secret, mut card) =
             (PeerId { job: ticket.job(), rank: launch.world.first }, ticket.secret.clone(), Card::here(&ticket));
         let has_peers = ticket.size > 1 || launch.world.parents.is_some();
-        let listeners =
-            if has_peers { Listeners::open(&settings, ticket.loopback_only, &mut card)? } else { Listeners::default() };
+        let listeners = if has_peers {
+            Listeners::open(&settings, ticket.loopback_only, &mut card)?
+        } else {
+            Listeners::for_later(&settings, &mut card)
+        };
         let (directory, channel) = ticket.enter(card, &settings)?;
 
         let host = directory.host(rank);
@@ -85,15 +93,11 @@ impl Engine {
         state.read_control();
         drop(state);
         let thread = ProgressThread::start(&shared).map_err(cannot_start(book.own()))?;
-        Ok(Self { owned: Arc::new(Owned { thread, finalized: false.into() }), shared })
+        Ok(Self { owned: Arc::new(Owned { thread, finalized: false.into(), holdings: Default::default() }), shared })
     }
 
-    /// Leaves the job in good order, once all that was sent has left. It needs no call on any other rank.
-    /// It fails if the engine has, or if another rank's collective found no counterpart here.
-    pub fn finalize(&self, call: Call) -> Result<()> {
-        if self.owned.finalized.swap(true, Relaxed) {
-            return Ok(());
-        }
+    /// Returns once no send that was [detached](Engine::detach) uses its buffer any more.
+    pub fn wait_for_detached_sends(&self, call: Call) {
         let mut state = self.shared.enter_quietly();
         let entries = state.messages.requests.iter();
         let detached =
@@ -102,6 +106,16 @@ impl Engine {
             // Its failure is the communicator's, and has been or will be told.
             let _ = state.wait(call, request);
         }
+    }
+
+    /// Leaves the job in good order, once all that was sent has left. It needs no call on any other rank.
+    /// It fails if the engine has, or if another rank's collective found no counterpart here.
+    pub fn finalize(&self, call: Call) -> Result<()> {
+        if self.owned.finalized.swap(true, Relaxed) {
+            return Ok(());
+        }
+        self.wait_for_detached_sends(call);
+        let mut state = self.shared.enter_quietly();
         let has_failed = |state: &State| state.messages.communicators.all_failed.is_some();
         state.progress(Look::Thorough);
         state.wait_until(call, Awaited::Delivery, None, |state| has_failed(state) || !state.messages.has_backlog());
@@ -122,6 +136,9 @@ impl Engine {
         self.owned.thread.stop();
         self.shared.record(None);
         let verdict = control.map_or(Ok(()), |control| control.finalize(report));
+        let holdings = std::mem::take(&mut *self.holdings().lock().unwrap_or_else(PoisonError::into_inner));
+        drop(holdings.names);
+        holdings.launchers.into_iter().for_each(OwnLauncher::finish);
         outcome.and(verdict.map_err(Error::from)).map_err(|error| error.in_call(call, self.rank()))
     }
 

@@ -4,7 +4,7 @@ use super::{Comm, Engine};
 use crate::data::{CopyHints, CopySink};
 use crate::membership::check_rank;
 use crate::message::{ANY, Envelope, Key, Messages, ReceiveOptions, SendOptions};
-use crate::progress::{Entered, Polled};
+use crate::progress::{Entered, Look, Polled, State};
 use crate::request::Owner;
 use crate::{Buffer, Call, Error, ErrorKind, Request, Result, Status};
 
@@ -32,7 +32,16 @@ pub struct Message(usize);
 impl Engine {
     /// Starts to receive a message that a matched probe of this engine has set aside.
     pub fn receive_matched(&self, message: Message, into: &Buffer) -> Request {
-        self.shared.enter_quietly().messages.receive_matched(message.0, into)
+        let mut state = self.shared.enter_quietly();
+        let request = state.messages.receive_matched(message.0, into);
+        // Programs count on a message to their own rank being there at once, and free its buffers too early otherwise.
+        let is_own =
+            |state: &State| state.messages.requests.get(request).is_some_and(|it| it.body.key.peer == self.rank());
+        let mut before = None;
+        while is_own(&state) && before.replace(state.messages.activity()) != before {
+            state.progress(Look::Expected);
+        }
+        request
     }
 }
 
@@ -125,11 +134,18 @@ impl Comm {
         Ok(self.enter(call)?.messages.receive(key, into, options))
     }
 
-    /// Starts a receive from any source that outlives the loss of a member. Until that is
+    /// The same, but a receive from any source outlives the loss of a member. Until that is
     /// [acknowledged](Comm::acknowledge) a wait fails with [`ErrorKind::PeerLostPending`], and the request stays.
-    pub fn start_receive_from_any(&self, call: Call, into: &Buffer, tag: Option<i32>) -> Result<Request> {
-        let (key, options) =
-            (self.key(call, None, tag)?, ReceiveOptions { outlives_loss: true, ..ReceiveOptions::PLAIN });
+    #[inline]
+    pub fn start_lasting_receive(
+        &self,
+        call: Call,
+        into: &Buffer,
+        from: Option<u32>,
+        tag: Option<i32>,
+    ) -> Result<Request> {
+        let options = ReceiveOptions { source: from.unwrap_or(0), outlives_loss: true, ..ReceiveOptions::PLAIN };
+        let key = self.key(call, from, tag)?;
         Ok(self.enter(call)?.messages.receive(key, into, options))
     }
 

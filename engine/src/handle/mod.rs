@@ -9,10 +9,11 @@ mod lifecycle;
 mod messages;
 mod order;
 mod pipeline;
+mod recovery;
 mod requests;
-mod survivors;
 
 pub use comm::Comm;
 pub use engine::{Counters, Engine};
 pub use messages::{Message, SendMode};
 pub(crate) use order::Turn;
+pub use recovery::Agreement;

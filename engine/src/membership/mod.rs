@@ -6,6 +6,6 @@ mod communicators;
 mod group;
 mod peers;
 
-pub(crate) use communicators::{Communicators, Origin};
+pub(crate) use communicators::{Communicator, Communicators, Origin};
 pub(crate) use group::{Group, check_rank, hash};
 pub(crate) use peers::Peers;

@@ -2,19 +2,22 @@
 
 use std::sync::Arc;
 
+use ringmesh_bootstrap::dynamic::Answer;
 use ringmesh_bootstrap::maps::FxHashSet;
 use ringmesh_bootstrap::{Down, Up};
 use ringmesh_transport::{Event, LinkKind};
 
 use super::{Shared, State};
 use crate::platform::Control;
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, Request};
 
 /// This rank's side of the conversation.
 pub(crate) struct Coordinator {
     /// `None` once it is lost or this rank has finalized, and for a lone rank.
     pub control: Option<Arc<dyn Control>>,
     is_launcher: bool,
+    /// The requests to the launcher that have not been collected, each with its answer.
+    pub asked: Vec<(Request, Option<Answer>)>,
     /// The peers whose card has been asked for.
     looking_up: FxHashSet<u32>,
     /// The topics of the warnings that this rank has given.
@@ -23,7 +26,7 @@ pub(crate) struct Coordinator {
 
 impl Coordinator {
     pub fn new(control: Option<Arc<dyn Control>>, is_launcher: bool) -> Self {
-        Self { control, is_launcher, looking_up: FxHashSet::default(), warned: FxHashSet::default() }
+        Self { control, is_launcher, asked: Vec::new(), looking_up: FxHashSet::default(), warned: FxHashSet::default() }
     }
 
     pub fn is_connected(&self) -> bool {
@@ -104,10 +107,17 @@ impl State {
                     self.messages.mesh.add_peer(&peers.book.in_own_job(peer, card));
                 }
             }
+            Down::Answer(number, answer) => {
+                let is_open = |asked: &&mut (Request, Option<Answer>)| asked.0 == Request(number) && asked.1.is_none();
+                if let Some((request, slot)) = self.coordinator.asked.iter_mut().find(is_open) {
+                    *slot = Some(answer);
+                    self.messages.finish(*request, None);
+                }
+            }
             Down::Fail(verdict) => self.fail_all(verdict.into()),
             Down::RaiseBufferLimit => self.messages.raise_buffer_limit(self.most_buffered()),
             Down::Abort { status } => self.platform.exit(status),
-            Down::Lost { .. } | Down::Finalized { .. } | Down::Answer(..) | Down::Explanation { .. } => {}
+            Down::Lost { .. } | Down::Finalized { .. } | Down::Explanation { .. } => {}
         }
     }
 

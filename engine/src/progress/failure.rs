@@ -112,11 +112,30 @@ impl State {
         Ok(())
     }
 
+    pub(super) fn handle_vote(&mut self, from: u32, header: &Header, payload: &[u8]) -> Result<(), &'static str> {
+        self.agreements.handle(&mut self.messages, from, header, payload).map(|()| self.note_agreed_losses())
+    }
+
+    fn review_agreements(&mut self) {
+        self.agreements.review(&mut self.messages);
+        self.note_agreed_losses();
+    }
+
+    /// An agreement can overtake the coordinator's word, and what it tells must be known when it returns.
+    fn note_agreed_losses(&mut self) {
+        let peers = &self.messages.peers;
+        for peer in std::mem::take(&mut self.agreements.losses) {
+            let error = Error::new(ErrorKind::PeerLost, format!("{} was lost", peers.name_and_host(peer)));
+            self.failures.due.push((peers.book.id(peer), error));
+        }
+    }
+
     /// Fails every communicator, now and for ever.
     pub fn fail_all(&mut self, error: Error) {
         self.messages.communicators.revoke_all(&error);
         self.collectives.fail_where(&mut self.messages, &error, |_, _| true);
         self.windows.ids().into_iter().for_each(|id| self.windows.close(id));
+        self.agreements.fail_all(&mut self.messages, &error);
         self.messages.fail_where(&error, |_| true);
         self.sleepers.wake_callers(&mut self.messages.requests.to_wake);
     }
@@ -128,6 +147,7 @@ impl State {
         if self.forget_broken_link(peer) || is_unreachable {
             self.messages.close(peer);
         }
+        self.review_agreements();
         self.sleepers.wake_callers(&mut self.messages.requests.to_wake);
     }
 
@@ -176,6 +196,7 @@ impl State {
             }
         }
         self.messages.fail_peer(peer, &error);
+        self.review_agreements();
         for (_, revoked) in Vec::from_iter(self.failures.revokers.extract_if(.., |revoker| revoker.0 == peer)) {
             self.announce_revocation(revoked);
         }

@@ -36,6 +36,7 @@ use ringmesh_transport::{AddressBook, Mesh, Options};
 pub(crate) use thread::ProgressThread;
 pub(crate) use watchdog::Awaited;
 
+use crate::agreement::Agreements;
 use crate::collective::Collectives;
 use crate::membership::Peers;
 use crate::message::Messages;
@@ -65,6 +66,7 @@ pub(crate) struct State {
     pub messages: Messages,
     pub collectives: Collectives,
     pub windows: Windows,
+    pub agreements: Agreements,
     pub watchdog: watchdog::Watchdog,
     pub coordinator: control::Coordinator,
     failures: failure::Failures,
@@ -85,6 +87,7 @@ impl Shared {
             messages: Messages::new(Peers::new(book.clone()), Mesh::new(book.clone(), network, options)?),
             collectives: Collectives::new(forced, settings.strict),
             windows: Windows::default(),
+            agreements: Agreements::default(),
             watchdog: watchdog::Watchdog::new(&settings),
             coordinator: control::Coordinator::new(control.clone(), launch.by_launcher),
             failures: failure::Failures::default(),

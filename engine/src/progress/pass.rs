@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::State;
 use crate::collective::Mismatch;
+use crate::agreement::AGREEMENT_FRAME;
 use crate::message::{Event, Frame};
 use crate::rma::WINDOW_FRAME;
 
@@ -70,6 +71,7 @@ impl State {
     fn dispatch(&mut self, from: u32, Frame { header, payload }: Frame) {
         let outcome = match header.kind() {
             WINDOW_FRAME => self.windows.handle(&mut self.messages, from, &header, &payload),
+            AGREEMENT_FRAME => self.handle_vote(from, &header, &payload),
             _ => self.handle_notice(from, &header, &payload),
         };
         outcome.unwrap_or_else(|what| self.messages.note_violation(from, what));

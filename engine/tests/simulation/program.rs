@@ -193,7 +193,7 @@ impl Thread {
     }
 
     fn receive_from_any(&self, into: &Buffer, sender: u32, tag: i32) -> Result<Status> {
-        let (engine, request) = (self.comm.engine(), self.comm.start_receive_from_any(CALL, into, Some(tag))?);
+        let (engine, request) = (self.comm.engine(), self.comm.start_lasting_receive(CALL, into, None, Some(tag))?);
         while !self.comm.failed().contains(&sender) {
             match engine.wait(CALL, request) {
                 Err(error) if error.kind() == ErrorKind::PeerLostPending => _ = self.comm.acknowledge(usize::MAX),

@@ -11,6 +11,7 @@ use std::path::Path;
 
 use clap::error::ErrorKind;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, ValueHint};
+use ringmesh_bootstrap::dynamic::OWN_LAUNCHER_COMMAND;
 
 pub(crate) use foreign::{ForeignOptions, StarterChoice};
 pub(crate) use mpiexec::with_cluster_variables;
@@ -65,6 +66,10 @@ pub(crate) fn execute(mut words: Vec<OsString>) -> Result<()> {
         (_, [command, role]) if command == "agent" => agent::main(role),
         (_, [command, words @ ..]) if command == callback::NEAR_END => callback::near_end(words),
         (_, [command, file, shell]) if command == callback::FAR_END => callback::far_end(Path::new(file), shell),
+        (_, [command, version]) if command == OWN_LAUNCHER_COMMAND => {
+            ringmesh_bootstrap::check_version(&version.to_string_lossy())?;
+            Launch::run_for_parent(with_cluster_variables(JobOptions::from_flags("ringmesh", Vec::new())?)?)
+        }
         // Not in the help: only the install needs it.
         (_, [command, folder]) if command == "man-pages" => man::write(Path::new(folder)),
         _ => run_as_ringmesh(words),

@@ -253,6 +253,10 @@ pub struct Variable {
 }
 
 impl Variable {
+    pub(crate) fn set(name: OsString, value: OsString) -> Variable {
+        Variable { name, value: Some(value) }
+    }
+
     /// Reads `NAME=VALUE` or `NAME`.
     pub fn parse(text: OsString) -> std::result::Result<Variable, String> {
         let bytes = text.into_vec();

@@ -2,6 +2,7 @@
 
 mod input;
 mod nodes;
+mod parent;
 mod pmi;
 mod ps_server;
 #[cfg(test)]
@@ -50,6 +51,16 @@ pub(crate) struct Launch {
 }
 
 impl Launch {
+    /// Spawns one world for a process that has no launcher of ours to ask.
+    pub(crate) fn run_for_parent(options: JobOptions) -> Result<()> {
+        let (parent, request) = parent::Parent::meet()?;
+        let programs = request.programs.iter().map(|it| Program { command: it.command.clone(), ..Program::default() });
+        let job = Launch { options, programs: programs.collect(), runs_ringmesh: false, sets_torch_variables: false };
+        let settings = job.options.checked_settings()?;
+        ringmesh_bootstrap::log::start_if(settings.debug_log);
+        supervisor::supervise(&job, &Planner::new(&job.options)?, &settings, Some((parent, request)))
+    }
+
     pub(crate) fn run(&self) -> Result<()> {
         self.run_with(&Planner::new(&self.options)?)
     }
@@ -61,7 +72,11 @@ impl Launch {
         if !planner.hosts.is_this_host() {
             tracing::debug!("the hosts come from {}", planner.hosts.source);
         }
-        if self.options.dry_run { self.show_plan(planner) } else { supervisor::supervise(self, planner, &settings) }
+        if self.options.dry_run {
+            self.show_plan(planner)
+        } else {
+            supervisor::supervise(self, planner, &settings, None)
+        }
     }
 
     /// A dry run asks no other host anything.

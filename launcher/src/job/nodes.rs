@@ -51,9 +51,13 @@ impl Nodes {
         })
     }
 
+    pub(crate) fn find(&self, name: &str, access: Access) -> Option<NodeId> {
+        self.numbers.get(&key(name, access)).copied()
+    }
+
     /// All zeroes for a host that has not been asked.
     pub(crate) fn shape_of(&self, name: &str, access: Access) -> Shape {
-        self.numbers.get(&key(name, access)).map(|&node| self[node].facts.shape).unwrap_or_default()
+        self.find(name, access).map(|node| self[node].facts.shape).unwrap_or_default()
     }
 
     /// Numbers a rank on each of `nodes`, onward from the last.

@@ -55,6 +55,13 @@ pub(crate) struct Binding {
     pub is_reported: bool,
 }
 
+impl Binding {
+    /// For a spawned world, since the others have taken their shares of the cores.
+    pub(crate) fn none() -> Binding {
+        Binding { target: Target::Nothing, ..Binding::default() }
+    }
+}
+
 /// The result for one host.
 #[derive(Debug)]
 pub(crate) struct Bound {

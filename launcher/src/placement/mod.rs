@@ -9,6 +9,7 @@ mod machine_tests;
 mod policy;
 mod rankfile;
 mod shares;
+mod spawned;
 
 use std::collections::HashMap;
 

@@ -15,7 +15,7 @@ mod values;
 pub use callback::Callback;
 pub use constants::*;
 pub use handle::*;
-pub use pointer::{Address, Array, ArrayOut, CountOut, Counts, Out};
+pub use pointer::{Address, Array, ArrayOut, CountOut, Counts, Deferred, Out};
 pub use status::StatusOut;
 pub use text::{Strings, Text, TextOut};
 pub use translate::{Abi, Translated, kind};

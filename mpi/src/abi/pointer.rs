@@ -25,6 +25,25 @@ pub(super) unsafe fn out<T>(pointer: *mut T, name: &'static str) -> Result<Out<T
     unsafe { pointer.cast::<Cell<T>>().as_ref() }.ok_or_else(|| null_pointer(name))
 }
 
+/// A variable that a nonblocking call sets when it completes, on whichever thread completes it.
+pub struct Deferred(Out<i32>);
+
+// SAFETY: the standard has the program leave the variable alone until the request is complete, which it is once.
+unsafe impl Send for Deferred {}
+// SAFETY: as above.
+unsafe impl Sync for Deferred {}
+
+impl Deferred {
+    /// The variable must be the program's own, so not of a translated kind.
+    pub fn new(variable: Out<i32>) -> Self {
+        Deferred(variable)
+    }
+
+    pub fn set(&self, value: i32) {
+        self.0.set(value);
+    }
+}
+
 /// An array that the call reads. Its length comes from other arguments.
 #[derive(Clone, Copy)]
 pub struct Array<T> {
@@ -214,6 +233,18 @@ impl Address {
     pub fn pointer_variable(self) -> Result<Out<usize>> {
         // SAFETY: the promise made to `new`.
         unsafe { out(self.pointer().cast(), self.name) }
+    }
+
+    /// For a parameter that is the address of a string.
+    pub fn text(self) -> super::Text {
+        // SAFETY: the promise made to `new`.
+        unsafe { super::Text::new(self.pointer(), self.name) }
+    }
+
+    /// For a parameter that is the address of room for a string.
+    pub fn text_out(self) -> super::TextOut {
+        // SAFETY: the promise made to `new`.
+        unsafe { super::TextOut::new(self.pointer(), self.name) }
     }
 
     /// For a parameter that is the address of untyped bytes.

@@ -61,6 +61,20 @@ impl Strings {
         Strings(unsafe { Array::new(start, name) })
     }
 
+    /// For an array that a null pointer ends. One that is null itself is empty.
+    pub fn until_null(self) -> Vec<Vec<u8>> {
+        let starts = (1..).map_while(|len| self.0.slice(len).ok()?.last().copied());
+        starts.map_while(|start| Some(Text { start, name: self.0.name }.bytes().ok()?.to_vec())).collect()
+    }
+
+    /// For an array of `len` such arrays. If it is null, so is each.
+    pub fn lists(self, len: usize) -> impl Iterator<Item = Strings> {
+        let starts =
+            self.0.slice(len).unwrap_or_default().iter().copied().chain(std::iter::repeat(std::ptr::null_mut()));
+        // SAFETY: the promise made to `new` holds for what the array points to.
+        starts.take(len).map(move |start| unsafe { Strings::new(start.cast(), self.0.name) })
+    }
+
     pub fn to_vec(self, len: usize) -> Result<Vec<Vec<u8>>> {
         self.0.slice(len)?.iter().map(|&start| Ok(Text { start, name: self.0.name }.bytes()?.to_vec())).collect()
     }

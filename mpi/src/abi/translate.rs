@@ -48,8 +48,6 @@ impl Abi {
 }
 
 /// The kinds of `table/kinds.txt`.
-// Some are not used yet by a function that the library provides.
-#[allow(dead_code)]
 pub mod kind {
     use super::super::*;
     use super::{FROM_MPICH_ERRORS, TO_MPICH_ERRORS, datatype_from_mpich, shift_added_code};

@@ -40,6 +40,14 @@ impl<K: Translated> Values<K> {
         })
     }
 
+    /// For comparison with special addresses such as `MPI_ERRCODES_IGNORE`.
+    pub fn address(self) -> usize {
+        match self {
+            Values::Standard(array) => array.address(),
+            Values::Mpich(array) => array.address(),
+        }
+    }
+
     pub fn to_vec(self, len: usize) -> Result<Vec<K::Value>> {
         Ok(self.elements(len)?.iter().collect())
     }

@@ -19,7 +19,7 @@ fn predefined(keyval: i32, abi: Abi) -> Option<usize> {
         IO => abi.encode::<kind::Rank>(ANY_SOURCE),
         HOST => abi.encode::<kind::Rank>(PROC_NULL),
         APPNUM => engine().program_index() as i32,
-        UNIVERSE_SIZE => engine().size() as i32,
+        UNIVERSE_SIZE => ringmesh_engine::dynamic::universe_size(engine()) as i32,
         LASTUSEDCODE => abi.encode::<kind::Error>(codes::LAST_USED.load(Ordering::Relaxed)),
         _ => 0,
     };

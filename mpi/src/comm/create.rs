@@ -26,6 +26,7 @@ pub fn comm_dup(comm: CommHandle, new: New) -> Result<()> {
 
 pub fn comm_dup_with_info(comm: CommHandle, info: InfoHandle, new: New) -> Result<()> {
     let comm = get(comm)?.share();
+    comm.ensure_not_revoked()?;
     let duplicate = Communicator {
         rank: comm.rank,
         local: comm.local,
@@ -62,6 +63,7 @@ fn ranks_in(comm: &Communicator, group: GroupHandle) -> Result<Vec<u32>> {
 
 pub fn comm_create(comm: CommHandle, group: GroupHandle, new: New, call: Call) -> Result<()> {
     let comm = get(comm)?;
+    comm.ensure_not_revoked()?;
     let ranks = ranks_in(&comm, group)?;
     let child = if comm.is_inter() {
         let position = ranks.iter().position(|&rank| rank == comm.rank);
@@ -81,6 +83,7 @@ fn of_members(members: &[u32], label: u64) -> Result<Option<Communicator>> {
 pub fn comm_create_group(comm: CommHandle, group: GroupHandle, tag: i32, new: New) -> Result<()> {
     let comm = get(comm)?;
     comm.ensure_intra()?;
+    comm.ensure_not_revoked()?;
     natural(tag, ERR_TAG, "tag")?;
     ranks_in(&comm, group)?;
     comm.hand_out_child(of_members(&group::get(group)?, label(("group", comm.engine.id(), tag)))?, new)
@@ -93,13 +96,14 @@ pub fn comm_create_from_group(
     errhandler: ErrhandlerHandle,
     new: New,
 ) -> Result<()> {
-    let comm = of_members(&group::get(group)?, label(("from group", tag.bytes()?)))?;
-    hand_out_rootless(comm, info, errhandler, new)
+    let group = group::get(group)?;
+    hand_out_rootless(of_members(&group, label(("from group", tag.bytes()?)))?, group.session, info, errhandler, new)
 }
 
 /// Hands out a communicator that has no parent to inherit from.
 pub(super) fn hand_out_rootless(
     comm: Option<Communicator>,
+    session: SessionHandle,
     info: InfoHandle,
     errhandler: ErrhandlerHandle,
     new: New,
@@ -109,7 +113,7 @@ pub(super) fn hand_out_rootless(
     if let Some(comm) = &comm {
         *lock(&comm.hints) = Info::hints(info)?;
     }
-    hand_out(comm, handler, new)
+    hand_out(comm.map(|comm| Communicator { session, ..comm }), handler, new)
 }
 
 fn split(comm: &Communicator, color: Option<u32>, key: i32, call: Call) -> Result<Option<Communicator>> {
@@ -133,13 +137,14 @@ pub fn comm_split_type(comm: CommHandle, kind: i32, key: i32, info: InfoHandle, 
     ensure(guided || matches!(kind, UNDEFINED | COMM_TYPE_SHARED | COMM_TYPE_HW_UNGUIDED), ERR_ARG, || {
         format!("{kind} is not a split type")
     })?;
+    // A colour is a position, since processes of different worlds number their peers differently.
     let first = |is_near: &dyn Fn(u32) -> bool| members.iter().position(|&member| is_near(member)).map(|at| at as u32);
     let by_memory = || split(&comm, first(&|member| engine().shares_memory(member)), key, call);
     let resource = hints.text(RESOURCE_KEY).filter(|_| guided);
     let unit = resource.and_then(|name| Unit::from_name(name.trim_start_matches(HWLOC)));
     // Every case splits `comm` once, since a rank that passes `MPI_UNDEFINED` takes part in no more.
     let part = match (hints.text("mpi_pset_name").filter(|_| kind == COMM_TYPE_RESOURCE_GUIDED), unit) {
-        (Some("mpi://WORLD"), _) => split(&comm, Some(0), key, call)?,
+        (Some("mpi://WORLD"), _) => split(&comm, first(&|member| member < engine().size()), key, call)?,
         (Some("mpi://SELF"), _) => split(&comm, Some(comm.engine.rank()), key, call)?,
         _ if kind == COMM_TYPE_SHARED || resource == Some(SHARED_MEMORY) => by_memory()?,
         (_, Some(unit)) => match split(&comm, first(&|member| engine().shares_host(member)), key, call)? {

@@ -55,13 +55,13 @@ pub fn intercomm_create_from_groups(
 ) -> Result<()> {
     let (engine, local, remote) = (running_engine()?, group::get(local)?, group::get(remote)?);
     if local.is_empty() || remote.is_empty() {
-        return hand_out_rootless(None, info, errhandler, new);
+        return hand_out_rootless(None, SESSION_NULL, info, errhandler, new);
     }
     index(local_leader, local.len(), ERR_RANK, "local_leader")?;
     index(remote_leader, remote.len(), ERR_RANK, "remote_leader")?;
     ensure(local.contains(&engine.rank()), ERR_GROUP, || "this process is not in local_group".to_owned())?;
     let made = Intercomm::of_groups(engine, &local, &remote, label(("from groups", tag.bytes()?)));
-    hand_out_rootless(adopt(made)?, info, errhandler, new)
+    hand_out_rootless(adopt(made)?, local.session, info, errhandler, new)
 }
 
 pub fn intercomm_merge(comm: CommHandle, high: i32, new: Out<CommHandle>, call: Call) -> Result<()> {

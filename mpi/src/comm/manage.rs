@@ -2,7 +2,7 @@
 
 use ringmesh_engine::{Call, Collective};
 
-use super::{COMMUNICATORS, get};
+use super::{COMMUNICATORS, PARENT, get};
 use crate::abi::callback::HandleError;
 use crate::abi::*;
 use crate::environment::lifecycle::ensure_running;
@@ -34,7 +34,7 @@ pub fn comm_size(comm: CommHandle, size: Out<i32>) -> Result<()> {
 
 pub fn comm_group(comm: CommHandle, group: Out<GroupHandle>) -> Result<()> {
     let comm = get(comm)?;
-    group::hand_out(comm.members(comm.local).to_vec(), group)
+    group::hand_out_in(comm.session, comm.members(comm.local).to_vec(), group)
 }
 
 pub fn comm_test_inter(comm: CommHandle, flag: Out<i32>) -> Result<()> {
@@ -52,7 +52,7 @@ pub fn comm_remote_size(comm: CommHandle, size: Out<i32>) -> Result<()> {
 pub fn comm_remote_group(comm: CommHandle, group: Out<GroupHandle>) -> Result<()> {
     let comm = get(comm)?;
     comm.ensure_inter()?;
-    group::hand_out(comm.members(comm.peers).to_vec(), group)
+    group::hand_out_in(comm.session, comm.members(comm.peers).to_vec(), group)
 }
 
 pub fn comm_compare(first: CommHandle, second: CommHandle, result: Out<i32>) -> Result<()> {
@@ -64,10 +64,9 @@ pub fn comm_compare(first: CommHandle, second: CommHandle, result: Out<i32>) -> 
     Ok(())
 }
 
-/// No process is ever spawned, so none has a parent.
 pub fn comm_get_parent(parent: Out<CommHandle>) -> Result<()> {
     ensure_running()?;
-    parent.set(COMM_NULL);
+    parent.set(*lock(&PARENT));
     Ok(())
 }
 
@@ -124,12 +123,15 @@ fn release(variable: Out<CommHandle>, call: Call, synchronize: bool) -> Result<(
     }
     comm.attributes.clear(handle)?;
     comm.send_buffer.flush(call)?;
-    if synchronize {
-        comm.engine.run(call, &Collective::Barrier)?;
-    }
+    let synchronized = if synchronize { comm.engine.run(call, &Collective::Barrier) } else { Ok(()) };
     COMMUNICATORS.remove(handle)?;
     variable.set(COMM_NULL);
-    Ok(())
+    let mut parent = lock(&PARENT);
+    if *parent == handle {
+        *parent = COMM_NULL;
+    }
+    // A communicator that has failed must be freed too.
+    synchronized.map_err(|error| Error::from(error).for_handler(comm.errors.handler(), handle.value()))
 }
 
 pub fn comm_free(comm: Out<CommHandle>, call: Call) -> Result<()> {

@@ -7,6 +7,7 @@ pub mod attributes;
 pub mod create;
 pub mod inter;
 pub mod manage;
+pub mod recovery;
 
 use std::ops::Deref;
 use std::sync::{Arc, Mutex, OnceLock};
@@ -14,7 +15,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use ringmesh_engine::inter::Intercomm;
 pub use ringmesh_engine::inter::label;
 use ringmesh_engine::topology::Neighbors;
-use ringmesh_engine::{Comm, Engine, exchange};
+use ringmesh_engine::{Call, Comm, Engine, dynamic, exchange};
 
 use crate::abi::*;
 use crate::attributes::Attributes;
@@ -22,7 +23,7 @@ use crate::environment::lifecycle::{ensure_running, is_running};
 use crate::errors::handler::{Handler, HandlerSlot};
 use crate::errors::{Blame, Error, Result, ensure, index};
 use crate::info::Info;
-use crate::objects::{Name, Objects, Ref};
+use crate::objects::{Name, Objects, Ref, lock};
 use crate::p2p::buffered::Attachment;
 use crate::p2p::partitioned::Loopback;
 use crate::topology::Topology;
@@ -30,6 +31,8 @@ use crate::topology::Topology;
 static COMMUNICATORS: Objects<CommKind, Communicator> = Objects::new();
 /// `MPI_COMM_WORLD` and `MPI_COMM_SELF`, whose handles are consecutive.
 static PREDEFINED: OnceLock<[Arc<Communicator>; 2]> = OnceLock::new();
+/// The intercommunicator with the processes that spawned this one, until it is freed.
+static PARENT: Mutex<CommHandle> = Mutex::new(COMM_NULL);
 
 /// The ranks that one group has in the engine's communicator, with the checks of C's arguments.
 #[derive(Clone, Copy, PartialEq)]
@@ -68,6 +71,8 @@ pub struct Communicator {
     pub attributes: Attributes,
     pub send_buffer: Attachment,
     pub loopback: Loopback,
+    /// The session that it was derived from, if any.
+    pub session: SessionHandle,
     name: Name,
     /// The hints that the program has given.
     hints: Mutex<Info>,
@@ -89,6 +94,7 @@ impl Communicator {
             attributes: Attributes::default(),
             send_buffer: Attachment::new(),
             loopback: Loopback::default(),
+            session: SESSION_NULL,
             name: Name::default(),
             hints: Mutex::default(),
         }
@@ -122,7 +128,12 @@ impl Communicator {
         ensure(self.is_inter(), ERR_COMM, || format!("{} is not an intercommunicator", self.handle))
     }
 
-    /// The world ranks of one group.
+    /// For a call that the engine would not see.
+    pub fn ensure_not_revoked(&self) -> Result<()> {
+        self.engine.revocation().map_or(Ok(()), |error| Err(error.into()))
+    }
+
+    /// The peers of one group.
     pub fn members(&self, side: Side) -> &[u32] {
         side.world_ranks(&self.engine)
     }
@@ -135,7 +146,7 @@ impl Communicator {
 
     /// Gives the program a handle to a communicator made from this one, or `MPI_COMM_NULL` for none.
     pub fn hand_out_child(&self, child: Option<Communicator>, new: Out<CommHandle>) -> Result<()> {
-        hand_out(child, self.errors.handler(), new)
+        hand_out(child.map(|child| Communicator { session: self.session, ..child }), self.errors.handler(), new)
     }
 }
 
@@ -150,12 +161,17 @@ fn hand_out(comm: Option<Communicator>, handler: Handler, new: Out<CommHandle>) 
     Ok(())
 }
 
-pub fn create_predefined(engine: &Engine) {
+pub fn create_predefined(engine: &Engine, call: Call) -> Result<()> {
+    if let Some(parents) = dynamic::parents(engine, call)? {
+        let parent = Communicator { name: Name::new("MPI_COMM_PARENT"), ..Communicator::between(parents) };
+        *lock(&PARENT) = COMMUNICATORS.insert(|handle| Communicator { handle, ..parent })?;
+    }
     let own = engine.comm_of(&[engine.rank()], label("self"));
     PREDEFINED.get_or_init(|| {
         [(COMM_WORLD, engine.world()), (COMM_SELF, own)]
             .map(|(handle, comm)| Arc::new(Communicator { handle, name: Name::new(handle), ..Communicator::new(comm) }))
     });
+    Ok(())
 }
 
 /// The communicator, if the handle is valid and MPI is running.

@@ -49,6 +49,16 @@ impl Error {
         self.0.code
     }
 
+    /// Whether a lost process or a revocation is its cause, and not the call.
+    pub fn is_failure_of_peers(&self) -> bool {
+        matches!(self.code(), MPIX_ERR_PROC_FAILED | MPIX_ERR_REVOKED)
+    }
+
+    /// Whether it leaves its request as it was.
+    pub fn is_pending(&self) -> bool {
+        self.code() == MPIX_ERR_PROC_FAILED_PENDING
+    }
+
     pub fn message(&self) -> &str {
         &self.0.message
     }
@@ -85,7 +95,9 @@ impl From<engine::Error> for Error {
             ErrorKind::Truncated => ERR_TRUNCATE,
             ErrorKind::OutOfBounds => ERR_RMA_RANGE,
             ErrorKind::Mismatch => ERR_NOT_SAME,
-            ErrorKind::PeerLost | ErrorKind::Aborted => ERR_PROC_ABORTED,
+            ErrorKind::PeerLost | ErrorKind::Aborted => MPIX_ERR_PROC_FAILED,
+            ErrorKind::PeerLostPending => MPIX_ERR_PROC_FAILED_PENDING,
+            ErrorKind::Revoked => MPIX_ERR_REVOKED,
             _ => ERR_OTHER,
         };
         Error::new(class, error.to_string())

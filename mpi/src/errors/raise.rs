@@ -20,6 +20,7 @@ pub enum Blame {
     /// The same, but it returned them.
     ReturningOrigin(CommHandle),
     Win(WinHandle),
+    Session(SessionHandle),
     /// For a handle that is no file, the handler of `MPI_FILE_NULL` serves.
     File(FileHandle),
     /// The call names its own handler.
@@ -34,6 +35,7 @@ impl Blame {
         match self {
             Blame::Nothing => None,
             Blame::Win(handle) => Some((crate::rma::get(handle).ok()?.errors.handler(), handle.value())),
+            Blame::Session(handle) => Some((crate::session::get(handle).ok()?.errors.handler(), handle.value())),
             Blame::Comm(handle) => Some((comm::get(handle).ok()?.errors.handler(), handle.value())),
             Blame::FatalOrigin(handle) => Blame::Comm(handle).handler().or(Some((Handler::Fatal, 0))),
             Blame::ReturningOrigin(handle) => Blame::Comm(handle).handler().or(Some((Handler::Return, 0))),

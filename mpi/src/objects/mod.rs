@@ -9,7 +9,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use name::Name;
 pub use registry::Registry;
-pub use sharing::{Objects, Ref, Table, promise_one_caller};
+pub use sharing::{Objects, Ref, Table, allow_many_callers, promise_one_caller};
 pub use slots::Slots;
 
 /// A panic is reported as an error of its own call, and does not spread to later ones.

@@ -10,13 +10,21 @@ use super::{Slots, lock};
 use crate::abi::{Handle, Kind};
 use crate::errors::Result;
 
-/// Relaxed: it changes only in `MPI_Init`, which the program orders before the calls of its other threads.
+/// Relaxed: it changes only in an init call, which the program orders before the calls of its other threads.
 static THREADED: AtomicBool = AtomicBool::new(true);
 
 /// # Safety
 /// From now on no two MPI calls that use a [`Table`] run at the same time.
 pub unsafe fn promise_one_caller() {
     THREADED.store(false, Ordering::Relaxed);
+}
+
+/// Takes back [`promise_one_caller`].
+///
+/// # Safety
+/// No other MPI call is running, on any thread.
+pub unsafe fn allow_many_callers() {
+    THREADED.store(true, Ordering::Relaxed);
 }
 
 /// The slots of one kind of object, for a `static`.
@@ -91,6 +99,12 @@ impl<K: Kind, T> Objects<K, T> {
     #[inline(always)]
     pub fn get(&self, handle: Handle<K>) -> Result<Ref<T>> {
         self.find(handle).ok_or_else(|| handle.invalid())
+    }
+
+    /// Has a valid handle stand for another object. No [`Ref`] to the old one may be in use, as after `remove`.
+    pub fn replace(&self, handle: Handle<K>, object: T) -> Option<Arc<T>> {
+        let object = Arc::new(object);
+        self.write(|slots| Some(std::mem::replace(slots.get_mut(handle).ok()?, object.clone())))
     }
 
     pub fn remove(&self, handle: Handle<K>) -> Result<Arc<T>> {

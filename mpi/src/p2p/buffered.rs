@@ -16,6 +16,7 @@ use crate::errors::{Blame, Error, Result, ensure, natural};
 use crate::objects::lock;
 use crate::request::{self, Activity, Held, Operation};
 use crate::scratch::Scratch;
+use crate::session;
 
 /// For the communicators that have no buffer of their own.
 static PROCESS: Attachment = Attachment::new();
@@ -84,7 +85,7 @@ impl Operation for Flush {
     }
 }
 
-/// The place for a buffer, in the process or in a communicator.
+/// The place for a buffer, in the process, a session or a communicator.
 pub struct Attachment(Mutex<Option<Pool>>);
 
 impl Attachment {
@@ -128,9 +129,13 @@ impl Attachment {
 }
 
 pub(super) fn send(comm: &Communicator, buffer: &Buffer, to: Destination, call: Call) -> Result<()> {
-    let own = lock(&comm.send_buffer.0);
-    let mut attached = if own.is_some() { own } else { lock(&PROCESS.0) };
-    let pool = attached.as_mut().ok_or_else(|| Error::new(ERR_BUFFER, "no buffer is attached".to_owned()))?;
+    let session = (comm.session != SESSION_NULL).then(|| session::get(comm.session).ok()).flatten();
+    let places = [Some(&comm.send_buffer), session.as_ref().map(|session| &session.send_buffer), Some(&PROCESS)];
+    let mut attached = places.into_iter().flatten().map(|place| lock(&place.0)).find(|pool| pool.is_some());
+    let pool = attached
+        .as_mut()
+        .and_then(|pool| pool.as_mut())
+        .ok_or_else(|| Error::new(ERR_BUFFER, "no buffer is attached".to_owned()))?;
     pool.make_room(buffer.len())?;
     let copy = Scratch::copy_of(buffer)?;
     // SAFETY: a parcel is dropped only after its send has ended.
@@ -174,4 +179,20 @@ pub fn comm_flush_buffer(comm: CommHandle, call: Call) -> Result<()> {
 pub fn comm_iflush_buffer(comm: CommHandle, request: Out<RequestHandle>) -> Result<()> {
     let comm = comm::get(comm)?;
     request::hand_out(comm.send_buffer.start_flush(), comm.origin(), request)
+}
+
+pub fn session_attach_buffer(session: SessionHandle, buffer: Address, size: i64) -> Result<()> {
+    session::get(session)?.send_buffer.attach(buffer, size)
+}
+
+pub fn session_detach_buffer(session: SessionHandle, buffer: Address, size: CountOut, call: Call) -> Result<()> {
+    session::get(session)?.send_buffer.detach(buffer, size, call)
+}
+
+pub fn session_flush_buffer(session: SessionHandle, call: Call) -> Result<()> {
+    session::get(session)?.send_buffer.flush(call)
+}
+
+pub fn session_iflush_buffer(session: SessionHandle, request: Out<RequestHandle>) -> Result<()> {
+    request::hand_out(session::get(session)?.send_buffer.start_flush(), Blame::Session(session), request)
 }

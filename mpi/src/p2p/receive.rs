@@ -39,11 +39,11 @@ pub fn recv(
             &comm,
             #[inline(always)]
             move |comm, call| {
-                let request = comm.engine.start_receive(call, &buffer, from.source, from.tag)?;
+                let request = comm.engine.start_lasting_receive(call, &buffer, from.source, from.tag)?;
                 Ok(Activity::Receive { request, first_peer })
             },
         ),
-        (None, _) => form.issue(&comm, |_, _| Ok(Activity::FromNobody)),
+        (None, _) => form.issue(&comm, |comm, _| comm.ensure_not_revoked().map(|()| Activity::FromNobody)),
     }
 }
 

@@ -28,7 +28,7 @@ fn send_in(
             #[inline(always)]
             move |comm, call| Ok(Activity::Transfer(comm.engine.start_send(call, &buffer, to.rank, to.tag, mode)?)),
         ),
-        (None, _) => form.issue(&comm, |_, _| Ok(Activity::Done)),
+        (None, _) => form.issue(&comm, |comm, _| comm.ensure_not_revoked().map(|()| Activity::Done)),
     }
 }
 

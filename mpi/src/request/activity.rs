@@ -52,6 +52,13 @@ impl Activity {
         Activity::Other(Arc::new(operation))
     }
 
+    /// For a nonblocking call that could not start. If its peers are the cause, ULFM has the error at its completion.
+    #[cold]
+    pub fn failed(error: Error) -> Result<Activity> {
+        let failure = Failure(error.code(), error.message().to_owned());
+        if error.is_failure_of_peers() { Ok(Activity::other(failure)) } else { Err(error) }
+    }
+
     #[inline(always)]
     pub fn is_active(&self) -> bool {
         !matches!(self, Activity::Inactive)
@@ -136,6 +143,20 @@ impl Activity {
             }
         }
         Ok(())
+    }
+}
+
+/// An error's code and message.
+struct Failure(i32, String);
+
+impl Operation for Failure {
+    fn blocker(&self) -> Option<Request> {
+        None
+    }
+
+    fn report(&self, status: StatusOut) -> Result<()> {
+        status.fill_blank(false);
+        Err(Error::new(self.0, self.1.clone()))
     }
 }
 

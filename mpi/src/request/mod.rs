@@ -16,7 +16,7 @@ pub use self::activity::{Activity, Held, Operation, report_receive};
 pub use self::signal::Signal;
 use crate::abi::*;
 use crate::comm::Communicator;
-use crate::errors::{Blame, Result};
+use crate::errors::{Blame, Error, Result};
 use crate::objects::{Ref, Table, lock};
 
 static REQUESTS: Table<RequestKind, Entry> = Table::new();
@@ -57,10 +57,10 @@ impl Form {
         match self.mode {
             Mode::Persistent(request) => {
                 let (blame, comm) = (comm.origin(), comm.share());
-                let restart: Restart = Box::new(move |call| start(&comm, call));
+                let restart: Restart = Box::new(move |call| start(&comm, call).or_else(Activity::failed));
                 insert(Entry { activity: Activity::Inactive, blame, restart: Some(restart) }, request)
             }
-            _ => self.follow(start(comm, self.call)?, comm.origin()),
+            _ => self.follow(start(comm, self.call).or_else(Activity::failed)?, comm.origin()),
         }
     }
 
@@ -107,7 +107,7 @@ fn complete(request: Out<RequestHandle>, call: Call, status: StatusOut) -> Resul
     let handle = request.get();
     let (activity, blame) = inspect(handle)?;
     let outcome = activity.wait(call, status);
-    if handle != REQUEST_NULL {
+    if handle != REQUEST_NULL && !outcome.as_ref().is_err_and(Error::is_pending) {
         // `activity` is dropped after the table is let go, so no destructor runs inside it.
         REQUESTS.write(
             #[inline(always)]

@@ -27,7 +27,8 @@ fn has_ended(request: RequestHandle, call: Call) -> Result<bool> {
 
 pub fn test(request: Out<RequestHandle>, flag: Out<i32>, status: StatusOut, call: Call) -> Result<()> {
     flag.set(has_ended(request.get(), call)?.into());
-    if flag.get() != 0 { complete(request, call, status) } else { Ok(()) }
+    let outcome = if flag.get() != 0 { complete(request, call, status) } else { Ok(()) };
+    outcome.inspect_err(|error| flag.set((!error.is_pending()).into()))
 }
 
 pub fn request_get_status(request: RequestHandle, flag: Out<i32>, status: StatusOut) -> Result<()> {

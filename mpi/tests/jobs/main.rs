@@ -1,6 +1,7 @@
 //! Tests of the installed library: C programs from `tests/programs`, built with `mpicc` and run as jobs.
 
 mod diagnosis;
+mod dynamic;
 mod files;
 mod generated;
 mod mpich;
@@ -74,7 +75,7 @@ fn a_fatal_error_ends_the_job_and_names_the_call() {
     let program = named("fatal");
     for (scenario, status, words) in [
         ("bad_rank", 6, ["rank 1", "MPI_Send", "dest is 42"]),
-        ("missing", 55, ["rank 1", "MPI_Comm_join", "MPI_ERR_UNSUPPORTED_OPERATION"]),
+        ("spawn", 53, ["rank 1", "MPI_Comm_spawn", "./none"]),
         ("file", 42, ["rank 1", "MPI_File_delete", "/none"]),
         ("abort", 7, ["rank 1", "MPI_Abort", "7"]),
         ("before_init", 16, ["MPI_Comm_rank", "before MPI_Init", "MPI_ERR_OTHER"]),

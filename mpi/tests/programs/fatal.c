@@ -8,7 +8,8 @@ int main(int argc, char **argv) {
     if (rank == 1) {
         printf("last words\n");
         if (!strcmp(argv[1], "bad_rank")) MPI_Send(&rank, 1, MPI_INT, 42, 0, WORLD);
-        if (!strcmp(argv[1], "missing")) MPI_Comm_join(0, &(MPI_Comm){0});
+        if (!strcmp(argv[1], "spawn"))
+            MPI_Comm_spawn("./none", MPI_ARGV_NULL, 1, MPI_INFO_NULL, 0, MPI_COMM_SELF, &(MPI_Comm){0}, MPI_ERRCODES_IGNORE);
         MPI_File_set_errhandler(MPI_FILE_NULL, MPI_ERRORS_ARE_FATAL);
         if (!strcmp(argv[1], "file")) MPI_File_delete("none", MPI_INFO_NULL);
         if (!strcmp(argv[1], "abort")) MPI_Abort(WORLD, 7);

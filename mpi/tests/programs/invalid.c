@@ -87,14 +87,6 @@ static void a_long_message_is_cut_and_reported(void) {
     CHECK_INTS(got, 5, -1);
 }
 
-static void missing_functions_name_themselves(void) {
-    MPI_Session session;
-    char port[MPI_MAX_PORT_NAME];
-    FAILS(MPI_ERR_UNSUPPORTED_OPERATION, "provide", MPI_Session_init, MPI_INFO_NULL, MPI_ERRORS_RETURN, &session);
-    FAILS(MPI_ERR_UNSUPPORTED_OPERATION, "provide", MPI_Open_port, MPI_INFO_NULL, port);
-    FAILS(MPI_ERR_UNSUPPORTED_OPERATION, "provide", MPI_T_init_thread, MPI_THREAD_SINGLE, data);
-}
-
 static MPI_Comm blamed;
 static int raised;
 
@@ -120,7 +112,6 @@ int main(void) {
     in_handles();
     in_datatypes();
     a_long_message_is_cut_and_reported();
-    missing_functions_name_themselves();
     errors_reach_the_right_handler();
     FAILS(MPI_ERR_OTHER, "before", MPI_Init, NULL, NULL);
     return finish();

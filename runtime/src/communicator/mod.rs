@@ -47,8 +47,6 @@ pub fn init() -> Result<Communicator> {
 #[derive(Clone)]
 pub struct Communicator {
     comm: Comm,
-    /// Shared by a communicator and those of its survivors, since ranks may get to one of them by different steps.
-    lineage: u64,
     membership: Arc<Membership>,
     /// The ranks that sends and receives address: all, or the remote group of an intercommunicator.
     peers: Side,
@@ -58,12 +56,12 @@ pub struct Communicator {
 impl Communicator {
     pub(crate) fn world(membership: Arc<Membership>) -> Self {
         let comm = membership.engine.world();
-        Self { lineage: comm.id(), peers: Side::all(&comm), comm, membership, options: Options::default() }
+        Self { peers: Side::all(&comm), comm, membership, options: Options::default() }
     }
 
     /// Another communicator of the same rank.
     pub(crate) fn child(&self, comm: Comm) -> Self {
-        Self { lineage: comm.id(), peers: Side::all(&comm), comm, ..self.clone() }
+        Self { peers: Side::all(&comm), comm, ..self.clone() }
     }
 
     /// The same communicator, whose sends and receives address only `peers`, numbered from 0.
@@ -149,8 +147,7 @@ impl Communicator {
     /// The collective that failed here may have succeeded on other ranks, so first agree on where to resume.
     #[track_caller]
     pub fn survivors(&self) -> Result<Self> {
-        let comm = self.comm.survivors(Call::here("survivors"), self.lineage)?;
-        Ok(Self { lineage: self.lineage, ..self.child(comm) })
+        Ok(self.child(self.comm.survivors(Call::here("survivors"))?))
     }
 
     /// Fails this communicator on all its ranks, with [`ErrorKind::Aborted`]. Calls that wait on it return, also on

@@ -23,19 +23,29 @@ pub(super) struct Listener {
 impl Listeners {
     /// Listens, and writes the addresses on `card`. Without a local socket, peers on this host use TCP too.
     pub fn open(settings: &Settings, loopback_only: bool, card: &mut Card) -> Result<Self> {
-        let mut listeners = Self::default();
+        let mut listeners = Self::for_later(settings, card);
+        listeners.add_local(card);
         card.addresses = listeners.add_tcp(settings, loopback_only)?;
-        if !settings.tcp_only {
-            let name = format!("ringmesh-rank-{}-{:016x}", card.pid, RandomState::new().hash_one(()));
-            match listen_locally(&name) {
-                Ok(socket) => {
-                    listeners.sockets.push(Listener { socket, local: true });
-                    card.local_socket = Some(name);
-                }
-                Err(error) => tracing::debug!("cannot open a Unix socket, so all links will be TCP: {error}"),
+        Ok(listeners)
+    }
+
+    /// For a rank that has no peer yet. It opens nothing, but `card` offers shared memory to the peers that may come.
+    pub fn for_later(settings: &Settings, card: &mut Card) -> Self {
+        let name = || format!("ringmesh-rank-{}-{:016x}", card.pid, RandomState::new().hash_one(()));
+        card.local_socket = (!settings.tcp_only).then(name);
+        Self::default()
+    }
+
+    /// Opens the local socket that `card` names, or strikes it out.
+    pub(super) fn add_local(&mut self, card: &mut Card) {
+        match card.local_socket.as_deref().map(listen_locally) {
+            None => {}
+            Some(Ok(socket)) => self.sockets.push(Listener { socket, local: true }),
+            Some(Err(error)) => {
+                tracing::debug!("cannot open a Unix socket, so all links will be TCP: {error}");
+                card.local_socket = None;
             }
         }
-        Ok(listeners)
     }
 
     pub(super) fn add_tcp(&mut self, settings: &Settings, loopback_only: bool) -> Result<Vec<SocketAddr>> {

@@ -238,11 +238,15 @@ impl Network for Sockets {
     }
 
     fn listen(&mut self, outward: bool) -> ringmesh_bootstrap::Result<Card> {
-        if self.card.addresses.is_empty() || (outward && !self.listeners.outward) {
+        let before = self.listeners.sockets.len();
+        if before == 0 || (outward && !self.listeners.outward) {
             self.card.addresses = self.listeners.add_tcp(&self.settings, !outward)?;
-            let newest = self.listeners.sockets.last().map(|listener| &listener.socket);
-            let watched =
-                newest.into_iter().try_for_each(|socket| self.watch(socket, Watched::Listener, Interest::READABLE));
+        }
+        if before == 0 {
+            self.listeners.add_local(&mut self.card);
+        }
+        for listener in &self.listeners.sockets[before..] {
+            let watched = self.watch(&listener.socket, Watched::Listener, Interest::READABLE);
             watched.map_err(|error| ringmesh_bootstrap::Error::io("cannot watch a listener", &error))?;
         }
         Ok(self.card.clone())

@@ -3,21 +3,25 @@
 mod ending;
 mod inspection;
 mod reports;
+mod requests;
 mod worlds;
 
 use std::time::Instant;
 
 use nix::sys::signal::Signal::{SIGCONT, SIGTSTP};
 use ringmesh_bootstrap::coordinator::{Action, Coordinator, Exit};
+use ringmesh_bootstrap::dynamic::{Ask, SpawnRequest};
 use ringmesh_bootstrap::{Settings, Timer, UniqueId};
 
 use ending::Ending;
 use inspection::Inspection;
+use requests::{Asker, Requests};
 use worlds::{PendingWorld, WorldRequest};
 
 use super::Launch;
 use super::input::Input;
 use super::nodes::{Nodes, State};
+use super::parent::Parent;
 use super::pmi::PmiWorld;
 use super::ps_server::PsServer;
 use super::trace::Trace;
@@ -36,6 +40,7 @@ enum Event {
     Input,
     Output,
     Ps,
+    Parent,
 }
 
 #[derive(Clone, Default)]
@@ -60,6 +65,7 @@ struct Supervisor<'a> {
     /// When the user is told which hosts have not answered.
     slow_start_at: Option<Instant>,
     coordinator: Coordinator,
+    requests: Requests,
     pmi: Vec<PmiWorld>,
     /// By rank.
     processes: Vec<Process>,
@@ -76,7 +82,13 @@ struct Supervisor<'a> {
     ending: Ending,
 }
 
-pub(super) fn supervise(job: &Launch, planner: &Planner, settings: &Settings) -> Result<()> {
+/// With a `parent`, the job starts with the world that this asks for.
+pub(super) fn supervise(
+    job: &Launch,
+    planner: &Planner,
+    settings: &Settings,
+    parent: Option<(Parent, SpawnRequest)>,
+) -> Result<()> {
     let (options, began) = (&job.options, Instant::now());
     // With nothing to give back, the agent of a job on this host alone is started in the quickest way.
     let needs_many_files = !planner.hosts.is_this_host() || options.output.is_some() || options.error.is_some();
@@ -99,6 +111,7 @@ pub(super) fn supervise(job: &Launch, planner: &Planner, settings: &Settings) ->
         pending: Vec::new(),
         slow_start_at: None,
         coordinator: Coordinator::new(Vec::new(), options.keep_going),
+        requests: Requests::default(),
         pmi: Vec::new(),
         processes: Vec::new(),
         input: None,
@@ -108,7 +121,13 @@ pub(super) fn supervise(job: &Launch, planner: &Planner, settings: &Settings) ->
         noted_flat_start: false,
         ending: Ending::default(),
     };
-    supervisor.launch(WorldRequest { programs: job.programs.clone(), parents: None });
+    match parent {
+        Some((parent, request)) => {
+            supervisor.requests.parent = Some(parent);
+            supervisor.on_request(Asker::Parent, Ask::Spawn(request));
+        }
+        None => supervisor.launch(WorldRequest { programs: job.programs.clone(), spawn: None }, None),
+    }
     while !supervisor.children.is_closed() {
         supervisor.turn()?;
     }
@@ -127,6 +146,7 @@ impl Supervisor<'_> {
         }
         self.output.watch(&mut watch, Event::Output);
         self.ps_server.watch(&mut watch, Event::Ps);
+        self.requests.parent.iter().for_each(|parent| watch.readable(parent, Event::Parent));
         watch.until(self.deadline());
         let events = watch.wait()?;
 
@@ -170,6 +190,7 @@ impl Supervisor<'_> {
                 self.send(&self.nodes.frames_for(readers, |_| ToAgent::Input, &bytes));
             }
             Event::Output => self.output.on_woken(),
+            Event::Parent => self.on_parent_readable(),
             Event::Ps => self.ps_server.serve(now),
         }
     }
@@ -178,6 +199,7 @@ impl Supervisor<'_> {
         // A coordinator with no ranks takes its job to be over.
         if !self.ending.is_under_way() && self.nodes.rank_count() > 0 {
             self.coordinator.actions(now).into_iter().for_each(|action| self.act(action));
+            self.answer_spawns();
         }
     }
 

@@ -7,6 +7,7 @@ use ringmesh_bootstrap::Up;
 use ringmesh_bootstrap::coordinator::{Event, Exit};
 
 use super::Supervisor;
+use super::requests::Asker;
 use crate::job::nodes::State;
 use crate::job::pmi::{Outcome, PmiWorld};
 use crate::link::{Frame, FromAgent, LostBranch, NodeId, RankNews, ToAgent};
@@ -72,6 +73,7 @@ impl Supervisor<'_> {
                     trace.record(rank, events);
                 }
             }
+            RankNews::Event(Event::Up(Up::Ask(number, ask))) => self.on_request(Asker::Rank(rank, number), ask),
             RankNews::Event(event) => {
                 if let Event::Exited(exit) = event {
                     self.processes[rank as usize].exit = Some(exit);
@@ -129,7 +131,9 @@ impl Supervisor<'_> {
         if ranks.is_empty() {
             return;
         }
-        if !was_reached || !self.job.options.keep_going {
+        // A host on which spawned ranks have all ended, or never started, is no loss to the job.
+        let matters = |&rank: &u32| !self.coordinator.is_gone(rank) && !self.coordinator.is_being_spawned(rank);
+        if (!was_reached || !self.job.options.keep_going) && ranks.iter().any(matters) {
             return self.fail(failure);
         }
         for rank in ranks {

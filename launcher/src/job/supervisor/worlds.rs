@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use ringmesh_bootstrap::control::Welcome;
 use ringmesh_bootstrap::coordinator::Coordinator;
-use ringmesh_bootstrap::dynamic::{self, Introduction};
+use ringmesh_bootstrap::dynamic::{self, Answer, Introduction};
 
 use super::Supervisor;
 use crate::error::Context;
@@ -26,8 +26,14 @@ const SLOW_START: Duration = Duration::from_secs(10);
 /// Ranks that are to start together.
 pub(super) struct WorldRequest {
     pub programs: Vec<Program>,
-    /// The group that spawns them. The job's first world has none.
-    pub parents: Option<Introduction>,
+    /// None for the world of the command line.
+    pub spawn: Option<Spawn>,
+}
+
+pub(super) struct Spawn {
+    pub parents: Introduction,
+    /// The parents and the new ranks all share one host.
+    pub is_on_one_host: bool,
 }
 
 pub(super) struct PendingWorld {
@@ -39,9 +45,10 @@ pub(super) struct PendingWorld {
 }
 
 impl Supervisor<'_> {
-    pub(super) fn launch(&mut self, request: WorldRequest) {
+    /// Without a `plan`, the job's policy makes one.
+    pub(super) fn launch(&mut self, request: WorldRequest, plan: Option<Plan>) {
         let now = Instant::now();
-        let (hosts, plan) = match self.hosts_to_start(&request.programs) {
+        let (hosts, plan) = match self.hosts_to_start(&request.programs, plan) {
             Ok(found) => found,
             Err(error) => return self.fail_world(&request, error),
         };
@@ -49,7 +56,7 @@ impl Supervisor<'_> {
         let nodes = hosts.iter().map(|(name, access)| self.nodes.find_or_add(name, *access, &mut unstarted));
         let mut nodes: Vec<NodeId> = nodes.collect();
         // Orders wait in the links of our own children. One that an agent is to start may need them sent again.
-        if plan.is_some() && request.parents.is_none() && self.children.would_start_directly(&unstarted) {
+        if plan.is_some() && request.spawn.is_none() && self.children.would_start_directly(&unstarted) {
             nodes.truncate(usize::from(self.survey.wants_port));
         }
         for target in &unstarted {
@@ -69,12 +76,16 @@ impl Supervisor<'_> {
     }
 
     /// Those of the plan, or all that it may use if it depends on their shapes.
-    fn hosts_to_start(&self, programs: &[Program]) -> Result<(Vec<(String, Access)>, Option<Plan>)> {
-        let surveyed = self.planner.hosts_to_survey(programs)?;
+    fn hosts_to_start(
+        &self,
+        programs: &[Program],
+        plan: Option<Plan>,
+    ) -> Result<(Vec<(String, Access)>, Option<Plan>)> {
+        let surveyed = if plan.is_some() { Vec::new() } else { self.planner.hosts_to_survey(programs)? };
         if !surveyed.is_empty() {
             return Ok((surveyed, None));
         }
-        let plan = self.planner.plan(programs, &|_, _| Shape::default())?;
+        let plan = plan.map_or_else(|| self.planner.plan(programs, &|_, _| Shape::default()), Ok)?;
         Ok((plan.hosts.iter().map(|host| (host.name.clone(), host.access)).collect(), Some(plan)))
     }
 
@@ -105,8 +116,11 @@ impl Supervisor<'_> {
     }
 
     /// For a world none of whose ranks has started.
-    fn fail_world(&mut self, _request: &WorldRequest, error: Error) {
-        self.fail(error);
+    fn fail_world(&mut self, request: &WorldRequest, error: Error) {
+        match &request.spawn {
+            Some(spawn) => self.settle_spawn(spawn.parents.nonce, Answer::Refused(error.message)),
+            None => self.fail(error),
+        }
     }
 
     fn start_world(&mut self, request: &WorldRequest, plan: Option<Plan>, now: Instant) -> Result<()> {
@@ -120,9 +134,9 @@ impl Supervisor<'_> {
             (self.nodes.rank_count(), Vec::from_iter(plan.host_of.iter().map(|&it| nodes[it as usize])));
         let hosts = Vec::from_iter(rank_nodes.iter().map(|&node| self.nodes[node].host().to_owned()));
         let mut world = self.describe_world(request, &plan, &nodes)?;
-        let files = if first == 0 { world::files_to_copy(self.job, &plan)? } else { Vec::new() };
+        let files = if request.spawn.is_none() { world::files_to_copy(self.job, &plan)? } else { Vec::new() };
         self.output.add_ranks(&hosts, &rank_nodes)?;
-        if first == 0 {
+        if request.spawn.is_none() {
             if self.job.options.foreign.shows_map {
                 self.output.note(&format!(
                     "the ranks and their hosts:\n{}",
@@ -137,9 +151,12 @@ impl Supervisor<'_> {
         self.processes.resize(ranks.end as usize, Default::default());
         self.pmi.push(PmiWorld::new(ranks));
         self.trace.iter_mut().for_each(|trace| trace.add_ranks(&hosts));
-        match first {
-            0 => self.coordinator = Coordinator::new(hosts, self.job.options.keep_going),
-            _ => _ = self.coordinator.add_world(now, hosts, self.settings.join_timeout),
+        match &request.spawn {
+            None => self.coordinator = Coordinator::new(hosts, self.job.options.keep_going),
+            Some(spawn) => {
+                self.coordinator.add_world(now, hosts, self.settings.join_timeout);
+                self.requests.starting.insert(first, spawn.parents.nonce);
+            }
         }
 
         self.send(&files);
@@ -161,7 +178,7 @@ impl Supervisor<'_> {
     fn describe_world(&self, request: &WorldRequest, plan: &Plan, nodes: &[NodeId]) -> Result<World> {
         let (job, foreign, first) = (self.job, &self.job.options.foreign, self.nodes.rank_count());
         let is_remote = plan.hosts.iter().any(|host| host.access != Access::Local);
-        let is_on_one_host = nodes.len() == 1 && (first == 0 || self.nodes.iter().len() == 1);
+        let is_on_one_host = request.spawn.as_ref().map_or(nodes.len() == 1, |spawn| spawn.is_on_one_host);
         let mut environment = world::environment(job);
         if job.sets_torch_variables {
             world::add_torch_master(&mut environment, &self.nodes[nodes[0]], nodes.len());
@@ -177,10 +194,10 @@ impl Supervisor<'_> {
                 world: dynamic::World {
                     first,
                     slots: foreign.universe_size.unwrap_or(plan.slots),
-                    parents: request.parents.clone(),
+                    parents: request.spawn.as_ref().map(|spawn| spawn.parents.clone()),
                 },
             },
-            programs: world::invocations(job, &request.programs, first == 0)?,
+            programs: world::invocations(job, &request.programs, request.spawn.is_none())?,
             launcher_environment: if is_remote { world::launcher_environment(job) } else { Vec::new() },
             // Our own commands need no directory, so they need no shared disk.
             launcher_directory: (is_remote && !job.runs_ringmesh)
@@ -196,7 +213,7 @@ impl Supervisor<'_> {
             process_mapping: process_mapping(&plan.host_of),
             binding: Binding {
                 is_reported: job.reports_bindings(self.planner) || self.settings.debug_log,
-                ..self.planner.policy.binding.clone()
+                ..if request.spawn.is_some() { Binding::none() } else { self.planner.policy.binding.clone() }
             },
             gpus_per_rank: foreign.gpus_per_rank,
             capturing: self.output.capturing(),
