@@ -42,7 +42,7 @@ async fn serve(world: &Communicator) -> Result<(), Box<dyn Error>> {
             Some(finished) = tasks.join_next() => finished??,
             outcome = &mut all_done => break outcome?,
         }
-    };
+    }
     println!("answered {queries} queries");
     Ok(())
 }

@@ -60,9 +60,11 @@ fn the_stack_loses_and_repeats_no_job() {
 fn kmeans_finds_the_centres_of_one_rank() {
     let kmeans = Program::file(env!("CARGO_BIN_EXE_kmeans"));
     let alone = kmeans.alone().finish().success();
-    let mut centres = Vec::from_iter(alone.lines().map(|line| {
-        Vec::from_iter(line.split(' ').map(|number| number.parse::<f64>().unwrap().round() as i32))
-    }));
+    let mut centres = Vec::from_iter(
+        alone
+            .lines()
+            .map(|line| Vec::from_iter(line.split(' ').map(|number| number.parse::<f64>().unwrap().round() as i32))),
+    );
     centres.sort();
     assert_eq!(centres, [[0, 0], [2, 4], [5, 1]]);
     for (ranks, transport) in [4, 3].into_iter().zip(TRANSPORTS) {

@@ -91,9 +91,7 @@ impl Collective {
     fn exchange_reducer(&self) -> Option<&Reducer> {
         if let Self::Exchange { reducer, .. } = self { reducer.as_ref() } else { None }
     }
-}
 
-impl Collective {
     /// Whether it would write bytes that it also reads, although it is not in place.
     #[inline(always)]
     pub fn has_overlap(&self) -> bool {
@@ -106,12 +104,16 @@ impl Collective {
             | Self::Scatter { input, output: Some(output), .. }
             | Self::Allgather { input: Some(input), output }
             | Self::AllToAll { input: Some(input), output } => input.overlaps(output),
-            Self::Exchange { sends, receives, .. } => {
-                let [reads, writes] = [sends, receives].map(|transfers| transfers.iter().map(|(_, buffer)| buffer));
-                overlap(reads, writes)
-            }
+            Self::Exchange { .. } => self.exchange_has_overlap(),
+            Self::Relayed(relayed) => relayed.0.exchange_has_overlap(),
             _ => false,
         }
+    }
+
+    fn exchange_has_overlap(&self) -> bool {
+        let Self::Exchange { sends, receives, .. } = self else { return false };
+        let [reads, writes] = [sends, receives].map(|transfers| transfers.iter().map(|(_, buffer)| buffer));
+        overlap(reads, writes)
     }
 
     /// The buffers that it only reads.
@@ -127,6 +129,7 @@ impl Collective {
             | Self::AllToAll { input, .. } => input.iter_mut().collect(),
             Self::Scatter { input, .. } => vec![input],
             Self::Exchange { sends, .. } => sends.iter_mut().map(|(_, buffer)| buffer).collect(),
+            Self::Relayed(relayed) => relayed.0.inputs(),
         }
     }
 }

@@ -138,11 +138,6 @@ impl Signature {
         Self([self.0[0] | empty_call, self.0[1]])
     }
 
-    /// The packed bytes per rank.
-    pub fn len(self) -> usize {
-        self.0[1] as usize
-    }
-
     pub fn is_exchange(self) -> bool {
         self.is_any_of(&[CallKind::Exchange])
     }

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::State;
-use crate::collective::Mismatch;
 use crate::agreement::AGREEMENT_FRAME;
+use crate::collective::Mismatch;
 use crate::message::{Event, Frame};
 use crate::rma::WINDOW_FRAME;
 

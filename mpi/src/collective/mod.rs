@@ -29,10 +29,10 @@ fn launch(comm: &Ref<Communicator>, collective: Collective, form: Form) -> Resul
     match form.mode {
         _ if lenient::is_needed(&collective, comm) => lenient::launch(comm, collective, form),
         Mode::Blocking(_) => Ok(comm.engine.run(form.call, &collective)?),
-        Mode::Immediate(handle) => match comm.engine.start(form.call, &collective) {
-            Ok(request) => form.follow(Activity::Transfer(request), comm.origin()),
-            Err(error) => crate::request::hand_out_failed(error, comm, handle),
-        },
+        Mode::Immediate(_) => {
+            let started = comm.engine.start(form.call, &collective).map(Activity::Transfer);
+            form.follow(started.or_else(|error| Activity::failed(error.into()))?, comm.origin())
+        }
         Mode::Persistent(_) => Staged::new(collective).launch(comm, form),
     }
 }

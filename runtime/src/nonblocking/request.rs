@@ -156,8 +156,9 @@ impl<B: Send + 'static> Request<B> {
     }
 
     /// Whether [`wait`](Self::wait) would return at once.
+    #[track_caller]
     pub fn is_done(&self) -> bool {
-        self.report(self.communicator.comm().engine().test_any(&[self.id()]))
+        self.report(self.communicator.comm().engine().test_any(Call::here("is_done"), &[self.id()]))
     }
 
     /// Like [`is_done`](Self::is_done), but first waits up to `timeout` for that. The operation goes on either way.

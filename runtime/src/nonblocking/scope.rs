@@ -187,8 +187,9 @@ impl Pending<'_> {
     }
 
     /// Whether [`wait`](Self::wait) would return at once.
+    #[track_caller]
     pub fn is_done(&self) -> bool {
-        self.communicator.comm().engine().test_any(&[self.request])
+        self.communicator.comm().engine().test_any(Call::here("is_done"), &[self.request])
     }
 
     /// Waits until one of the operations is done, and returns its index.

@@ -34,7 +34,10 @@ fn bools_and_pairs_are_reduced() {
 
     testing::run(3, |world| {
         let rank = world.rank();
-        assert_eq!([world.all(true)?, world.all(rank > 0)?, world.any(rank == 2)?, world.any(false)?], [true, false, true, false]);
+        assert_eq!(
+            [world.all(true)?, world.all(rank > 0)?, world.any(rank == 2)?, world.any(false)?],
+            [true, false, true, false]
+        );
         let mut flags = [true, rank > 0, rank == 0];
         world.allreduce_bools(&mut flags, Op::LogicalXor)?;
         assert_eq!(flags, [true, false, true]);
@@ -46,7 +49,11 @@ fn bools_and_pairs_are_reduced() {
         let mut least = (5 - rank, rank);
         world.allreduce_in_place(&mut least, Op::MinLocation)?;
         assert_eq!(least, (3, 2));
-        fails(world.allreduce_in_place(&mut 1.0, Op::MinLocation), InvalidArgument, "needs (value, index) pairs, not f64");
+        fails(
+            world.allreduce_in_place(&mut 1.0, Op::MinLocation),
+            InvalidArgument,
+            "needs (value, index) pairs, not f64",
+        );
         fails(world.allreduce_in_place(&mut (1u8, 1u16, 1u16, 1u8), Op::MinLocation), InvalidArgument, "pairs");
         Ok(())
     });

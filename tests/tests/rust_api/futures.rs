@@ -139,7 +139,8 @@ fn many_tasks_await_at_once() {
     on_both_transports(2, |world| {
         on_tokio(async {
             let other = 1 - world.rank();
-            let tasks = Vec::from_iter((0..500).map(|tag| tokio::spawn(world.receive_value_async::<String>(other, tag))));
+            let tasks =
+                Vec::from_iter((0..500).map(|tag| tokio::spawn(world.receive_value_async::<String>(other, tag))));
             tokio::task::yield_now().await;
             for tag in (0..500).rev() {
                 world.start_send_value(&tag.to_string(), other, tag)?.await?;

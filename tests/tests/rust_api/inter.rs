@@ -16,10 +16,14 @@ fn halves(world: &Communicator) -> Result<(Intercommunicator, Vec<usize>)> {
 fn messages_name_remote_ranks() {
     on_both_transports(5, |world| {
         let (inter, remote) = halves(&world)?;
-        assert_eq!([inter.rank(), inter.size(), inter.remote_size()], [world.rank() / 2, 5 - remote.len(), remote.len()]);
+        assert_eq!(
+            [inter.rank(), inter.size(), inter.remote_size()],
+            [world.rank() / 2, 5 - remote.len(), remote.len()]
+        );
         fails(inter.send(&0, remote.len(), 0), InvalidRank, "the group has ranks 0 to");
         let twin = inter.duplicate();
-        (0..remote.len()).try_for_each(|to| inter.send(&world.rank(), to, 0).and(twin.send_value(&world.rank(), to, 0)))?;
+        (0..remote.len())
+            .try_for_each(|to| inter.send(&world.rank(), to, 0).and(twin.send_value(&world.rank(), to, 0)))?;
         for from in 0..remote.len() {
             let (sender, status) = inter.start_receive(0usize, ANY_SOURCE, 0)?.wait()?;
             assert_eq!(sender, remote[status.source]);
@@ -62,7 +66,11 @@ fn collectives_cross_between_the_groups() {
 fn a_leader_with_a_bad_argument_fails_its_group() {
     testing::run(2, |world| {
         let outcome = world.intercommunicator(0, &world, 5, 0);
-        if world.rank() == 0 { fails(outcome, InvalidRank, "remote leader 5") } else { fails(outcome, InvalidUsage, "leader") }
+        if world.rank() == 0 {
+            fails(outcome, InvalidRank, "remote leader 5")
+        } else {
+            fails(outcome, InvalidUsage, "leader")
+        }
         world.barrier()
     });
 }

@@ -45,7 +45,10 @@ fn a_graph_may_be_irregular() {
         let (lower, higher) = (Vec::from_iter(0..rank), Vec::from_iter(rank + 1..4));
         for graph in [world.graph(&lower, &higher)?, world.graph_of_edges(if rank == 1 { &edges } else { &[] })?] {
             assert_eq!(Vec::from_iter(graph.destinations().into_iter().flatten()), higher);
-            assert_eq!(graph.neighbor_allgather_vec(&lower)?, Vec::from_iter((0..rank).map(|from| lower[..from].to_vec())));
+            assert_eq!(
+                graph.neighbor_allgather_vec(&lower)?,
+                Vec::from_iter((0..rank).map(|from| lower[..from].to_vec()))
+            );
             let (input, mut output) = (vec![rank; rank * higher.len()], vec![0; lower.iter().sum()]);
             graph.neighbor_alltoall_varying(&input, &vec![rank; higher.len()], &mut output, &lower)?;
             assert_eq!(output, [1, 2, 2][..output.len()]);
@@ -71,7 +74,8 @@ fn a_halo_exchange_fills_edges_and_corners() {
         testing::run(dimensions[0] * dimensions[1], |world| {
             let grid = world.cartesian(&dimensions, &periodic)?;
             let position = |axis: usize, index: usize| {
-                let (at, len) = ((OWN * grid.coordinates()[axis] + index) as i64 - widths[axis] as i64, OWN * dimensions[axis]);
+                let (at, len) =
+                    ((OWN * grid.coordinates()[axis] + index) as i64 - widths[axis] as i64, OWN * dimensions[axis]);
                 (periodic[axis] || (0..len as i64).contains(&at)).then(|| at.rem_euclid(len as i64))
             };
             let value = |(i, j, k)| position(0, i).zip(position(1, j)).map_or(-1, |(x, y)| 100 * x + 2 * y + k as i64);

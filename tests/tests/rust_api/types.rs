@@ -76,7 +76,11 @@ fn types_match_by_their_numbers_and_bytes_match_all() {
 #[test]
 fn lists_of_another_type_fail_the_collective() {
     testing::run(2, |world| {
-        let outcome = if world.rank() == 0 { world.allgather_vec(&[1f32]).map(drop) } else { world.allgather_vec(&[1i32]).map(drop) };
+        let outcome = if world.rank() == 0 {
+            world.allgather_vec(&[1f32]).map(drop)
+        } else {
+            world.allgather_vec(&[1i32]).map(drop)
+        };
         assert!(["f32", "i32"].iter().all(|name| outcome.clone().unwrap_err().to_string().contains(name)));
         Ok(())
     });

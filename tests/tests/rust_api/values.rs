@@ -55,7 +55,11 @@ fn everything() -> Everything {
         absent: None,
         lists: (vec![vec![], vec![-1, 2]], vec![1, 2], [3, 4], [5.0].into(), c"text".into()),
         by_key: [((1, 2), Shape::Pair(-1, Box::new(named))), ((3, 4), Shape::Curve(vec![1.5]))].into(),
-        untagged: vec![Untagged::Numbers(vec![9]), Untagged::Shape(Shape::Empty), Untagged::Shape(Shape::Curve(vec![]))],
+        untagged: vec![
+            Untagged::Numbers(vec![9]),
+            Untagged::Shape(Shape::Empty),
+            Untagged::Shape(Shape::Curve(vec![])),
+        ],
         tagged: Tagged::Host { address: [127, 0, 0, 1].into(), loads: vec![0.25] },
         rest: [("extra".into(), json!({"a": [1, -2, 0.5, null, "x"]}))].into(),
     }

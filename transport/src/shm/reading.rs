@@ -70,7 +70,9 @@ impl ShmLink {
                     self.peer.pool.piece(place, size)
                 };
                 let known = self.reading.fetched.saturating_sub(self.reading.position).min(size);
-                let bytes = &piece.filter(|_| fits).ok_or("it pointed outside its shared memory, or `ulimit -v` is too low to map that")?[known..];
+                let bytes = &piece
+                    .filter(|_| fits)
+                    .ok_or("it pointed outside its shared memory, or `ulimit -v` is too low to map that")?[known..];
                 if extra == 0 {
                     sink.put(bytes)
                 } else {
