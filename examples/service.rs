@@ -40,7 +40,7 @@ async fn serve(world: &Communicator) -> Result<(), Box<dyn Error>> {
                 queries += 1;
             }
             Some(finished) = tasks.join_next() => finished??,
-            outcome = &mut all_done => break outcome?,
+            outcome = &mut all_done => break outcome.map(drop)?,
         }
     }
     println!("answered {queries} queries");

@@ -9,10 +9,10 @@ use ringmesh_bootstrap::{Canceller, Ticket};
 use crate::{Engine, Error, ErrorKind, Result, Settings, UniqueId, spawn_unsignalled};
 
 /// A rank that has asked to join a job. Dropping it before that has ended cancels it.
-pub struct PendingJoin(Arc<Shared>);
+pub struct PendingJoin(Arc<Joining>);
 
 #[derive(Default)]
-struct Shared {
+struct Joining {
     state: Mutex<State>,
     ended: Condvar,
 }
@@ -36,7 +36,7 @@ impl PendingJoin {
     }
 
     fn start(settings: Settings, ticket: impl FnOnce(&Settings) -> Result<Ticket> + Send + 'static) -> Result<Self> {
-        let shared = Arc::new(Shared::default());
+        let shared = Arc::new(Joining::default());
         let own = shared.clone();
         let join = move || {
             let outcome = catch_unwind(AssertUnwindSafe(|| own.join(ticket(&settings)?, settings)));
@@ -72,7 +72,7 @@ impl Drop for PendingJoin {
     }
 }
 
-impl Shared {
+impl Joining {
     fn join(&self, ticket: Ticket, settings: Settings) -> Result<Engine> {
         let canceller = ticket.canceller()?;
         match &mut *self.lock() {
