@@ -9,7 +9,7 @@ const LONGEST_TICK: Duration = Duration::from_secs(1);
 ///
 /// The owner calls [`Timer::expired`] at each [`Timer::deadline`], which is at most a sixteenth of the limit away. A
 /// reading that comes much later than that shows that the owner did not run, and the excess is not counted.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Timer {
     limit: Duration,
     elapsed: Duration,

@@ -23,5 +23,5 @@ pub use link::{Link, Resources};
 pub use mesh::{LinkKind, Mesh, Options};
 pub use network::{Event, Links, Network};
 pub use shm::{Segment, allow_single_copy_under};
-pub use sockets::{Listeners, Sockets};
+pub use sockets::{Listeners, Sockets, raise_descriptor_limit};
 pub use stream::Inbox;

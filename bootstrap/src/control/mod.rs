@@ -199,6 +199,8 @@ pub enum Down {
     Fail(Verdict),
     /// Only the limit on buffered messages blocks the job: raise it.
     RaiseBufferLimit,
+    /// A rank has exited with 0 without finalizing, so the barrier of those that do finalize would never end.
+    SkipFinalBarrier,
     /// The answer to [`Up::Explain`].
     Explanation {
         /// What a verdict on a timeout would say, with the table of all ranks.

@@ -23,8 +23,9 @@ pub(super) fn search(records: &[RankRecord]) -> Finding {
     let is_provable = |(_, observed): &(u32, &Observed)| observed.wait.certain && !observed.wait.draining;
     let candidates = stalled(records, waits.into_iter().filter(is_provable).collect(), &abandoned);
 
-    let last_exit = records.iter().filter(|record| record.phase == Phase::Exited).map(|record| record.exit_clock);
-    let latest = candidates.iter().map(|(_, observed)| observed.since).chain(last_exit).max().unwrap_or(0);
+    // Word of a departure can end a wait, as it does in an agreement.
+    let departures = records.iter().filter(|record| record.has_left()).map(|record| record.left_at);
+    let latest = candidates.iter().map(|(_, observed)| observed.since).chain(departures).max().unwrap_or(0);
     let is_confirmed = |(_, observed): &(u32, &Observed)| observed.confirmed > latest;
     let (confirmed, mut unconfirmed): (Waits, Waits) = candidates.into_iter().partition(is_confirmed);
     let (mut stuck, unasked): (Waits, Waits) = abandoned.into_iter().partition(is_confirmed);

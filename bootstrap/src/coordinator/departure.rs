@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
 
-use super::{Action, Cause, Coordinator, Down, Exit, Phase, Policy, Verdict, words};
+use super::{Action, Cause, Coordinator, Down, Exit, Phase, Policy, ToRank, Verdict, words};
 
 /// How long the exit status of a rank whose channel has closed, and its last messages, get to arrive.
 pub(super) const EXIT_STATUS_TIME: Duration = Duration::from_millis(500);
@@ -121,8 +121,11 @@ impl Coordinator {
             return self.lose(now, rank, verdict);
         }
         record.enter(Phase::Exited, now);
-        record.exit_clock = self.clock;
+        record.left_at = self.clock;
         self.announce_finalized(rank);
+        let untold = self.ranks_where(|record| record.phase == Phase::Active && !record.skips_final_barrier);
+        untold.iter().for_each(|&rank| self.ranks[rank as usize].skips_final_barrier = true);
+        self.send(untold, ToRank::Down(Down::SkipFinalBarrier));
         self.forget_waits();
     }
 

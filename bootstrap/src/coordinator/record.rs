@@ -48,8 +48,9 @@ pub(super) struct RankRecord {
     /// When it entered its phase.
     pub changed: Option<Instant>,
     pub exit: Option<Exit>,
-    /// The logical time at which it entered `Exited`.
-    pub exit_clock: u64,
+    /// The logical time at which it entered `Finalized` or `Exited`.
+    pub left_at: u64,
+    pub skips_final_barrier: bool,
     pub vanished: bool,
     pub stopped: bool,
     /// Its channel closed while it was joining.
@@ -74,7 +75,8 @@ impl RankRecord {
             phase: Phase::Starting,
             changed: None,
             exit: None,
-            exit_clock: 0,
+            left_at: 0,
+            skips_final_barrier: false,
             vanished: false,
             stopped: false,
             closed_in_init: false,
@@ -108,7 +110,10 @@ impl RankRecord {
         let (probed, before) = (self.probed.take_if(|_| answers_probe), self.observed.take());
         match state {
             RankState::Computing => {}
-            RankState::Finalized => self.enter(Phase::Finalized, now),
+            RankState::Finalized => {
+                self.enter(Phase::Finalized, now);
+                self.left_at = clock;
+            }
             RankState::Waiting(wait) if self.failed_epoch == Some(wait.epoch) => {}
             RankState::Waiting(mut wait) => {
                 wait.waited = wait.waited.min(LONGEST);

@@ -176,7 +176,7 @@ fn an_exit_without_finalize_fails_the_job_if_the_rank_is_needed() {
     let mut job = Scripted::running(3, false, None);
     job.exit(2, Exit::Code(0));
     job.assert_goes_on();
-    assert_eq!(job.heard[0], [ToRank::Down(Down::Finalized { rank: 2 })]);
+    assert_eq!(job.heard[0], [Down::Finalized { rank: 2 }, Down::SkipFinalBarrier].map(ToRank::Down));
     job.exit(0, Exit::Code(4));
     job.assert_ends(4, &["rank 2 on b exited without finalizing", "after that, rank 0"]);
 }
@@ -259,6 +259,17 @@ fn a_cycle_gives_the_table_in_the_manual() {
         job.wait(rank, at(wait("receive", &[1 - rank]), 14));
     }
     assert_says(&include_str!("../../../docs/diagnosis.md"), &[&job.assert_ends(1, &["deadlock"])]);
+}
+
+#[test]
+fn a_wait_that_word_of_a_finalize_ends_is_no_deadlock() {
+    let mut job = Scripted::running(2, false, None);
+    job.wait(0, wait("agree", &[1]));
+    job.coordinator.probe_all();
+    job.settle();
+    job.answers[0] = Some(report(RankState::Computing));
+    job.say(1, report(RankState::Finalized));
+    job.assert_goes_on();
 }
 
 #[test]

@@ -195,6 +195,11 @@ impl Collectives {
         })
     }
 
+    /// The id of the communicator whose final barrier is in progress.
+    pub fn in_final_barrier(&self) -> Option<u64> {
+        self.runs.iter().find(|run| run.request.is_some() && run.signature.is_finalize()).map(|run| run.context & !1)
+    }
+
     /// The arguments in words of the collective that `request` names, if it names one.
     pub fn describe(&self, request: Request) -> Option<String> {
         self.runs.iter().find(|run| run.request == Some(request)).map(|run| run.signature.arguments())

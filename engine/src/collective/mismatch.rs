@@ -27,7 +27,8 @@ impl Run {
         let program = self.program();
         let Act::Receive { into, len: expected, .. } = program.instructions[step as usize].act else { return false };
         if self.is_exchange {
-            return self.operands.reducer.is_none();
+            // Slots of another size would be cut into the wrong blocks.
+            return self.operands.reducer.is_none() && self.relay.as_ref().is_none_or(|relay| step >= relay.steps);
         }
         let is_one_block = into.buffer == OUTPUT && expected * self.operands.scale == ours.len() && len == theirs.len();
         if is_one_block && !program.is_two_way {
@@ -109,7 +110,13 @@ impl Collectives {
     pub fn check_leftovers(&mut self, messages: &Messages) {
         let is_healthy =
             |key: Key| messages.communicators.find(key.context).is_some_and(|found| found.error().is_none());
-        if let Some((key, theirs)) = messages.unexpected().find(|&(key, _)| key.is_collective() && is_healthy(key)) {
+        // A final barrier that was skipped leaves its messages behind.
+        let is_skipped = |key, theirs| {
+            Signature(theirs).is_finalize() && self.own_call(key, messages).is_some_and(|call| call.0.is_finalize())
+        };
+        let is_leftover =
+            |&(key, theirs): &(Key, _)| key.is_collective() && is_healthy(key) && !is_skipped(key, theirs);
+        if let Some((key, theirs)) = messages.unexpected().find(is_leftover) {
             let ours = self.own_call(key, messages).map(|call| call.0);
             let ours = ours.unwrap_or(Signature::new(CallKind::Finalize, None, None));
             self.note_fatal(key, [ours, Signature(theirs)], &messages.peers);

@@ -69,7 +69,7 @@ impl Pattern {
 /// The slots of one run. Its members are numbered from 0, with a root that is apart from the others last.
 pub(super) struct Relay {
     /// The steps before this one are those of the regular collective.
-    steps: u32,
+    pub steps: u32,
     others: Range<u32>,
     slot: usize,
     received: Buffer,

@@ -142,6 +142,10 @@ impl Signature {
         self.is_any_of(&[CallKind::Exchange])
     }
 
+    pub fn is_finalize(self) -> bool {
+        self.is_any_of(&[CallKind::Finalize])
+    }
+
     /// Whether each rank but the root receives once, and passes on only what it has received.
     pub fn flows_from_root(self) -> bool {
         self.is_any_of(&[CallKind::Broadcast, CallKind::Scatter])

@@ -74,6 +74,18 @@ impl Comm {
         self.engine().shared.enter_quietly().collectives.latest_algorithm(self.0.slot)
     }
 
+    /// Does [`Collective::FinalBarrier`]. It ends early once a rank is known to have exited with 0 without finalizing.
+    pub fn final_barrier(&self, call: Call) -> Result<()> {
+        let request = self.start(call, &Collective::FinalBarrier)?;
+        let mut state = self.engine().shared.enter(call);
+        if state.coordinator.skips_final_barrier {
+            state.skip_final_barrier();
+        }
+        let outcome = state.wait(call, request);
+        let is_healthy = state.messages.communicators[self.0.slot].error().is_none();
+        if state.coordinator.skips_final_barrier && is_healthy { Ok(()) } else { outcome.map(drop) }
+    }
+
     /// For a rank that finalizes without [`Collective::FinalBarrier`]: has the coordinator fail the job if another rank
     /// does more collectives here, even ones in which it only sends. This sends nothing.
     pub fn end_collectives(&self, call: Call) {

@@ -32,6 +32,11 @@ impl Engine {
         has_ended
     }
 
+    /// For a caller that has polled by other means, and found that these operations have not ended.
+    pub fn polled_in_vain(&self, call: Call, requests: &[Request]) {
+        self.shared.enter_quietly().polled_in_vain(call, Polled::Requests(requests));
+    }
+
     /// Has the progress thread take over now, for a caller that is about to block elsewhere.
     pub fn hand_over(&self) {
         self.shared.enter_quietly().hand_over();
@@ -127,6 +132,9 @@ impl Engine {
                 }
                 found.is_some()
             });
+        }
+        if found.is_none() {
+            state.waited_in_vain(call, requests);
         }
         Ok(found)
     }

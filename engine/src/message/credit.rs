@@ -12,7 +12,7 @@ const LARGEST_WINDOW: usize = 4 << 20;
 /// The sum of the first windows of a world, and again of what is added to the busy ones.
 const BUDGET: usize = 32 << 20;
 /// By this length, the round trip of a rendezvous is small beside the transfer.
-const LONGEST_EAGER: usize = 512 << 10;
+pub(super) const LONGEST_EAGER: usize = 512 << 10;
 
 #[inline(always)]
 pub(super) fn cost(len: usize) -> usize {

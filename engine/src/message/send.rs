@@ -66,7 +66,9 @@ impl Messages {
             !options.synchronous && len < self.connections.to(key.peer).credit.eager_limit(key.is_collective());
         if !(is_short && self.spend_credit(key.peer, len)) {
             let request = begin(self, SendStage::AwaitingCts);
-            let words = [len as u64, request.0, is_short.into()];
+            // A window shrinks as the job grows, and what a small job buffers must not be a deadlock in a large one.
+            let is_throttled = is_short || (!options.synchronous && len < credit::LONGEST_EAGER);
+            let words = [len as u64, request.0, is_throttled.into()];
             let header = Header::new(kind::RTS, size_of_val(&words), key.context, key.tag, arguments);
             self.send_frame(key.peer, header, bytemuck::bytes_of(&words));
             return request;

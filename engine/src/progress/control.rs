@@ -22,11 +22,14 @@ pub(crate) struct Coordinator {
     looking_up: FxHashSet<u32>,
     /// The topics of the warnings that this rank has given.
     pub warned: FxHashSet<String>,
+    /// It has said [`Down::SkipFinalBarrier`].
+    pub skips_final_barrier: bool,
 }
 
 impl Coordinator {
     pub fn new(control: Option<Arc<dyn Control>>, is_launcher: bool) -> Self {
-        Self { control, is_launcher, asked: Vec::new(), looking_up: FxHashSet::default(), warned: FxHashSet::default() }
+        let (asked, looking_up, warned) = Default::default();
+        Self { control, is_launcher, asked, looking_up, warned, skips_final_barrier: false }
     }
 
     pub fn is_connected(&self) -> bool {
@@ -116,8 +119,18 @@ impl State {
             }
             Down::Fail(verdict) => self.fail_all(verdict.into()),
             Down::RaiseBufferLimit => self.messages.raise_buffer_limit(self.most_buffered()),
+            Down::SkipFinalBarrier => self.skip_final_barrier(),
             Down::Abort { status } => self.platform.exit(status),
             Down::Lost { .. } | Down::Finalized { .. } | Down::Explanation { .. } => {}
+        }
+    }
+
+    /// Ends the final barrier, if this rank is in it. Its communicator stays usable, for the sends that are left.
+    pub fn skip_final_barrier(&mut self) {
+        self.coordinator.skips_final_barrier = true;
+        if let Some(id) = self.collectives.in_final_barrier() {
+            let error = Error::new(ErrorKind::PeerLost, "a rank has exited without finalizing");
+            self.collectives.fail_where(&mut self.messages, &error, |communicator, _| communicator == id);
         }
     }
 

@@ -16,6 +16,8 @@ use crate::{Call, Request};
 const SAMPLES_PER_TICK: u8 = 4;
 /// A rank that has not polled for this long counts as computing again.
 const LONGEST_GAP: Duration = Duration::from_secs(2);
+/// Entering the call begins one, and so does its first sleep.
+const EPOCHS_OF_A_WAIT: u64 = 2;
 
 /// What a poll has looked for.
 #[derive(Clone, Copy)]
@@ -57,6 +59,16 @@ impl State {
             self.watchdog.polls.samples_due -= 1;
             self.sample_poll(call, polled);
         }
+    }
+
+    /// Notes a wait that has reached its deadline. A loop of short ones is a way to poll.
+    #[cold]
+    pub fn waited_in_vain(&mut self, call: Call, requests: &[Request]) {
+        let epoch = self.messages.epoch();
+        if let Some(streak) = self.watchdog.polls.streak.as_mut().filter(|it| epoch - it.epoch <= EPOCHS_OF_A_WAIT) {
+            streak.epoch = epoch;
+        }
+        self.sample_poll(call, Polled::Requests(requests));
     }
 
     #[cold]

@@ -11,6 +11,7 @@ use std::time::Instant;
 
 use slab::Slab;
 
+use super::this_thread;
 use crate::platform::{Parker, Platform};
 
 /// What one thread sleeps on.
@@ -55,6 +56,7 @@ pub(super) enum ThreadIs {
 pub(super) struct Sleepers {
     /// A caller that is the watcher.
     watcher: Option<Waker>,
+    watcher_thread: usize,
     /// Those that have been woken to take over are `None`.
     followers: Slab<Option<Waker>>,
     sleeping_followers: usize,
@@ -82,8 +84,10 @@ impl Sleepers {
     }
 
     /// For a caller's first sleep in one wait.
-    pub fn join(&mut self, platform: &dyn Platform) -> io::Result<Arc<Sleeper>> {
+    pub fn join(&mut self, platform: &dyn Platform, to_wake: &mut Vec<Waker>) -> io::Result<Arc<Sleeper>> {
         let sleeper = self.spares.pop().map_or_else(|| Sleeper::new(platform), Ok)?;
+        // A signal handler that waits must not count on the watcher that it has interrupted.
+        to_wake.extend(self.watcher.take_if(|_| self.watcher_thread == this_thread()));
         self.callers += 1;
         Ok(sleeper)
     }
@@ -102,7 +106,7 @@ impl Sleepers {
         if self.thread == ThreadIs::Watching {
             self.wake_thread(to_wake);
         }
-        self.watcher = Some(waker);
+        (self.watcher, self.watcher_thread) = (Some(waker), this_thread());
         None
     }
 

@@ -150,7 +150,8 @@ impl Entered<'_> {
     ) {
         let platform = &*self.shared.platform;
         if long_wait.is_none() {
-            match self.sleepers.join(platform) {
+            let State { sleepers, messages, .. } = &mut **self;
+            match sleepers.join(platform, &mut messages.requests.to_wake) {
                 Ok(sleeper) => {
                     *long_wait = Some(LongWait { watch: self.begin_watch(call, awaited, deadline.is_some()), sleeper })
                 }

@@ -8,8 +8,10 @@ use std::io;
 use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::time::Instant;
 
 use bytemuck::{Pod, Zeroable};
+use ringmesh_bootstrap::Timer;
 use ringmesh_datatypes::Basic;
 use ringmesh_transport::Segment;
 
@@ -152,9 +154,12 @@ fn share(
 ) -> Result<io::Result<Segment>> {
     let made = (sharers.len() > 1 && sharers[0] == comm.rank()).then(|| {
         let (segment, file) = Segment::create(len)?;
+        let mut patience = Timer::start(Instant::now(), comm.engine().settings().host_timeout);
         for &rank in &sharers[1..] {
             // That rank will find its socket empty.
-            let _ = DescriptorSocket::post(proposals[rank as usize].socket, file.as_fd());
+            if let Err(error) = DescriptorSocket::post(proposals[rank as usize].socket, file.as_fd(), &mut patience) {
+                tracing::debug!("rank {} cannot pass a window's memory to rank {rank}: {error}", comm.rank());
+            }
         }
         Ok((segment, sharing::identity(file.as_fd())?))
     });
@@ -230,6 +235,9 @@ impl Window {
         if proposals.iter().any(|proposal| proposal.socket != 0) {
             let plan = SegmentLayout::new(&sharers, &proposals, reservations, holds_memory);
             let segment = share(&comm, call, (&sharers, &proposals), socket, plan.len)?;
+            if let (Err(error), 2..) = (&segment, sharers.len()) {
+                tracing::debug!("rank {me} does not share a window's memory with its host's other ranks: {error}");
+            }
             let atomicity = match (reservations, holds_memory) {
                 (true, _) => Atomicity::Lines,
                 (false, true) => Atomicity::Instructions,

@@ -6,18 +6,22 @@
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, IoSlice, IoSliceMut};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::thread;
+use std::time::{Duration, Instant};
 
 use nix::sys::socket::{
     AddressFamily, ControlMessage, ControlMessageOwned, MsgFlags, SockFlag, SockType, UnixAddr, bind, recvmsg, sendmsg,
     socket,
 };
 use nix::sys::stat::fstat;
-use ringmesh_transport::Segment;
+use ringmesh_bootstrap::Timer;
+use ringmesh_transport::{Segment, raise_descriptor_limit};
 
 /// The most descriptors that Linux passes in one message.
 const MOST_DESCRIPTORS: usize = 253;
 /// More datagrams than this are a flood, not worth reading to the end.
 const MOST_DATAGRAMS: usize = 1024;
+const PAUSE: Duration = Duration::from_millis(10);
 
 /// The device and the inode of a file.
 pub type Identity = [u64; 2];
@@ -49,8 +53,20 @@ impl DescriptorSocket {
         Ok(Self { socket, name })
     }
 
-    /// Leaves a descriptor in the socket of that name.
-    pub fn post(name: u64, file: BorrowedFd) -> io::Result<()> {
+    /// Leaves a descriptor in the socket of that name. While this user has too many in flight, it tries again for as
+    /// long as `patience` lasts.
+    pub fn post(name: u64, file: BorrowedFd, patience: &mut Timer) -> io::Result<()> {
+        loop {
+            match Self::send(name, file) {
+                Err(error) if error.raw_os_error() != Some(libc::ETOOMANYREFS) => return Err(error),
+                Err(_) if raise_descriptor_limit() => {}
+                Err(_) if !patience.expired(Instant::now()) => thread::sleep(PAUSE),
+                outcome => return outcome,
+            }
+        }
+    }
+
+    fn send(name: u64, file: BorrowedFd) -> io::Result<()> {
         // A socket of its own each time: what is not yet collected counts against the sender's buffer.
         let (socket, rights) = (datagram_socket()?, [file.as_raw_fd()]);
         let (bytes, rights) = ([IoSlice::new(&[0])], [ControlMessage::ScmRights(&rights)]);

@@ -64,3 +64,19 @@ fn blocks_of_any_length_arrive_in_every_pattern() {
         );
     });
 }
+
+#[test]
+fn slots_of_another_size_give_no_wrong_blocks() {
+    on_ranks(SIZE, |world| {
+        let (side, rank) = (world.duplicate(), world.rank());
+        let (mut own, mut words) = ([rank], [0; 9 * SIZE as usize]);
+        let (all, room) = (buffer(&mut words), if rank == 5 { 36 } else { 4 });
+        let blocks = (0..SIZE).map(|from| (from, all.slice(36 * from as usize, room))).collect();
+        let allgather = Collective::allgather_varying(&side, Side::all(&side), Some(buffer(&mut own)), blocks);
+        match side.run(CALL, &allgather) {
+            Ok(()) => assert!(words.into_iter().step_by(9).eq(0..SIZE), "{words:?}"),
+            Err(error) => assert_eq!(error.kind(), ErrorKind::Mismatch),
+        }
+        world.run(CALL, &Collective::Barrier).unwrap();
+    });
+}

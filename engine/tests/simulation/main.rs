@@ -80,7 +80,9 @@ fn sends_beyond_the_credit_are_no_deadlock() {
     for_each_seed(0..30, |random| {
         let mut job = random_job(random);
         let steps = &mut job.threads[0].steps;
-        steps.insert(random.usize(..=steps.len()), Step::Flood { ranks: [0, job.size - 1] });
+        // The longer messages are beyond the eager limit of a small window, as between two worlds.
+        let flood = Step::Flood { ranks: [0, job.size - 1], len: if random.bool() { 4000 } else { 100_000 } };
+        steps.insert(random.usize(..=steps.len()), flood);
         assert_success(&job.run());
     });
 }
@@ -102,7 +104,13 @@ fn a_cycle_that_cannot_be_proved_gets_one_table_and_goes_on() {
         let job = job_with(random, |_| vec![BARRIER, Step::UnprovableCycle { length: Duration::from_secs(25) }]);
         let outcome = job.run();
         assert_success(&outcome);
-        let calls = ["in test (receive", "in probe (probe", "in await (receive", "in wait_until (receive"];
+        let calls = [
+            "in test (receive",
+            "in probe (probe",
+            "in await (receive",
+            "in wait_until (receive",
+            "in short_wait (receive",
+        ];
         let shows_all = |note: &str| calls.iter().take(job.size as usize).all(|call| note.contains(call));
         assert!(
             matches!(&outcome.notes[..], [note] if note.contains("possible deadlock") && shows_all(note)),

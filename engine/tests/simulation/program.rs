@@ -142,7 +142,7 @@ impl Thread {
                 Step::Collective { kind, len, .. } => self.finish(self.start(kind, tag, len)),
                 Step::Accumulate => _ = self.excuse(self.accumulate(), &self.everyone()),
                 Step::Compute { rank: busy, length } if rank == busy => scheduler::sleep(length),
-                Step::Flood { ranks } if ranks.contains(&rank) => self.flood(ranks[0] + ranks[1] - rank, tag),
+                Step::Flood { ranks, len } if ranks.contains(&rank) => self.flood(ranks[0] + ranks[1] - rank, tag, len),
                 Step::UnansweredReceive { rank: stuck, from } if rank == stuck => {
                     _ = self.excuse(self.comm.receive(CALL, &Buffer::EMPTY, from, Some(tag)), &[])
                 }
@@ -230,21 +230,25 @@ impl Thread {
     }
 
     fn look_in_vain(&self, tag: i32, length: Duration) -> Result<()> {
+        const PAUSE: Duration = Duration::from_millis(100);
         let (comm, engine, rank) = (&self.comm, self.comm.engine(), self.comm.rank());
         let (next, end) = (Some((rank + 1) % comm.size()), scheduler::now() + length);
         let request = comm.start_receive(CALL, &Buffer::EMPTY, next, Some(tag))?;
         let task = Waker::from(Arc::new(Unpark(Simulated(0).parker().unwrap())));
-        if rank % 4 == 2 {
+        if rank == 2 {
             assert!(engine.poll(CALL, request, &task).is_pending());
         }
         while scheduler::now() < end {
-            match rank % 4 {
+            match rank {
                 0 => _ = engine.test_any(Call::named("test"), &[request]),
                 1 => _ = comm.probe(Call::named("probe"), next, Some(tag), false)?,
                 2 => {}
-                _ => _ = engine.wait_any_until(Call::named("wait_until"), &[request], Some(end))?,
+                3 => _ = engine.wait_any_until(Call::named("wait_until"), &[request], Some(end))?,
+                _ => {
+                    _ = engine.wait_any_until(Call::named("short_wait"), &[request], Some(scheduler::now() + PAUSE))?
+                }
             }
-            scheduler::sleep(Duration::from_millis(100));
+            scheduler::sleep(PAUSE);
         }
         comm.send(CALL, &Buffer::EMPTY, (rank + comm.size() - 1) % comm.size(), tag, SendMode::Standard)?;
         engine.wait(CALL, request).map(drop)
@@ -350,13 +354,12 @@ impl Thread {
         window.free(CALL)
     }
 
-    fn flood(&self, peer: u32, tag: i32) {
-        const MESSAGES: usize = 640;
-        let (mut own, theirs, mut words) =
-            (pattern(tag, self.comm.rank(), 4000), pattern(tag, peer, 4000), vec![0; 4000]);
-        (0..MESSAGES)
+    fn flood(&self, peer: u32, tag: i32, len: usize) {
+        let messages = 2_560_000 / len;
+        let (mut own, theirs, mut words) = (pattern(tag, self.comm.rank(), len), pattern(tag, peer, len), vec![0; len]);
+        (0..messages)
             .for_each(|_| _ = self.excuse(self.comm.send(CALL, &buffer(&mut own), peer, tag, SendMode::Standard), &[]));
-        for _ in 0..MESSAGES {
+        for _ in 0..messages {
             words.fill(0);
             if self.excuse(self.comm.receive(CALL, &buffer(&mut words), Some(peer), Some(tag)), &[]).is_some() {
                 assert!(words == theirs, "wrong data in a flood");

@@ -53,6 +53,7 @@ pub enum Step {
     /// Each sends more to the other than its credit allows, before it receives.
     Flood {
         ranks: [u32; 2],
+        len: usize,
     },
     UnansweredReceive {
         rank: u32,

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
+use ringmesh_bootstrap::Timer;
 
 use super::Access;
 use super::starter::{AGENT_WANTED, Started, Starter};
@@ -30,8 +31,8 @@ pub(crate) enum Source {
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Phase {
-    /// No agent has greeted us yet; one has until then.
-    Connecting(Instant),
+    /// No agent has greeted us yet; one has so long.
+    Connecting(Timer),
     Running,
     /// The link is closed; the process has until then to exit.
     Closing(Instant),
@@ -70,7 +71,7 @@ impl Connection {
             stderr_tail: Vec::new(),
             heartbeat: None,
             deferred: Vec::new(),
-            phase: Phase::Connecting(Instant::now() + patience),
+            phase: Phase::Connecting(Timer::start(Instant::now(), patience)),
             greeted: false,
             settled: false,
             // On our own host a death cannot go unnoticed, and an idle job should not wake anyone.
@@ -128,7 +129,16 @@ impl Connection {
             }
         }
         watch.until(self.heartbeat.as_ref().and_then(Heartbeat::deadline));
-        watch.until(if let Phase::Connecting(until) | Phase::Closing(until) = self.phase { Some(until) } else { None });
+        watch.until(match self.phase {
+            Phase::Connecting(patience) => Some(patience.deadline()),
+            Phase::Closing(until) => Some(until),
+            Phase::Running | Phase::Closed => None,
+        });
+    }
+
+    /// Whether the agent has had its time to answer, and has not.
+    pub(super) fn is_overdue(&mut self, now: Instant) -> bool {
+        if let Phase::Connecting(patience) = &mut self.phase { patience.expired(now) } else { false }
     }
 
     /// The frames for the launcher. An error says why the host is of no more use.

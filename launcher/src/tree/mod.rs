@@ -210,9 +210,9 @@ impl Children {
     pub(crate) fn advance(&mut self, now: Instant) -> Vec<Arrival> {
         for branch in 0..self.connections.len() {
             let Some(child) = &mut self.connections[branch] else { continue };
-            let why = match child.phase() {
-                Phase::Connecting(until) if until <= now => Some(child.with_stderr(&self.settings.describe_silence())),
-                _ => child.advance(now),
+            let why = match child.is_overdue(now) {
+                true => Some(child.with_stderr(&self.settings.describe_silence())),
+                false => child.advance(now),
             };
             why.into_iter().for_each(|why| self.give_up(branch, why, now));
         }

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::sync::atomic::{AtomicU8, Ordering};
 use std::sync::{Mutex, OnceLock};
 
-use ringmesh_engine::{Call, Collective, Engine};
+use ringmesh_engine::{Call, Engine};
 
 use crate::abi::*;
 use crate::errors::{Error, Result, ensure};
@@ -181,7 +181,7 @@ pub fn close_session(call: Call) -> Result<()> {
 fn settle(call: Call) -> Result<()> {
     p2p::buffered::buffer_flush(call)?;
     engine().wait_for_detached_sends(call);
-    request::release_abandoned()
+    request::abandoned::release_ended()
 }
 
 fn start(thread_level: i32) -> Result<()> {
@@ -226,7 +226,7 @@ pub fn finalize(call: Call) -> Result<()> {
     p2p::buffered::buffer_flush(call)?;
     let world = comm::get(COMM_WORLD)?;
     let outlives_failures = engine().launch().keep_going || world.errors.returns();
-    match world.engine.run(call, &Collective::FinalBarrier).map_err(Error::from) {
+    match world.engine.final_barrier(call).map_err(Error::from) {
         Err(error) if error.code() == MPIX_ERR_REVOKED || (outlives_failures && error.is_failure_of_peers()) => {}
         outcome => outcome?,
     }

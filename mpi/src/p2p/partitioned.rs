@@ -197,7 +197,7 @@ pub fn parrived(request: RequestHandle, partition: i32, flag: Out<i32>) -> Resul
         round
             .and_then(|round| index(partition, round.partitions, ERR_ARG, "partition"))
             .map_err(|error| error.blaming(blame))?;
-        engine().progress();
+        engine().test_any(Call::named("MPI_Parrived"), activity.blocker().as_slice());
     }
     flag.set(activity.blocker().is_none().into());
     Ok(())

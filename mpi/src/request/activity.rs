@@ -137,10 +137,7 @@ impl Activity {
         match self {
             Activity::Inactive | Activity::Done | Activity::FromNobody => {}
             Activity::Transfer(request) | Activity::Receive { request, .. } => engine().detach(request),
-            Activity::Other(operation) => {
-                crate::objects::lock(&super::ABANDONED).push(operation);
-                super::release_abandoned()?;
-            }
+            Activity::Other(operation) => super::abandoned::add(operation)?,
         }
         Ok(())
     }

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use ringmesh_engine::{Call, Request};
 
-use super::{Activity, Entry, Operation, REQUESTS, Signal, inspect, release_abandoned};
+use super::{Activity, Entry, Operation, REQUESTS, Signal, abandoned, inspect};
 use crate::abi::callback::{CancelRequest, FreeRequest, QueryRequest};
 use crate::abi::*;
 use crate::errors::{Blame, Error, Result, ensure};
@@ -69,5 +69,5 @@ pub fn grequest_complete(request: RequestHandle) -> Result<()> {
     };
     operation.completed.store(true, Ordering::Release);
     operation.end.raise()?;
-    release_abandoned()
+    abandoned::release(&operation)
 }

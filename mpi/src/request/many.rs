@@ -126,8 +126,22 @@ impl Batch {
                 }
             }
         }
-        let call = if let Batch::Complete(_, call) = self { call } else { Call::named("MPI_Request_get_status") };
-        Ok(!engine.test_any(call, &pending) && !pending.is_empty())
+        Ok(!engine.test_any(self.call(), &pending) && !pending.is_empty())
+    }
+
+    #[inline(always)]
+    fn call(self) -> Call {
+        if let Batch::Complete(_, call) = self { call } else { Call::named("MPI_Request_get_status") }
+    }
+
+    /// A survey for a test. If that is `in_vain`, the engine is told for what, so that it can show a cycle of polls.
+    #[inline(always)]
+    fn poll(self, enough: impl Fn(&Survey) -> bool, in_vain: impl Fn(&Survey) -> bool) -> Result<Survey> {
+        let survey = self.survey(enough)?;
+        if in_vain(&survey) {
+            engine().polled_in_vain(self.call(), &survey.blockers);
+        }
+        Ok(survey)
     }
 
     /// Surveys until one has ended or none is active.
@@ -144,8 +158,7 @@ impl Batch {
 
     fn test_all(self, flag: Out<i32>, statuses: StatusOut) -> Result<()> {
         self.check()?;
-        let all_ended =
-            !self.turn_ends_none()? && self.survey(|survey| !survey.blockers.is_empty())?.blockers.is_empty();
+        let all_ended = !self.turn_ends_none()? && !one_pending(&self.poll(one_pending, one_pending)?);
         flag.set(all_ended.into());
         if flag.get() != 0 { self.finish_all(statuses) } else { Ok(()) }
     }
@@ -156,7 +169,7 @@ impl Batch {
             flag.set(0);
             return Ok(());
         }
-        let survey = self.survey(one_ended)?;
+        let survey = self.poll(one_ended, Survey::is_undecided)?;
         flag.set((!survey.is_undecided()).into());
         self.finish_any(&survey, index, status)
     }
@@ -166,7 +179,7 @@ impl Batch {
             count.set(0);
             return Ok(());
         }
-        self.finish_some(&self.survey(never)?, count, indices, statuses)
+        self.finish_some(&self.poll(never, Survey::is_undecided)?, count, indices, statuses)
     }
 
     fn finish_any(self, survey: &Survey, index: Out<i32>, status: StatusOut) -> Result<()> {
@@ -196,6 +209,10 @@ impl Batch {
 
 fn one_ended(survey: &Survey) -> bool {
     !survey.ended.is_empty()
+}
+
+fn one_pending(survey: &Survey) -> bool {
+    !survey.blockers.is_empty()
 }
 
 fn never(_: &Survey) -> bool {

@@ -1,5 +1,6 @@
 //! Requests: their table, and the three forms in which an operation can be called.
 
+pub mod abandoned;
 mod activity;
 pub mod generalized;
 pub mod many;
@@ -8,8 +9,6 @@ mod signal;
 pub mod single;
 pub mod status;
 
-use std::sync::{Arc, Mutex};
-
 use ringmesh_engine::Call;
 
 pub use self::activity::{Activity, Held, Operation, report_receive};
@@ -17,11 +16,9 @@ pub use self::signal::Signal;
 use crate::abi::*;
 use crate::comm::Communicator;
 use crate::errors::{Blame, Error, Result};
-use crate::objects::{Ref, Table, lock};
+use crate::objects::{Ref, Table};
 
 static REQUESTS: Table<RequestKind, Entry> = Table::new();
-/// Operations whose requests were freed before they ended. They may own memory that is still in use.
-static ABANDONED: Mutex<Vec<Arc<dyn Operation>>> = Mutex::new(Vec::new());
 
 /// Starts one round of a persistent request.
 type Restart = Box<dyn Fn(Call) -> Result<Activity> + Send + Sync>;
@@ -121,10 +118,4 @@ fn complete(request: Out<RequestHandle>, call: Call, status: StatusOut) -> Resul
         )?;
     }
     outcome.map_err(|error| error.blaming(blame))
-}
-
-/// Releases the abandoned operations that have ended.
-pub fn release_abandoned() -> Result<()> {
-    let ended: Vec<_> = lock(&ABANDONED).extract_if(.., |operation| operation.blocker().is_none()).collect();
-    ended.iter().map(|operation| operation.release()).fold(Ok(()), Result::and)
 }

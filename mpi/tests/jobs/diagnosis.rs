@@ -64,13 +64,38 @@ fn mismatches_that_lose_or_misread_data_stay_fatal() {
 #[test]
 fn unusual_but_healthy_jobs_end_well() {
     for transport in TRANSPORTS {
-        for name in ["rounding", "intercomms", "self_sends", "call_in_op", "no_finalize"] {
+        for name in ["rounding", "intercomms", "self_sends", "call_in_op"] {
             assert_eq!(UNUSUAL.job(2, transport).arg(name).run().success(), "passed on 2\n");
         }
     }
-    for name in ["freed_grequest", "cancel_many"] {
+    for name in ["freed_grequest", "cancel_many", "free_many"] {
         assert_eq!(UNUSUAL.job(1, "auto").arg(name).run().success(), "passed on 1\n");
     }
+}
+
+#[test]
+fn a_rank_that_nobody_needs_may_exit_without_finalizing() {
+    for (ranks, transport) in [(2, "auto"), (5, "tcp")] {
+        let outcome = UNUSUAL.job(ranks, transport).arg("no_finalize").run();
+        assert!(outcome.status == 0 && outcome.stderr.is_empty(), "{outcome}");
+    }
+}
+
+#[test]
+fn a_signal_handler_may_wait_while_the_call_that_it_interrupted_sleeps() {
+    UNUSUAL.job(2, "auto").arg("wait_in_handler").run().success();
+}
+
+#[test]
+fn a_shared_window_waits_for_descriptors_in_flight_to_land() {
+    UNUSUAL.job(2, "auto").arg("descriptors_in_flight").run().success();
+}
+
+#[test]
+#[ignore = "the note comes after 10 s"]
+fn every_kind_of_test_call_shows_in_a_cycle() {
+    let words = ["possible deadlock", "in MPI_Testall", "in MPI_Testany", "in MPI_Parrived"];
+    UNUSUAL.job(3, "auto").arg("polling_cycle").run().fails(0, &words);
 }
 
 #[test]

@@ -1,8 +1,12 @@
-/* Jobs of two ranks that strain the diagnosis: unusual NAME. */
+/* Jobs that strain the diagnosis: unusual NAME. */
 #include <fenv.h>
+#include <linux/capability.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "check.h"
@@ -93,6 +97,20 @@ static void cancel_many(void) {
     MPI_Waitall(rank == 0 ? COUNT : 0, requests, MPI_STATUSES_IGNORE);
 }
 
+static int count_release(void *count) { return ++*(int *)count, MPI_SUCCESS; }
+
+/* The same for requests that are freed while they are pending. */
+static void free_many(void) {
+    enum { COUNT = 40000 };
+    static MPI_Request requests[COUNT];
+    int released = 0;
+    for (int i = 0; i < COUNT; i++) {
+        MPI_Grequest_start(query, count_release, cancel, &released, &requests[i]);
+        MPI_Request_free(&(MPI_Request){requests[i]});
+    }
+    for (int i = 0; i < COUNT; i++) MPI_Grequest_complete(requests[i]), CHECK(released == i + 1);
+}
+
 /* Rank 0 makes no call until rank 1 has ended a send that only rank 0's progress thread can end. */
 static void self_sends(void) {
     int pid = getpid(), number;
@@ -130,9 +148,69 @@ static void call_in_op(void) {
     CHECK(sum == size);
 }
 
+/* The last rank of more than two finalizes only when all have heard that rank 1 will not. */
 static void no_finalize(void) {
     MPI_Barrier(WORLD);
     if (rank == 1) exit(0);
+    if (rank > 1 && rank == size - 1) usleep(800000);
+}
+
+static void receive_late(int unused) { MPI_Recv(&unused, 1, MPI_INT, 1, 1, WORLD, IGNORE); }
+
+/* The signal interrupts a sleeping wait. The handler's own wait outlasts all the timers that could wake it by chance. */
+static void wait_in_handler(void) {
+    signal(SIGALRM, receive_late);
+    MPI_Barrier(WORLD);
+    if (rank == 0) {
+        ualarm(300000, 0);
+        MPI_Recv(NULL, 0, MPI_INT, 1, 0, WORLD, IGNORE);
+    } else {
+        usleep(1500000);
+        MPI_Send(NULL, 0, MPI_INT, 0, 1, WORLD), MPI_Send(NULL, 0, MPI_INT, 0, 0, WORLD);
+    }
+}
+
+/* Rank 0 makes a shared window as an ordinary user, while more descriptors are in flight than its limit allows. */
+static int parking[2];
+static void unpark(int unused) { (void)unused, close(parking[0]), close(parking[1]); }
+
+static void descriptors_in_flight(void) {
+    enum { LIMIT = 100, PARKED = 2 * LIMIT };
+    int *memory;
+    MPI_Win window;
+    MPI_Barrier(WORLD);
+    if (rank == 0) {
+        union { struct cmsghdr header; char room[CMSG_SPACE(PARKED * sizeof(int))]; } rights = {.room = {0}};
+        struct msghdr message = {.msg_control = &rights, .msg_controllen = sizeof rights};
+        struct __user_cap_data_struct none[2] = {{0}};
+        rights.header = (struct cmsghdr){CMSG_LEN(PARKED * sizeof(int)), SOL_SOCKET, SCM_RIGHTS};
+        CHECK(!socketpair(AF_UNIX, SOCK_DGRAM, 0, parking) && sendmsg(parking[0], &message, 0) == 0);
+        CHECK(!syscall(SYS_capset, &(struct __user_cap_header_struct){_LINUX_CAPABILITY_VERSION_3, 0}, none));
+        CHECK(!setrlimit(RLIMIT_NOFILE, &(struct rlimit){LIMIT, LIMIT}));
+        signal(SIGALRM, unpark), ualarm(200000, 0);
+    }
+    MPI_Win_allocate_shared(sizeof(int), 1, MPI_INFO_NULL, WORLD, &memory, &window);
+    MPI_Win_free(&window);
+}
+
+/* No rank sends what the one before polls for. One request of the first has ended, and the others' are no plain ones. */
+static void polling_cycle(void) {
+    MPI_Request requests[2] = {MPI_REQUEST_NULL, MPI_REQUEST_NULL};
+    int data, done, index;
+    MPI_Barrier(WORLD);
+    if (rank == 0) {
+        MPI_Isend(NULL, 0, MPI_INT, next, 1, WORLD, &requests[0]);
+        MPI_Irecv(NULL, 0, MPI_INT, next, 0, WORLD, &requests[1]);
+    } else {
+        MPI_Precv_init(&data, 1, 1, MPI_INT, next, 0, WORLD, MPI_INFO_NULL, &requests[0]);
+        MPI_Start(&requests[0]);
+    }
+    for (double end = MPI_Wtime() + 14; MPI_Wtime() < end; usleep(1000)) {
+        if (rank == 0) MPI_Testall(2, requests, &done, MPI_STATUSES_IGNORE);
+        else if (rank == 1) MPI_Testany(2, requests, &index, &done, IGNORE);
+        else MPI_Parrived(requests[0], 0, &done);
+    }
+    exit(0);
 }
 
 /* Rank 1 sends from memory whose second half cannot be read. */
@@ -163,6 +241,7 @@ static const struct {
 } jobs[] = {
     NAMED(flood), NAMED(rounding), NAMED(intercomms), NAMED(freed_grequest), NAMED(cancel_many), NAMED(self_sends),
     NAMED(call_in_op), NAMED(no_finalize), NAMED(bad_buffer), NAMED(call_in_handler), NAMED(threads_in_barrier),
+    NAMED(wait_in_handler), NAMED(descriptors_in_flight), NAMED(polling_cycle), NAMED(free_many),
 };
 
 int main(int argc, char **argv) {

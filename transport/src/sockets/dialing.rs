@@ -28,8 +28,8 @@ pub(super) struct Dial {
     pub paused_until: Option<Instant>,
     /// Why its local socket was given up.
     pub local_failure: Option<String>,
-    /// When its TCP addresses were first tried, and when last.
-    tcp_rounds: Option<[Instant; 2]>,
+    /// When its TCP addresses were last tried, and for how long they had been tried before.
+    tcp_rounds: Option<(Instant, Duration)>,
     /// How many rounds were cut before the verdict.
     cuts: u32,
     /// The address and the error of each failure of the latest round.
@@ -41,14 +41,21 @@ impl Dial {
         self.failures.iter().any(|(_, error)| kinds.contains(&error.kind()))
     }
 
+    /// A round that has lasted far longer than its limit shows that this process was stopped, which does not count.
+    fn begin_round(&mut self, now: Instant) {
+        let tried = self.tcp_rounds.map(|(latest, tried)| tried + (now - latest).min(CONNECT_TIME + 10 * PAUSE));
+        self.tcp_rounds = Some((now, tried.unwrap_or_default()));
+        self.failures.clear();
+    }
+
     /// Whether the peer may yet be reached. Silence is proof only in a round that began after `host_timeout`.
-    fn deserves_another_round(&mut self, [first, latest]: [Instant; 2], host_timeout: Duration) -> bool {
+    fn deserves_another_round(&mut self, tried: Duration, host_timeout: Duration) -> bool {
         if self.met(&[ErrorKind::UnexpectedEof, ErrorKind::ConnectionReset]) {
             self.cuts += 1;
             return self.cuts < REDIALS;
         }
         let is_silent = self.failures.iter().any(|(_, error)| net::is_silence(error));
-        is_silent && !self.met(&[ErrorKind::ConnectionRefused]) && latest - first < host_timeout
+        is_silent && !self.met(&[ErrorKind::ConnectionRefused]) && tried < host_timeout
     }
 }
 
@@ -91,7 +98,7 @@ impl Sockets {
         let is_due = |dial: &&mut Dial| !dial.crossed && dial.paused_until.is_none();
         let Some(dial) = self.dials.get_mut(&peer).filter(is_due) else { return };
         let Some(host) = dial.contact.as_ref().map(|contact| contact.card.host.clone()) else { return };
-        match dial.tcp_rounds.map(|rounds| dial.deserves_another_round(rounds, self.settings.host_timeout)) {
+        match dial.tcp_rounds.map(|(_, tried)| dial.deserves_another_round(tried, self.settings.host_timeout)) {
             None => self.dial_addresses(peer, links),
             Some(true) => self.pause(peer, links),
             Some(false) => {
@@ -120,8 +127,7 @@ impl Sockets {
     fn dial_addresses(&mut self, peer: u32, links: &mut Links) {
         let (dial, now) = (self.dials.entry(peer).or_default(), Instant::now());
         let Some(contact) = dial.contact.clone() else { return };
-        dial.tcp_rounds = Some([dial.tcp_rounds.map_or(now, |[first, _]| first), now]);
-        dial.failures.clear();
+        dial.begin_round(now);
         for address in net::worth_dialing(&contact.card.addresses, self.book.is_local(peer)) {
             match self.connect(peer, &contact, &address.into()) {
                 Ok(()) => {}
@@ -144,5 +150,23 @@ impl Sockets {
         let name = address.as_socket().map_or_else(String::new, |address| address.to_string());
         let handshake = Handshake::dial(&contact.secret, self.book.id(self.book.own()).rank, contact.rank);
         self.track(socket, address.is_unix(), Some((peer, name)), handshake)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stop_between_two_silent_rounds_is_no_proof() {
+        let (mut dial, mut now, host_timeout) = (Dial::default(), Instant::now(), Duration::from_secs(15));
+        let mut goes_on_after = |gap| {
+            now += gap;
+            dial.begin_round(now);
+            dial.failures.push((String::new(), ErrorKind::TimedOut.into()));
+            dial.deserves_another_round(dial.tcp_rounds.unwrap().1, host_timeout)
+        };
+        let gaps = [0, 3600, 3, 3, 3, 3].map(Duration::from_secs);
+        assert_eq!(gaps.map(&mut goes_on_after), [true, true, true, true, true, false]);
     }
 }

@@ -253,7 +253,8 @@ impl Network for Sockets {
     }
 }
 
-fn raise_descriptor_limit() -> bool {
+/// Raises the limit on open files, which is also that on descriptors in flight. False if it is at its highest.
+pub fn raise_descriptor_limit() -> bool {
     getrlimit(Resource::RLIMIT_NOFILE)
         .is_ok_and(|(soft, hard)| soft < hard && setrlimit(Resource::RLIMIT_NOFILE, hard, hard).is_ok())
 }
