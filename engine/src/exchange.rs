@@ -82,4 +82,10 @@ impl Collective {
     pub fn reduce_from(peers: Side, sends: Transfers, output: &Buffer, reducer: Reducer) -> Self {
         Self::Exchange { sends, receives: peers.repeat(output), reducer: Some(reducer) }
     }
+
+    /// Gives every rank of an intercommunicator the reduction of the inputs of the `remote` group.
+    pub fn allreduce_remote(comm: &Comm, remote: Side, input: &Buffer, output: &Buffer, reducer: Reducer) -> Self {
+        let exchange = Self::reduce_from(remote, remote.repeat(input), output, reducer);
+        exchange.following(Pattern::Allgather { longest: Some(input.len()) }, comm.size())
+    }
 }

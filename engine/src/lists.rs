@@ -7,7 +7,7 @@ use ringmesh_datatypes::{Receivable, Sink, Source};
 use crate::caller::Caller;
 use crate::exchange::Side;
 use crate::region::{readable, writable};
-use crate::{Buffer, Collective, Error, ErrorKind, Result, type_check};
+use crate::{Buffer, Collective, Error, ErrorKind, Pattern, Result, type_check};
 
 /// What announces a list: its length, and the type tag of its elements.
 type Header = [usize; 2];
@@ -61,7 +61,8 @@ impl Caller<'_> {
         let (is_root, own) = (self.comm.rank() == root, header(list));
         let mut headers = vec![Header::default(); if is_root { self.comm.size() as usize } else { 0 }];
         self.run_with(&own, &mut headers, |input, output| Collective::Gather { input: Some(input), output, root })?;
-        let lists = self.transfer(&[(root, list)], &Vec::from_iter((0..).zip(headers)))?;
+        let pattern = Pattern::Gather(root, 0..self.comm.size());
+        let lists = self.transfer(&[(root, list)], &Vec::from_iter((0..).zip(headers)), Some(pattern))?;
         Ok(is_root.then_some(lists))
     }
 
@@ -70,7 +71,7 @@ impl Caller<'_> {
         let sends = if self.comm.rank() == root { self.one_per_rank(lists)? } else { Vec::new() };
         let (headers, mut own) = (Vec::from_iter(sends.iter().map(|(_, list)| header(list))), Header::default());
         self.run_with(&headers, &mut own, |input, output| Collective::Scatter { input, output: Some(output), root })?;
-        Ok(self.transfer(&sends, &[(root, own)])?.remove(0))
+        Ok(self.transfer(&sends, &[(root, own)], Some(Pattern::Scatter(root, 0..self.comm.size())))?.remove(0))
     }
 
     /// Every rank's list.
@@ -89,7 +90,7 @@ impl Caller<'_> {
         let sends = self.one_per_rank(lists)?;
         let mut headers = Vec::from_iter(sends.iter().map(|(_, list)| header(list)));
         self.run_on(&mut headers, |output| Collective::AllToAll { input: None, output })?;
-        self.transfer(&sends, &Vec::from_iter((0..).zip(headers)))
+        self.transfer(&sends, &Vec::from_iter((0..).zip(headers)), Some(Pattern::AllToAll))
     }
 
     /// Any pattern: sends each list to its rank, and returns a list from each of `sources`.
@@ -98,9 +99,9 @@ impl Caller<'_> {
         let announcements = Vec::from_iter(sends.iter().zip(&headers).map(|((to, _), own)| (*to, own.as_slice())));
         let unlimited = Self { size_limit: usize::MAX, ..*self };
         let one_header = header(&[Header::default()]);
-        let headers =
-            unlimited.transfer(&announcements, &Vec::from_iter(sources.iter().map(|&from| (from, one_header))))?;
-        self.transfer(sends, &Vec::from_iter(sources.iter().copied().zip(headers.concat())))
+        let expected = Vec::from_iter(sources.iter().map(|&from| (from, one_header)));
+        let headers = unlimited.transfer(&announcements, &expected, None)?;
+        self.transfer(sends, &Vec::from_iter(sources.iter().copied().zip(headers.concat())), None)
     }
 
     /// Combines the ranks' values in rank order, along a binomial tree. The result is at the root.
@@ -152,7 +153,12 @@ impl Caller<'_> {
     }
 
     /// `expected` has the source and the header of each list to receive.
-    fn transfer<T: Receivable>(&self, sends: &[(u32, &[T])], expected: &[(u32, Header)]) -> Result<Vec<Vec<T>>> {
+    fn transfer<T: Receivable>(
+        &self,
+        sends: &[(u32, &[T])],
+        expected: &[(u32, Header)],
+        pattern: Option<Pattern>,
+    ) -> Result<Vec<Vec<T>>> {
         let mut lists = self.allocate(expected)?;
         // SAFETY: the collective ends within this function, and stores only into `lists`.
         let (sends, receives) = unsafe {
@@ -160,7 +166,11 @@ impl Caller<'_> {
             let receives = expected.iter().zip(&mut lists).map(|(&(from, _), list)| Ok((from, writable(list)?)));
             (sends.collect::<Result<_>>()?, receives.collect::<Result<_>>()?)
         };
-        self.run(&Collective::exchange(sends, receives))?;
+        let exchange = Collective::exchange(sends, receives);
+        self.run(&match pattern {
+            Some(pattern) => exchange.following(pattern, self.comm.size()),
+            None => exchange,
+        })?;
         Ok(lists)
     }
 

@@ -4,7 +4,7 @@ use std::ffi::c_int;
 
 use ringmesh_datatypes::Basic;
 use ringmesh_engine::stream::Work;
-use ringmesh_engine::{Collective, Comm, Result};
+use ringmesh_engine::{Collective, Comm, Pattern, Result};
 
 use super::issue;
 use super::memory::{Address, Elements, overlap};
@@ -31,7 +31,7 @@ fn blocks(name: &str, base: Address, counts: &[usize], displacements: &[usize], 
 }
 
 /// Both lists are by rank. If this rank's block is the same in both, it stays in place.
-fn exchange(comm: &Comm, sends: Vec<Elements>, receives: Vec<Elements>) -> Result<Work> {
+fn exchange(comm: &Comm, sends: Vec<Elements>, receives: Vec<Elements>, pattern: Pattern) -> Result<Work> {
     let (sent, expected) = (sends[comm.rank() as usize].bytes(), receives[comm.rank() as usize].bytes());
     if sent.len() != expected.len() {
         return Err(invalid(format!("this rank sends itself {} bytes, but expects {}", sent.len(), expected.len())));
@@ -40,7 +40,7 @@ fn exchange(comm: &Comm, sends: Vec<Elements>, receives: Vec<Elements>) -> Resul
     let [sends, receives] = [sends, receives].map(|blocks| Vec::from_iter((0..).zip(blocks).filter(moves)));
     check_apart(&sends, &receives)?;
     let buffers = |blocks: Vec<(u32, Elements)>| blocks.iter().map(|&(rank, block)| (rank, block.buffer())).collect();
-    Ok(Work::Collective(Collective::Exchange { sends: buffers(sends), receives: buffers(receives), reducer: None }))
+    Ok(Work::Collective(Collective::exchange(buffers(sends), buffers(receives)).following(pattern, comm.size())))
 }
 
 /// A block that is written may overlap no other.
@@ -73,7 +73,9 @@ extern "C" fn ecclAllGatherv(
     issue("ecclAllGatherv", comm, stream, |comm| {
         let (basic, counts) = (basic(datatype)?, recvcounts.read("recvcounts", comm)?);
         let own = send.blocks("send", 1, counts[comm.rank() as usize], basic)?;
-        exchange(comm, vec![own; counts.len()], blocks("recv", recv, counts, displs.read("displs", comm)?, basic)?)
+        let receives = blocks("recv", recv, counts, displs.read("displs", comm)?, basic)?;
+        let longest = receives.iter().map(|block| block.bytes().len()).max();
+        exchange(comm, vec![own; counts.len()], receives, Pattern::Allgather { longest })
     })
 }
 
@@ -93,6 +95,6 @@ extern "C" fn ecclAllToAllv(
         let basic = basic(datatype)?;
         let sends = blocks("send", send, sendcounts.read("sendcounts", comm)?, sdispls.read("sdispls", comm)?, basic)?;
         let (counts, displacements) = (recvcounts.read("recvcounts", comm)?, rdispls.read("rdispls", comm)?);
-        exchange(comm, sends, blocks("recv", recv, counts, displacements, basic)?)
+        exchange(comm, sends, blocks("recv", recv, counts, displacements, basic)?, Pattern::AllToAll)
     })
 }

@@ -29,8 +29,7 @@ fn input(
 
 /// Every process of an intercommunicator gets the reduction of the other group's inputs.
 fn reduce_remote_group(comm: &Communicator, input: &Buffer, output: &Buffer, reducer: Reducer) -> Collective {
-    let exchange = Collective::reduce_from(*comm.peers, comm.peers.repeat(input), output, reducer);
-    exchange.following(Pattern::Allgather { longest: Some(input.len()) }, comm.engine.size())
+    Collective::allreduce_remote(&comm.engine, *comm.peers, input, output, reducer)
 }
 
 pub fn allreduce(

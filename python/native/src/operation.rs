@@ -2,7 +2,8 @@
 
 use ringmesh_collectives::{Element, Op};
 use ringmesh_datatypes::Basic;
-use ringmesh_engine::{Buffer, Call, Collective, Comm, Reducer, Request, Result, SendMode};
+use ringmesh_engine::exchange::Side;
+use ringmesh_engine::{Buffer, Call, Collective, Comm, Pattern, Reducer, Request, Result, SendMode};
 
 use crate::invalid;
 use crate::memory::{Copies, Tensor, Tensors};
@@ -104,7 +105,6 @@ impl Arguments {
         };
         let inputs = if in_place { inputs } else { inputs.apart_from(outputs, copies)? };
         let input = || if in_place || inputs.is_empty() { Ok(None) } else { inputs.joined().map(Some) };
-        let exchange = |sends| Collective::Exchange { sends, receives: outputs.by_rank(), reducer: None };
         Ok(match kind {
             Kind::Send | Kind::Receive => unreachable!("they are no collectives"),
             Kind::Barrier => Collective::Barrier,
@@ -135,12 +135,13 @@ impl Arguments {
                 root: self.peer()?,
             },
             Kind::Allgather if uneven.is_some() => {
-                let own = inputs.joined()?;
-                exchange((0..size).map(|peer| (peer, own.clone())).collect())
+                Collective::allgather_varying(comm, Side::all(comm), Some(inputs.joined()?), outputs.by_rank())
             }
             Kind::Allgather => Collective::Allgather { input: input()?, output: outputs.joined()? },
             Kind::AllToAll => Collective::AllToAll { input: input()?, output: outputs.joined()? },
-            Kind::Exchange => exchange(inputs.by_rank()),
+            Kind::Exchange => {
+                Collective::exchange(inputs.by_rank(), outputs.by_rank()).following(Pattern::AllToAll, size)
+            }
         })
     }
 

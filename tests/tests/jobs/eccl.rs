@@ -28,6 +28,11 @@ fn every_collective_type_op_and_in_place_form() {
 }
 
 #[test]
+fn uneven_collectives_among_many_ranks() {
+    launched(&program("tests/many_ranks"), 33, "auto").success();
+}
+
+#[test]
 fn streams_groups_and_splits_keep_their_order() {
     let program = program("tests/ordering");
     TRANSPORTS.iter().for_each(|transport| _ = launched(&program, 3, transport).success());

@@ -24,6 +24,22 @@ fn lists_of_unequal_lengths_need_no_counts() {
     });
 }
 
+/// Among 32 ranks or more, short lists are relayed and long ones go straight.
+#[test]
+fn lists_among_many_ranks() {
+    const SIZE: usize = 33;
+    let list = |from: usize, to: usize| vec![from * SIZE + to; [0, 1, 3, 100][(from + to) % 4]];
+    testing::run(SIZE, |world| {
+        let rank = world.rank();
+        let outgoing = Vec::from_iter((0..SIZE).map(|to| list(rank, to)));
+        let incoming = Vec::from_iter((0..SIZE).map(|from| list(from, rank)));
+        assert_eq!(world.alltoall_vec(&outgoing)?, incoming);
+        assert_eq!(world.scatter_vec(&outgoing, 7)?, incoming[7]);
+        assert_eq!(world.gather_vec(&outgoing[7], 7)?, (rank == 7).then_some(incoming));
+        Ok(())
+    });
+}
+
 #[test]
 fn bools_and_pairs_are_reduced() {
     #[derive(Clone, Copy, Debug, PartialEq, Sendable, Receivable)]

@@ -35,14 +35,37 @@ fn messages_name_remote_ranks() {
 
 #[test]
 fn collectives_cross_between_the_groups() {
-    testing::run(5, |world| {
+    cross_between_the_groups(5);
+}
+
+/// A group of 32 ranks or more relays short blocks.
+#[test]
+fn collectives_cross_between_large_groups() {
+    cross_between_the_groups(65);
+}
+
+fn cross_between_the_groups(size: usize) {
+    testing::run(size, |world| {
         let ((inter, remote), rank) = (halves(&world)?, world.rank());
         let (mut all, mut one) = (vec![0; remote.len()], 0);
         inter.allgather(&rank, &mut all)?;
         inter.allreduce(&rank, &mut one, Op::Sum)?;
         assert_eq!((&all, one), (&remote, remote.iter().sum()));
-        inter.alltoall(&Vec::from_iter(remote.iter().map(|to| 10 * to + rank)), &mut all)?;
-        assert_eq!(all, Vec::from_iter(remote.iter().map(|from| 10 * rank + from)));
+        assert_eq!(inter.start_allgather(rank, vec![0; remote.len()])?.wait()?.0.1, all);
+        assert_eq!(inter.start_allreduce(rank, 0, Op::Sum)?.wait()?.0.1, one);
+        let outgoing = Vec::from_iter(remote.iter().map(|to| size * to + rank));
+        inter.alltoall(&outgoing, &mut all)?;
+        assert_eq!(all, Vec::from_iter(remote.iter().map(|from| size * rank + from)));
+        assert_eq!(inter.start_alltoall(outgoing, vec![0; remote.len()])?.wait()?.0.1, all);
+
+        let counts = Vec::from_iter(remote.iter().map(|from| from % 3));
+        let expected = Vec::from_iter(remote.iter().flat_map(|&from| vec![from; from % 3]));
+        let [mut gathered, mut swapped] = [(); 2].map(|()| vec![0; expected.len()]);
+        inter.allgather_varying(&vec![rank; rank % 3], &mut gathered, &counts)?;
+        let (outgoing, own_counts) = (vec![rank; rank % 3 * remote.len()], vec![rank % 3; remote.len()]);
+        inter.alltoall_varying(&outgoing, &own_counts, &mut swapped, &counts)?;
+        assert_eq!([gathered, swapped], [expected.clone(), expected]);
+        fails(inter.allreduce(&[rank; 2], &mut one, Op::Sum), InvalidArgument, "16 bytes, but the output 8");
         fails(inter.allreduce(&rank, &mut one, Op::Average), InvalidArgument, "cannot average");
 
         for world_root in [2, 3] {
@@ -55,9 +78,14 @@ fn collectives_cross_between_the_groups() {
             inter.gather(&rank, &mut all, root)?;
             inter.reduce(&rank, &mut sum, Op::Sum, root)?;
             assert_eq!((all == remote, sum == remote.iter().sum::<usize>()), (is_root, is_root));
+            assert_eq!(inter.start_broadcast(rank, root)?.wait()?.0, copy);
+            assert_eq!(inter.start_scatter(remote.clone(), 99, root)?.wait()?.0.1, share);
+            assert_eq!(inter.start_gather(rank, vec![99; remote.len()], root)?.wait()?.0.1, all);
+            assert_eq!(inter.start_reduce(rank, 99, Op::Sum, root)?.wait()?.0.1, sum);
         }
-        assert_eq!(inter.merge(rank % 2 == 0)?.allgather_vec(&[rank])?.concat(), [1, 3, 0, 2, 4]);
-        assert_eq!(inter.split(inter.rank() as u32, 0)?.map(|pair| pair.remote_size()), (rank < 4).then_some(1));
+        let odd_then_even = Vec::from_iter((1..size).step_by(2).chain((0..size).step_by(2)));
+        assert_eq!(inter.merge(rank % 2 == 0)?.allgather_vec(&[rank])?.concat(), odd_then_even);
+        assert_eq!(inter.split(inter.rank() as u32, 0)?.map(|pair| pair.remote_size()), (rank < size - 1).then_some(1));
         Ok(())
     });
 }

@@ -1,20 +1,21 @@
 //! Intercommunicators: two groups of ranks that talk to each other.
 
+mod collectives;
+
 use std::fmt;
 use std::time::Duration;
 
-use ringmesh_engine::exchange::{Side, Transfers};
+use ringmesh_engine::Call;
+use ringmesh_engine::exchange::Side;
 use ringmesh_engine::inter::{Bridge, Intercomm};
-use ringmesh_engine::region::writable;
-use ringmesh_engine::{Buffer, Call, Collective, Reducer};
 
-use crate::{
-    Communicator, Error, Op, Persistent, Receivable, Reduction, Request, Result, Sendable, Sink, Source, Status,
-};
+use crate::{Communicator, Error, Persistent, Receivable, Request, Result, Sendable, Sink, Source, Status};
 
 /// Two groups of ranks, such as two coupled models. Every message goes from one group to the other.
 ///
 /// A rank in a send, a receive or a [`Status`] is one of the remote group.
+///
+/// MPI: `MPI_Comm`.
 ///
 /// ```
 /// # ringmesh::testing::run(5, |world| {
@@ -34,6 +35,8 @@ pub struct Intercommunicator {
 }
 
 /// The root of a collective on an [`Intercommunicator`]. Data moves between it and the group that it is not in.
+///
+/// MPI: `MPI_ROOT` and `MPI_PROC_NULL`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Root {
     /// This rank of the caller's own group.
@@ -47,6 +50,8 @@ impl Communicator {
     ///
     /// Each group names one of its ranks as `leader`. Only the leaders use the other arguments: `bridge` holds them
     /// both, and `remote_leader` is the other's rank there. Calls that overlap on one bridge need different tags.
+    ///
+    /// MPI: `MPI_Intercomm_create`.
     #[track_caller]
     pub fn intercommunicator(
         &self,
@@ -83,16 +88,22 @@ impl Intercommunicator {
     }
 
     /// This rank's number in its own group.
+    ///
+    /// MPI: `MPI_Comm_rank`.
     pub fn rank(&self) -> usize {
         self.both.rank() - self.local.first as usize
     }
 
     /// How many ranks its own group has.
+    ///
+    /// MPI: `MPI_Comm_size`.
     pub fn size(&self) -> usize {
         self.local.len as usize
     }
 
     /// How many ranks the other group has.
+    ///
+    /// MPI: `MPI_Comm_remote_size`.
     pub fn remote_size(&self) -> usize {
         self.both.peers().len as usize
     }
@@ -104,18 +115,24 @@ impl Intercommunicator {
     }
 
     /// A new intercommunicator between the same groups. All ranks call it; none waits.
+    ///
+    /// MPI: `MPI_Comm_dup`.
     pub fn duplicate(&self) -> Self {
         Self { both: self.both.duplicate().addressing(self.both.peers()), local: self.local }
     }
 
     /// An intercommunicator between the ranks of both groups that give the same `color`, ordered by `key`.
     /// `None` if no remote rank gives it. A collective.
+    ///
+    /// MPI: `MPI_Comm_split`.
     #[track_caller]
     pub fn split(&self, color: u32, key: i32) -> Result<Option<Self>> {
         Ok(self.intercomm().split(Call::here("split"), Some(color), key)?.map(|part| Self::new(&self.both, part)))
     }
 
     /// One communicator of both groups, in which a group that says `high` comes second. A collective.
+    ///
+    /// MPI: `MPI_Intercomm_merge`.
     #[track_caller]
     pub fn merge(&self, high: bool) -> Result<Communicator> {
         Ok(self.both.child(self.intercomm().merge(self.both.caller(Call::here("merge")), high)?))
@@ -163,6 +180,13 @@ impl Intercommunicator {
         fn persistent_receive[T: Receivable](
             into: Vec<T>, from: impl Into<Option<usize>>, tag: impl Into<Option<u32>>,
         ) -> Result<Persistent<T>>;
+        fn allgather_varying[I: Source + ?Sized](
+            input: &I, output: &mut (impl Sink<Element = I::Element> + ?Sized), counts: &[usize],
+        ) -> Result<()>;
+        fn alltoall_varying[I: Source + ?Sized](
+            input: &I, input_counts: &[usize],
+            output: &mut (impl Sink<Element = I::Element> + ?Sized), output_counts: &[usize],
+        ) -> Result<()>;
         fn barrier() -> Result<()>;
         fn start_barrier() -> Result<Request<()>>;
         fn abort(reason: &str) -> ();
@@ -179,141 +203,6 @@ impl Intercommunicator {
         fn receive_value_async[T: serde::de::DeserializeOwned + 'static](
             from: impl Into<Option<usize>>, tag: impl Into<Option<u32>>,
         ) -> impl Future<Output = Result<(T, Status)>> + Send + 'static;
-    }
-}
-
-/// Collectives, which all ranks of both groups call. A buffer of blocks has one for each remote rank.
-/// The other ranks of the root's group use no buffer.
-impl Intercommunicator {
-    /// Copies the root's `data` into that of the ranks of the other group.
-    #[track_caller]
-    pub fn broadcast(&self, data: &mut (impl Sink + ?Sized), root: Root) -> Result<()> {
-        let call = Call::here("broadcast");
-        // SAFETY: the collective has ended when the call returns.
-        let data = unsafe { writable(data) }?;
-        let (at_root, at_leaf) = self.rooted(call, root, || Ok(self.both.peers().repeat(&data)), &data)?;
-        self.both.run(call, &Collective::exchange(at_root, at_leaf))
-    }
-
-    /// Hands each rank of the other group its block of the root's `input`.
-    #[track_caller]
-    pub fn scatter<I: Source + ?Sized>(
-        &self,
-        input: &I,
-        output: &mut (impl Sink<Element = I::Element> + ?Sized),
-        root: Root,
-    ) -> Result<()> {
-        self.both.run_on_blocks(Call::here("scatter"), input, output, |blocks| {
-            let (at_root, at_leaf) =
-                self.rooted(blocks.call, root, || blocks.evenly("input", &blocks.input), &blocks.output)?;
-            Ok(Collective::exchange(at_root, at_leaf))
-        })
-    }
-
-    /// Collects the `input` of each rank of the other group as a block of the root's `output`.
-    #[track_caller]
-    pub fn gather<I: Source + ?Sized>(
-        &self,
-        input: &I,
-        output: &mut (impl Sink<Element = I::Element> + ?Sized),
-        root: Root,
-    ) -> Result<()> {
-        self.both.run_on_blocks(Call::here("gather"), input, output, |blocks| {
-            let (at_root, at_leaf) =
-                self.rooted(blocks.call, root, || blocks.evenly("output", &blocks.output), &blocks.input)?;
-            Ok(Collective::exchange(at_leaf, at_root))
-        })
-    }
-
-    /// Combines the `input` of the ranks of the other group into the root's `output`. `op` cannot be [`Op::Average`].
-    #[track_caller]
-    pub fn reduce<I: Source + ?Sized>(
-        &self,
-        input: &I,
-        output: &mut (impl Sink<Element = I::Element> + ?Sized),
-        op: impl Reduction<I::Element>,
-        root: Root,
-    ) -> Result<()> {
-        let call = Call::here("reduce");
-        let reducer = self.reducer(call, op, input)?;
-        self.both.run_on_blocks(call, input, output, |blocks| {
-            let (receives, sends) =
-                self.rooted(call, root, || Ok(self.both.peers().repeat(&blocks.output)), &blocks.input)?;
-            Ok(Collective::Exchange { sends, receives, reducer: Some(reducer) })
-        })
-    }
-
-    /// Combines the `input` of the ranks of the other group into `output`. `op` cannot be [`Op::Average`].
-    #[track_caller]
-    pub fn allreduce<I: Source + ?Sized>(
-        &self,
-        input: &I,
-        output: &mut (impl Sink<Element = I::Element> + ?Sized),
-        op: impl Reduction<I::Element>,
-    ) -> Result<()> {
-        let (call, remote) = (Call::here("allreduce"), self.both.peers());
-        let reducer = self.reducer(call, op, input)?;
-        self.both.copy(call, input, output, |input, output| {
-            Collective::reduce_from(remote, remote.repeat(&input), &output, reducer)
-        })
-    }
-
-    /// Collects the `input` of each rank of the other group as a block of `output`.
-    #[track_caller]
-    pub fn allgather<I: Source + ?Sized>(
-        &self,
-        input: &I,
-        output: &mut (impl Sink<Element = I::Element> + ?Sized),
-    ) -> Result<()> {
-        self.both.run_on_blocks(Call::here("allgather"), input, output, |blocks| {
-            let received = blocks.cut_evenly("output", &blocks.output, self.remote_size())?;
-            Ok(Collective::allgather_varying(
-                self.both.comm(),
-                self.both.peers(),
-                Some(blocks.input),
-                self.both.peers().assign(received),
-            ))
-        })
-    }
-
-    /// Block `j` of rank `i`'s `input` becomes block `i` of the remote rank `j`'s `output`.
-    #[track_caller]
-    pub fn alltoall<I: Source + ?Sized>(
-        &self,
-        input: &I,
-        output: &mut (impl Sink<Element = I::Element> + ?Sized),
-    ) -> Result<()> {
-        self.both.run_on_blocks(Call::here("alltoall"), input, output, |blocks| {
-            Ok(Collective::exchange(blocks.evenly("input", &blocks.input)?, blocks.evenly("output", &blocks.output)?))
-        })
-    }
-
-    /// The root's transfers with the other group, and a remote rank's with the root. A rank has at most one of the two.
-    fn rooted(
-        &self,
-        call: Call,
-        root: Root,
-        at_root: impl FnOnce() -> Result<Transfers>,
-        at_leaf: &Buffer,
-    ) -> Result<(Transfers, Transfers)> {
-        Ok(match root {
-            Root::Local(root) if self.both.member(self.local, call, "root", root)? == self.both.comm().rank() => {
-                (at_root()?, Transfers::new())
-            }
-            Root::Local(_) => Default::default(),
-            Root::Remote(root) => {
-                (Transfers::new(), [(self.both.peer(call, "root", root)?, at_leaf.clone())].into_iter().collect())
-            }
-        })
-    }
-
-    fn reducer<I: Source + ?Sized>(&self, call: Call, op: impl Reduction<I::Element>, input: &I) -> Result<Reducer> {
-        match self.both.reducer(call, op, input)? {
-            Reducer::Builtin(kernel) if kernel.op() == Op::Average.builtin() => {
-                Err(self.both.invalid(call, "an intercommunicator cannot average: use Op::Sum, and divide"))
-            }
-            reducer => Ok(reducer),
-        }
     }
 }
 
