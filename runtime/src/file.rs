@@ -17,6 +17,8 @@ use crate::{Basic, Communicator, Datatype, Result, Sink, Source};
 /// A rank reads its own writes at once, and another rank's after a [`sync`](Self::sync). Dropping a file closes it
 /// without waiting for the others, but only [`close`](Self::close) tells of a write that failed late.
 ///
+/// MPI: `MPI_File`.
+///
 /// ```
 /// # let folder = tempfile::tempdir().unwrap();
 /// # let path = folder.path().join("ranks.bin");
@@ -43,18 +45,24 @@ fn blamed(communicator: &Communicator, call: Call, error: io::Error) -> crate::E
 
 impl File {
     /// Opens an existing file for reading. A collective.
+    ///
+    /// MPI: `MPI_File_open`.
     #[track_caller]
     pub fn open(communicator: &Communicator, path: impl AsRef<Path>) -> Result<Self> {
         Self::new(Call::here("File::open"), communicator, path.as_ref(), false)
     }
 
     /// Opens a file for reading and writing, and makes it if there is none. It keeps its contents. A collective.
+    ///
+    /// MPI: `MPI_File_open`.
     #[track_caller]
     pub fn update(communicator: &Communicator, path: impl AsRef<Path>) -> Result<Self> {
         Self::new(Call::here("File::update"), communicator, path.as_ref(), true)
     }
 
     /// Like [`update`](Self::update), and empties the file.
+    ///
+    /// MPI: `MPI_File_open`.
     #[track_caller]
     pub fn create(communicator: &Communicator, path: impl AsRef<Path>) -> Result<Self> {
         let call = Call::here("File::create");
@@ -77,6 +85,8 @@ impl File {
 
     /// Has this rank see only the bytes of `filetype`, whose copies lie end to end from byte `displacement` on.
     /// A collective, in which each rank gives its own. The type's displacements must ascend.
+    ///
+    /// MPI: `MPI_File_set_view`.
     #[track_caller]
     pub fn set_view(&mut self, displacement: usize, filetype: &Datatype) -> Result<()> {
         let call = Call::here("set_view");
@@ -85,24 +95,32 @@ impl File {
     }
 
     /// Fills `into` from `offset` on, and returns how many bytes it got: fewer only if the file ends first.
+    ///
+    /// MPI: `MPI_File_read_at`.
     #[track_caller]
     pub fn read_at(&self, into: &mut (impl Sink + ?Sized), offset: usize) -> Result<usize> {
         self.read(Call::here("read_at"), into, offset, false)
     }
 
     /// Like [`read_at`](Self::read_at), as a collective. That is faster where the ranks' pieces interleave.
+    ///
+    /// MPI: `MPI_File_read_at_all`.
     #[track_caller]
     pub fn read_at_all(&self, into: &mut (impl Sink + ?Sized), offset: usize) -> Result<usize> {
         self.read(Call::here("read_at_all"), into, offset, true)
     }
 
     /// Writes all of `from`, from `offset` on.
+    ///
+    /// MPI: `MPI_File_write_at`.
     #[track_caller]
     pub fn write_at(&self, from: &(impl Source + ?Sized), offset: usize) -> Result<()> {
         self.write(Call::here("write_at"), from, offset, false)
     }
 
     /// Like [`write_at`](Self::write_at), as a collective. That is faster where the ranks' pieces interleave.
+    ///
+    /// MPI: `MPI_File_write_at_all`.
     #[track_caller]
     pub fn write_at_all(&self, from: &(impl Source + ?Sized), offset: usize) -> Result<()> {
         self.write(Call::here("write_at_all"), from, offset, true)
@@ -127,12 +145,16 @@ impl File {
     }
 
     /// The bytes in the whole file, whatever the view.
+    ///
+    /// MPI: `MPI_File_get_size`.
     #[track_caller]
     pub fn size(&self) -> Result<usize> {
         self.checked(Call::here("size"), self.io.size())
     }
 
     /// Puts what any rank has written on the disk, and makes it visible to all. A collective.
+    ///
+    /// MPI: `MPI_File_sync`.
     #[track_caller]
     pub fn sync(&self) -> Result<()> {
         let call = Call::here("sync");
@@ -140,6 +162,8 @@ impl File {
     }
 
     /// Closes the file. A collective.
+    ///
+    /// MPI: `MPI_File_close`.
     #[track_caller]
     pub fn close(self) -> Result<()> {
         let call = Call::here("close");

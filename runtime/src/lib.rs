@@ -1,28 +1,5 @@
-//! Message passing between processes: typed messages, collectives and remote atomics.
-//!
-//! ```
-//! fn main() -> ringmesh::Result<()> {
-//!     let world = ringmesh::init()?;
-//!     let mut sum = world.rank();
-//!     world.allreduce_in_place(&mut sum, ringmesh::Op::Sum)?;
-//!     println!("rank {} of {}: the ranks add up to {sum}", world.rank(), world.size());
-//!     Ok(())
-//! }
-//! ```
-//!
-//! `ringmesh run -n 4 PROGRAM` starts four ranks of it. Started by itself, it is rank 0 of 1.
-//!
-//! | To | See |
-//! |---|---|
-//! | send, receive and do collectives | [`Communicator`] |
-//! | send structs, or parts of a slice | [`Sendable`], [`Receivable`], [`Selection`], [`Datatype`] |
-//! | compute while data moves | [`Scope`], [`Request`] |
-//! | start many calls together, or queue them | [`Group`], [`Stream`] |
-//! | reduce | [`Op`], [`CustomOp`] |
-//! | read, write and update other ranks' memory | [`Window`], [`ReservationWindow`] |
-//! | read and write one file from all ranks | [`File`] |
-//! | start a job with no launcher | [`UniqueId`] |
-//! | run several ranks in a `#[test]` | [`testing`] |
+#![doc = include_str!("tour.md")]
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 mod communicator;
 mod file;
@@ -55,23 +32,3 @@ pub use stream::{Group, Stream, StreamBuffer};
 pub use topology::{CartesianCommunicator, GraphCommunicator};
 pub use unique_id::UniqueId;
 pub use window::{Place, Reservation, ReservationWindow, Updated, Window, WindowLock};
-
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/windows.md")]
-struct WindowsManual;
-
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/datatypes.md")]
-struct DatatypesManual;
-
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/files.md")]
-struct FilesManual;
-
-#[cfg(doctest)]
-#[doc = include_str!("../../README.md")]
-struct Readme;
-
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/rust.md")]
-struct RustManual;

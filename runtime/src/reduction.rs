@@ -28,6 +28,8 @@ pub(crate) mod sealed {
 /// A built-in, vectorised reduction. It works number by number, on any data whose numbers are all of one type.
 ///
 /// All ranks get the same bits. `f16` and `bf16` are accumulated as `f32` and rounded once.
+///
+/// MPI: `MPI_Op`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Op {
@@ -142,6 +144,8 @@ type Combine = dyn Fn(&[u8], &mut [u8]) + Send + Sync;
 ///
 /// The function runs inside a ringmesh call, and must not make one. If it panics, the job ends with status 101 (in
 /// [`testing`](crate::testing), the test fails), so that no rank takes a half-made result for the answer.
+///
+/// MPI: `MPI_Op_create`.
 ///
 /// ```
 /// # ringmesh::testing::run(3, |world| {

@@ -5,6 +5,8 @@ use ringmesh_engine::region::packed_size;
 use ringmesh_engine::{self as engine, Buffer, Call, type_check};
 
 /// Who sent a message, with which tag, and how long it is. For other operations than receives, all are 0.
+///
+/// MPI: `MPI_Status`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Status {
@@ -18,6 +20,8 @@ pub struct Status {
 
 impl Status {
     /// How many whole values of `T` the message holds.
+    ///
+    /// MPI: `MPI_Get_count`.
     pub fn count<T: Sendable>(&self) -> usize {
         self.bytes.checked_div(packed_size::<T>()).unwrap_or(0)
     }

@@ -1,5 +1,7 @@
 //! Runs Rust functions and C programs as the ranks of real jobs, under a debug install of this checkout.
 
+#[cfg(doctest)]
+mod manual;
 mod prefix;
 mod process;
 mod program;

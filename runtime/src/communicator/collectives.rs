@@ -11,6 +11,8 @@ use ringmesh_engine::{Buffer, Call, Collective};
 /// root uses may be empty on the other ranks. Each buffer may have a layout of its own.
 impl Communicator {
     /// Returns once all ranks have called it.
+    ///
+    /// MPI: `MPI_Barrier`.
     #[track_caller]
     #[inline]
     pub fn barrier(&self) -> Result<()> {
@@ -18,6 +20,8 @@ impl Communicator {
     }
 
     /// Copies the root's `data` into that of the other ranks.
+    ///
+    /// MPI: `MPI_Bcast`.
     #[track_caller]
     #[inline]
     pub fn broadcast(&self, data: &mut (impl Sink + ?Sized), root: usize) -> Result<()> {
@@ -27,6 +31,8 @@ impl Communicator {
     }
 
     /// Collects each rank's `input` as a block of the root's `output`.
+    ///
+    /// MPI: `MPI_Gather`.
     #[track_caller]
     pub fn gather<I: Source + ?Sized>(
         &self,
@@ -40,6 +46,8 @@ impl Communicator {
     }
 
     /// As [`gather`](Self::gather), where the root's block is in its `data` already. The others' `data` is one block.
+    ///
+    /// MPI: `MPI_Gather` with `MPI_IN_PLACE`.
     #[track_caller]
     pub fn gather_in_place(&self, data: &mut (impl Sink + ?Sized), root: usize) -> Result<()> {
         let call = Call::here("gather");
@@ -48,6 +56,8 @@ impl Communicator {
     }
 
     /// Hands each rank its block of the root's `input`.
+    ///
+    /// MPI: `MPI_Scatter`.
     #[track_caller]
     pub fn scatter<I: Source + ?Sized>(
         &self,
@@ -61,6 +71,8 @@ impl Communicator {
     }
 
     /// As [`scatter`](Self::scatter), where the root's block stays in its `data`. The others' `data` is one block.
+    ///
+    /// MPI: `MPI_Scatter` with `MPI_IN_PLACE`.
     #[track_caller]
     pub fn scatter_in_place(&self, data: &mut (impl Sink + ?Sized), root: usize) -> Result<()> {
         let call = Call::here("scatter");
@@ -69,6 +81,8 @@ impl Communicator {
     }
 
     /// Collects each rank's `input` as a block of every rank's `output`.
+    ///
+    /// MPI: `MPI_Allgather`.
     #[track_caller]
     #[inline]
     pub fn allgather<I: Source + ?Sized>(
@@ -81,6 +95,8 @@ impl Communicator {
     }
 
     /// As [`allgather`](Self::allgather), where each rank's own block is in `data` already.
+    ///
+    /// MPI: `MPI_Allgather` with `MPI_IN_PLACE`.
     #[track_caller]
     #[inline]
     pub fn allgather_in_place(&self, data: &mut (impl Sink + ?Sized)) -> Result<()> {
@@ -90,6 +106,8 @@ impl Communicator {
     }
 
     /// Block `j` of rank `i`'s `input` becomes block `i` of rank `j`'s `output`.
+    ///
+    /// MPI: `MPI_Alltoall`.
     #[track_caller]
     #[inline]
     pub fn alltoall<I: Source + ?Sized>(
@@ -102,6 +120,8 @@ impl Communicator {
     }
 
     /// As [`alltoall`](Self::alltoall), with `data` as both input and output.
+    ///
+    /// MPI: `MPI_Alltoall` with `MPI_IN_PLACE`.
     #[track_caller]
     pub fn alltoall_in_place(&self, data: &mut (impl Sink + ?Sized)) -> Result<()> {
         let call = Call::here("alltoall");

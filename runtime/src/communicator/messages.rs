@@ -7,8 +7,12 @@ use crate::nonblocking::{Operation, Started};
 use crate::{Communicator, Error, ErrorKind, Receivable, Result, Selection, Sink, Source, Status};
 
 /// In place of a sender's rank: a message from any rank.
+///
+/// MPI: `MPI_ANY_SOURCE`.
 pub const ANY_SOURCE: Option<usize> = None;
 /// In place of a tag: a message with any tag.
+///
+/// MPI: `MPI_ANY_TAG`.
 pub const ANY_TAG: Option<u32> = None;
 
 /// Messages between two ranks.
@@ -18,6 +22,8 @@ pub const ANY_TAG: Option<u32> = None;
 /// The types of both sides are compared; see [`with_strict_types`](Self::with_strict_types).
 impl Communicator {
     /// Sends a message, and returns when `data` may be changed. For a long message, that is once it is being received.
+    ///
+    /// MPI: `MPI_Send`.
     #[track_caller]
     #[inline]
     pub fn send(&self, data: &(impl Source + ?Sized), to: usize, tag: u32) -> Result<()> {
@@ -25,6 +31,8 @@ impl Communicator {
     }
 
     /// Sends a message, and returns only once a receive has matched it.
+    ///
+    /// MPI: `MPI_Ssend`.
     #[track_caller]
     pub fn send_synchronous(&self, data: &(impl Source + ?Sized), to: usize, tag: u32) -> Result<()> {
         self.send_as(Call::here("send_synchronous"), data, to, tag, SendMode::Synchronous)
@@ -54,6 +62,8 @@ impl Communicator {
     /// Receives a message into the start of `into`. `from` may be [`ANY_SOURCE`], and `tag` [`ANY_TAG`].
     ///
     /// A longer message than `into` holds is consumed, and gives [`ErrorKind::Truncated`].
+    ///
+    /// MPI: `MPI_Recv`.
     #[track_caller]
     #[inline]
     pub fn receive(
@@ -73,6 +83,8 @@ impl Communicator {
     }
 
     /// Receives a message of any length.
+    ///
+    /// MPI: `MPI_Mprobe` and `MPI_Mrecv`.
     #[track_caller]
     pub fn receive_vec<T: Receivable>(
         &self,
@@ -111,6 +123,8 @@ impl Communicator {
     }
 
     /// Sends and receives at the same time, so that ranks in a ring or in pairs cannot block each other.
+    ///
+    /// MPI: `MPI_Sendrecv`.
     #[track_caller]
     pub fn send_receive(
         &self,
@@ -128,6 +142,8 @@ impl Communicator {
     /// Like [`send_receive`](Self::send_receive) with two parts of one slice, as in a halo exchange.
     ///
     /// For an element that is in both parts, its old value is sent.
+    ///
+    /// MPI: `MPI_Sendrecv`.
     #[track_caller]
     pub fn send_receive_within<T: Receivable>(
         &self,
@@ -186,6 +202,8 @@ impl Communicator {
     }
 
     /// Waits for a message that such a receive would get, and describes it without receiving it.
+    ///
+    /// MPI: `MPI_Probe`.
     #[track_caller]
     pub fn probe(&self, from: impl Into<Option<usize>>, tag: impl Into<Option<u32>>) -> Result<Status> {
         let call = Call::here("probe");
@@ -194,6 +212,8 @@ impl Communicator {
     }
 
     /// Like [`probe`](Self::probe), but gives `None` rather than wait.
+    ///
+    /// MPI: `MPI_Iprobe`.
     #[track_caller]
     pub fn try_probe(&self, from: impl Into<Option<usize>>, tag: impl Into<Option<u32>>) -> Result<Option<Status>> {
         let call = Call::here("try_probe");

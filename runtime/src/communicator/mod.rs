@@ -24,6 +24,8 @@ pub use messages::{ANY_SOURCE, ANY_TAG};
 ///
 /// With no launcher the job has one rank. The rank leaves the job when the process exits, so nothing needs to be called
 /// at the end. A second call is an error; tests use [`testing`](crate::testing) instead.
+///
+/// MPI: `MPI_Init`.
 #[track_caller]
 pub fn init() -> Result<Communicator> {
     static CALLED: AtomicBool = AtomicBool::new(false);
@@ -44,6 +46,8 @@ pub fn init() -> Result<Communicator> {
 /// A buffer is any [`Source`] or [`Sink`](crate::Sink): a value, an array, a slice, a `Vec` or a view of a slice.
 /// A refused argument or a truncated message fails only that call. After any other error the communicator stays
 /// failed, and its calls have let go of their buffers.
+///
+/// MPI: `MPI_Comm`.
 #[derive(Clone)]
 pub struct Communicator {
     comm: Comm,
@@ -89,6 +93,8 @@ impl Communicator {
     ///
     /// The rank leaves that job when its last communicator is dropped. If that happens in a panic, nothing is waited
     /// for, and the others see it as lost.
+    ///
+    /// MPI: `MPI_Comm_create_from_group`.
     pub fn join(id: &UniqueId, rank: usize, size: usize) -> Result<Self> {
         let (Ok(rank), Ok(size)) = (rank.try_into(), size.try_into()) else {
             return Err(Error::new(ErrorKind::InvalidArgument, format!("rank {rank} of {size} is out of range")));
@@ -97,34 +103,46 @@ impl Communicator {
     }
 
     /// This rank's number, from 0.
+    ///
+    /// MPI: `MPI_Comm_rank`.
     #[inline]
     pub fn rank(&self) -> usize {
         self.comm.rank() as usize
     }
 
     /// How many ranks there are.
+    ///
+    /// MPI: `MPI_Comm_size`.
     #[inline]
     pub fn size(&self) -> usize {
         self.comm.size() as usize
     }
 
     /// The number that `rank` has in the whole job, or `None` if there is no such rank.
+    ///
+    /// MPI: `MPI_Group_translate_ranks`.
     pub fn world_rank(&self, rank: usize) -> Option<usize> {
         self.comm.world_ranks().get(rank).map(|&rank| rank as usize)
     }
 
     /// The name of the host that `rank` runs on, or `None` if there is no such rank.
+    ///
+    /// MPI: `MPI_Get_processor_name`.
     pub fn host(&self, rank: usize) -> Option<&str> {
         self.comm.world_ranks().get(rank).map(|&rank| self.comm.engine().host_of(rank))
     }
 
     /// A new communicator of the same ranks, such as for a library's own traffic. All ranks call it; none waits.
+    ///
+    /// MPI: `MPI_Comm_dup`.
     pub fn duplicate(&self) -> Self {
         self.child(self.comm.duplicate())
     }
 
     /// A communicator of the ranks that give the same `color`, ordered by `key` and then by their rank here.
     /// A collective. Ranks that are to be in no communicator give a colour of their own and drop the result.
+    ///
+    /// MPI: `MPI_Comm_split`.
     #[track_caller]
     pub fn split(&self, color: usize, key: usize) -> Result<Self> {
         let choices = self.caller(Call::here("split")).allgather([color, key])?;
@@ -132,6 +150,8 @@ impl Communicator {
     }
 
     /// A communicator of the ranks on this rank's host. All ranks call it; none waits.
+    ///
+    /// MPI: `MPI_Comm_split_type` with `MPI_COMM_TYPE_SHARED`.
     pub fn split_by_host(&self) -> Self {
         let is_here = |&rank: &u32| self.comm.engine().shares_host(self.comm.world_ranks()[rank as usize]);
         self.subset(&Vec::from_iter((0..self.comm.size()).filter(is_here)))
@@ -145,6 +165,8 @@ impl Communicator {
     ///
     /// This is how a job goes on after [`ErrorKind::PeerLost`], under `ringmesh run --keep-going` or with no launcher.
     /// The collective that failed here may have succeeded on other ranks, so first agree on where to resume.
+    ///
+    /// MPI: `MPIX_Comm_shrink`.
     #[track_caller]
     pub fn survivors(&self) -> Result<Self> {
         Ok(self.child(self.comm.survivors(Call::here("survivors"))?))
@@ -152,18 +174,24 @@ impl Communicator {
 
     /// Fails this communicator on all its ranks, with [`ErrorKind::Aborted`]. Calls that wait on it return, also on
     /// other threads. It needs no other rank and never waits.
+    ///
+    /// MPI: `MPIX_Comm_revoke`.
     pub fn abort(&self, reason: &str) {
         let text = format!("rank {} aborted the communicator: {reason}", self.comm.engine().rank());
         self.comm.revoke(Error::new(ErrorKind::Aborted, text));
     }
 
     /// Why this communicator has failed, if it has.
+    ///
+    /// MPI: `MPIX_Comm_is_revoked`.
     pub fn error(&self) -> Option<Error> {
         self.comm.error()
     }
 
     /// Ends every process of the job at once, with this exit status and reason. No destructor runs.
     /// In [`testing`](crate::testing) it panics instead, which fails the test.
+    ///
+    /// MPI: `MPI_Abort`.
     #[track_caller]
     pub fn abort_job(&self, status: u8, reason: &str) -> ! {
         assert!(self.membership.supervisor.is_none(), "the job was aborted with status {status}: {reason}");
@@ -174,6 +202,8 @@ impl Communicator {
     /// Leaves the job now, once all that this rank has sent is on its way. Its other communicators fail from then on.
     ///
     /// This otherwise happens by itself, and an error is then printed.
+    ///
+    /// MPI: `MPI_Finalize`.
     #[track_caller]
     pub fn finalize(self) -> Result<()> {
         self.membership.finalize(Call::here("finalize"))

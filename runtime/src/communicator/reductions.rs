@@ -10,6 +10,8 @@ use ringmesh_engine::{Call, Collective};
 /// arguments, the placement of the ranks and the settings, never on timing.
 impl Communicator {
     /// Combines all ranks' `input` into every rank's `output`.
+    ///
+    /// MPI: `MPI_Allreduce`.
     #[track_caller]
     #[inline]
     pub fn allreduce<I: Source + ?Sized>(
@@ -24,6 +26,8 @@ impl Communicator {
     }
 
     /// As [`allreduce`](Self::allreduce), with `data` as both input and output.
+    ///
+    /// MPI: `MPI_Allreduce` with `MPI_IN_PLACE`.
     #[track_caller]
     #[inline]
     pub fn allreduce_in_place<D: Sink + ?Sized>(&self, data: &mut D, op: impl Reduction<D::Element>) -> Result<()> {
@@ -33,6 +37,8 @@ impl Communicator {
     }
 
     /// Combines all ranks' `input` into the root's `output`. The others' `output` is not used, and may be empty.
+    ///
+    /// MPI: `MPI_Reduce`.
     #[track_caller]
     #[inline]
     pub fn reduce<I: Source + ?Sized>(
@@ -48,6 +54,8 @@ impl Communicator {
     }
 
     /// As [`reduce`](Self::reduce), with the result in the root's `data`. The others' stays as it is.
+    ///
+    /// MPI: `MPI_Reduce` with `MPI_IN_PLACE`.
     #[track_caller]
     pub fn reduce_in_place<D: Sink + ?Sized>(
         &self,
@@ -61,6 +69,8 @@ impl Communicator {
     }
 
     /// Combines all ranks' `input`, which has a block for each rank, and gives each rank its block of the result.
+    ///
+    /// MPI: `MPI_Reduce_scatter_block`.
     #[track_caller]
     #[inline]
     pub fn reduce_scatter<I: Source + ?Sized>(
@@ -82,6 +92,8 @@ impl Communicator {
 
     /// As [`reduce_scatter`](Self::reduce_scatter), with the result in this rank's own block of `data`.
     /// The other blocks may be overwritten.
+    ///
+    /// MPI: `MPI_Reduce_scatter_block` with `MPI_IN_PLACE`.
     #[track_caller]
     pub fn reduce_scatter_in_place<D: Sink + ?Sized>(
         &self,
@@ -94,6 +106,8 @@ impl Communicator {
     }
 
     /// Combines the `input` of the ranks up to this one, itself included, into `output`.
+    ///
+    /// MPI: `MPI_Scan`.
     #[track_caller]
     pub fn scan<I: Source + ?Sized>(
         &self,
@@ -105,6 +119,8 @@ impl Communicator {
     }
 
     /// As [`scan`](Self::scan), with `data` as both input and output.
+    ///
+    /// MPI: `MPI_Scan` with `MPI_IN_PLACE`.
     #[track_caller]
     pub fn scan_in_place<D: Sink + ?Sized>(&self, data: &mut D, op: impl Reduction<D::Element>) -> Result<()> {
         let call = Call::here("scan");
@@ -113,6 +129,8 @@ impl Communicator {
     }
 
     /// Combines the `input` of the ranks before this one into `output`. That of rank 0 stays as it is.
+    ///
+    /// MPI: `MPI_Exscan`.
     #[track_caller]
     pub fn exclusive_scan<I: Source + ?Sized>(
         &self,
@@ -124,6 +142,8 @@ impl Communicator {
     }
 
     /// As [`exclusive_scan`](Self::exclusive_scan), with `data` as both input and output.
+    ///
+    /// MPI: `MPI_Exscan` with `MPI_IN_PLACE`.
     #[track_caller]
     pub fn exclusive_scan_in_place<D: Sink + ?Sized>(
         &self,
@@ -157,6 +177,8 @@ impl Communicator {
 impl Communicator {
     /// Whether `value` is true on all ranks.
     ///
+    /// MPI: `MPI_Allreduce` with `MPI_LAND`.
+    ///
     /// ```
     /// # ringmesh::testing::run(3, |world| {
     /// let has_converged = world.rank() != 1;
@@ -169,12 +191,16 @@ impl Communicator {
     }
 
     /// Whether `value` is true on some rank.
+    ///
+    /// MPI: `MPI_Allreduce` with `MPI_LOR`.
     #[track_caller]
     pub fn any(&self, value: bool) -> Result<bool> {
         self.reduce_one(Call::here("any"), value, Op::LogicalOr)
     }
 
     /// Combines all ranks' `flags`, one by one. `op` is [`Op::LogicalAnd`], [`Op::LogicalOr`] or [`Op::LogicalXor`].
+    ///
+    /// MPI: `MPI_Allreduce` with `MPI_C_BOOL`.
     #[track_caller]
     pub fn allreduce_bools(&self, flags: &mut [bool], op: Op) -> Result<()> {
         let call = Call::here("allreduce_bools");

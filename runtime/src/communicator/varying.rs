@@ -12,6 +12,8 @@ use crate::{Communicator, Reduction, Result, Sendable, Sink, Source};
 /// For other displacements, pass a view. [`allgather_vec`](Self::allgather_vec) and its like need no counts.
 impl Communicator {
     /// As [`gather`](Self::gather), with `counts[i]` elements from rank `i`. Only the root uses `output` and `counts`.
+    ///
+    /// MPI: `MPI_Gatherv`.
     #[track_caller]
     pub fn gather_varying<I: Source + ?Sized>(
         &self,
@@ -24,6 +26,8 @@ impl Communicator {
     }
 
     /// As [`scatter`](Self::scatter), with `counts[i]` elements for rank `i`. Only the root uses `input` and `counts`.
+    ///
+    /// MPI: `MPI_Scatterv`.
     #[track_caller]
     pub fn scatter_varying<I: Source + ?Sized>(
         &self,
@@ -36,6 +40,8 @@ impl Communicator {
     }
 
     /// As [`allgather`](Self::allgather), with `counts[i]` elements from rank `i`.
+    ///
+    /// MPI: `MPI_Allgatherv`.
     #[track_caller]
     pub fn allgather_varying<I: Source + ?Sized>(
         &self,
@@ -47,6 +53,8 @@ impl Communicator {
     }
 
     /// As [`alltoall`](Self::alltoall), with `input_counts[i]` elements for rank `i` and `output_counts[i]` from it.
+    ///
+    /// MPI: `MPI_Alltoallv`.
     #[track_caller]
     pub fn alltoall_varying<I: Source + ?Sized>(
         &self,
@@ -60,6 +68,8 @@ impl Communicator {
     }
 
     /// As [`reduce_scatter`](Self::reduce_scatter), with `counts[i]` elements of the result for rank `i`.
+    ///
+    /// MPI: `MPI_Reduce_scatter`.
     #[track_caller]
     pub fn reduce_scatter_varying<I: Source + ?Sized>(
         &self,

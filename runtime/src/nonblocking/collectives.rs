@@ -9,12 +9,16 @@ use crate::{Communicator, Pending, Persistent, Receivable, Reduction, Request, R
 /// Nonblocking and persistent collectives, which work in place. All ranks start them in the same order.
 impl Communicator {
     /// Starts a [`barrier`](Self::barrier), which is done once all ranks have started it.
+    ///
+    /// MPI: `MPI_Ibarrier`.
     #[track_caller]
     pub fn start_barrier(&self) -> Result<Request<()>> {
         Request::start(self, Call::here("start_barrier"), (), |()| Ok(Operation::Collective(Collective::Barrier)))
     }
 
     /// A [`barrier`](Self::barrier) that can be started many times.
+    ///
+    /// MPI: `MPI_Barrier_init`.
     #[track_caller]
     pub fn persistent_barrier(&self) -> Result<Persistent<()>> {
         let barrier = Operation::Collective(Collective::Barrier);

@@ -11,6 +11,8 @@ use crate::{Communicator, Receivable, Request, Result, Sink, Source, Status};
 /// ranks at a time.
 impl Communicator {
     /// Starts a [`send`](Self::send).
+    ///
+    /// MPI: `MPI_Isend`.
     #[track_caller]
     pub fn start_send<B: Source + Send>(&self, data: B, to: usize, tag: u32) -> Result<Request<B>> {
         let call = Call::here("start_send");
@@ -21,6 +23,8 @@ impl Communicator {
     }
 
     /// Starts a [`send_synchronous`](Self::send_synchronous).
+    ///
+    /// MPI: `MPI_Issend`.
     #[track_caller]
     pub fn start_send_synchronous<B: Source + Send>(&self, data: B, to: usize, tag: u32) -> Result<Request<B>> {
         let (call, mode) = (Call::here("start_send_synchronous"), SendMode::Synchronous);
@@ -29,6 +33,8 @@ impl Communicator {
     }
 
     /// Starts a [`receive`](Self::receive).
+    ///
+    /// MPI: `MPI_Irecv`.
     #[track_caller]
     pub fn start_receive<B: Sink + Send>(
         &self,
@@ -42,6 +48,8 @@ impl Communicator {
     }
 
     /// Starts a [`probe`](Self::probe).
+    ///
+    /// MPI: `MPI_Iprobe`.
     #[track_caller]
     pub fn start_probe(&self, from: impl Into<Option<usize>>, tag: impl Into<Option<u32>>) -> Result<Request<()>> {
         let call = Call::here("start_probe");
@@ -51,6 +59,8 @@ impl Communicator {
 
     /// [`receive_vec`](Self::receive_vec) as a future. It does nothing until it is polled, and dropping it loses no
     /// message.
+    ///
+    /// MPI: `MPI_Improbe` and `MPI_Imrecv`.
     #[track_caller]
     pub fn receive_vec_async<T: Receivable>(
         &self,

@@ -14,6 +14,8 @@ use crate::{Communicator, Error, ErrorKind, Receivable, Request, Result, Sendabl
 /// The `persistent_` methods of [`Communicator`] make one. After each [`start`](Self::start), [`wait`](Self::wait) for
 /// it, or await a mutable reference to it. Dropping it does what dropping a [`Request`] does.
 ///
+/// MPI: `MPI_Request`.
+///
 /// ```
 /// # ringmesh::testing::run(3, |world| {
 /// let mut sum = world.persistent_allreduce(vec![0; 1], ringmesh::Op::Sum)?;
@@ -48,6 +50,8 @@ impl<T: Sendable> Persistent<T> {
     }
 
     /// Starts the operation. It is an error if its previous start has not been waited for.
+    ///
+    /// MPI: `MPI_Start`.
     #[track_caller]
     #[inline]
     pub fn start(&mut self) -> Result<()> {
@@ -60,6 +64,8 @@ impl<T: Sendable> Persistent<T> {
     }
 
     /// Waits until the operation has ended. If it is not active, this returns at once, with a status of zeros.
+    ///
+    /// MPI: `MPI_Wait`.
     #[track_caller]
     #[inline]
     pub fn wait(&mut self) -> Result<Status> {
@@ -67,6 +73,8 @@ impl<T: Sendable> Persistent<T> {
     }
 
     /// Whether [`wait`](Self::wait) would return at once.
+    ///
+    /// MPI: `MPI_Request_get_status`.
     pub fn is_done(&self) -> bool {
         self.request.is_done()
     }
@@ -105,6 +113,8 @@ impl<T: Sendable> fmt::Debug for Persistent<T> {
 /// Persistent messages.
 impl Communicator {
     /// A [`send`](Self::send) that can be started many times.
+    ///
+    /// MPI: `MPI_Send_init`.
     #[track_caller]
     pub fn persistent_send<T: Sendable>(&self, data: Vec<T>, to: usize, tag: u32) -> Result<Persistent<T>> {
         let (call, mode) = (Call::here("persistent_send"), SendMode::Standard);
@@ -115,6 +125,8 @@ impl Communicator {
     }
 
     /// A [`receive`](Self::receive) that can be started many times.
+    ///
+    /// MPI: `MPI_Recv_init`.
     #[track_caller]
     pub fn persistent_receive<T: Receivable>(
         &self,

@@ -23,6 +23,8 @@ const SLOW_BYTES_PER_SECOND: usize = 10 << 20;
 /// [`is_done`](Self::is_done) or its like has reported it. Anything else goes on, and its buffer is freed afterwards.
 /// For borrowed buffers, see [`Communicator::scope`].
 ///
+/// MPI: `MPI_Request`.
+///
 /// ```
 /// # ringmesh::testing::run(2, |world| {
 /// let other = 1 - world.rank();
@@ -149,6 +151,8 @@ impl<B: Send + 'static> Request<B> {
     }
 
     /// Waits until the operation has ended, and gives the buffer back.
+    ///
+    /// MPI: `MPI_Wait`.
     #[track_caller]
     pub fn wait(mut self) -> Result<(B, Status)> {
         let outcome = self.finish(Call::here("wait"));
@@ -156,6 +160,8 @@ impl<B: Send + 'static> Request<B> {
     }
 
     /// Whether [`wait`](Self::wait) would return at once.
+    ///
+    /// MPI: `MPI_Request_get_status`.
     #[track_caller]
     pub fn is_done(&self) -> bool {
         self.report(self.communicator.comm().engine().test_any(Call::here("is_done"), &[self.id()]))
@@ -173,6 +179,8 @@ impl<B: Send + 'static> Request<B> {
     }
 
     /// Waits until one of the requests is done, and returns its index.
+    ///
+    /// MPI: `MPI_Waitany`.
     #[track_caller]
     pub fn wait_any(requests: &[Self]) -> Result<usize> {
         let operations = requests.iter().map(|each| (&each.communicator, each.id()));

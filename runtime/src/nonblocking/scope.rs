@@ -19,6 +19,8 @@ impl Communicator {
     /// If `work` returns an error or panics, nothing is waited for: receives that have not matched are cancelled, and
     /// if anything else is still under way, the communicator fails on this rank.
     ///
+    /// MPI: `MPI_Waitall`.
+    ///
     /// ```
     /// # ringmesh::testing::run(3, |world| {
     /// let (left, right) = ((world.rank() + 2) % 3, (world.rank() + 1) % 3);
@@ -53,6 +55,8 @@ impl Communicator {
 
     /// As [`scope`](Self::scope), for `work` that has an error type of its own, such as `Box<dyn Error>`.
     ///
+    /// MPI: `MPI_Waitall`.
+    ///
     /// ```
     /// # ringmesh::testing::run(1, |world| {
     /// let mut limit = 0;
@@ -86,6 +90,8 @@ pub struct Scope<'env> {
 
 impl<'env> Scope<'env> {
     /// Starts a [`send`](Communicator::send).
+    ///
+    /// MPI: `MPI_Isend`.
     #[track_caller]
     #[inline]
     pub fn send(&self, data: &'env (impl Source + ?Sized), to: usize, tag: u32) -> Result<Pending<'_>> {
@@ -93,6 +99,8 @@ impl<'env> Scope<'env> {
     }
 
     /// Starts a [`send_synchronous`](Communicator::send_synchronous).
+    ///
+    /// MPI: `MPI_Issend`.
     #[track_caller]
     pub fn send_synchronous(&self, data: &'env (impl Source + ?Sized), to: usize, tag: u32) -> Result<Pending<'_>> {
         self.send_as(Call::here("send_synchronous"), data, (to, tag), SendMode::Synchronous)
@@ -111,6 +119,8 @@ impl<'env> Scope<'env> {
     }
 
     /// Starts a [`receive`](Communicator::receive).
+    ///
+    /// MPI: `MPI_Irecv`.
     #[track_caller]
     #[inline]
     pub fn receive(
@@ -168,6 +178,8 @@ impl fmt::Debug for Scope<'_> {
 }
 
 /// An operation of a [`Scope`]. If it is dropped, the scope waits for it.
+///
+/// MPI: `MPI_Request`.
 pub struct Pending<'scope> {
     communicator: &'scope Communicator,
     open: &'scope Operations,
@@ -177,6 +189,8 @@ pub struct Pending<'scope> {
 
 impl Pending<'_> {
     /// Waits until the operation has ended.
+    ///
+    /// MPI: `MPI_Wait`.
     #[track_caller]
     #[inline]
     pub fn wait(self) -> Result<Status> {
@@ -187,12 +201,16 @@ impl Pending<'_> {
     }
 
     /// Whether [`wait`](Self::wait) would return at once.
+    ///
+    /// MPI: `MPI_Request_get_status`.
     #[track_caller]
     pub fn is_done(&self) -> bool {
         self.communicator.comm().engine().test_any(Call::here("is_done"), &[self.request])
     }
 
     /// Waits until one of the operations is done, and returns its index.
+    ///
+    /// MPI: `MPI_Waitany`.
     #[track_caller]
     pub fn wait_any(operations: &[Self]) -> Result<usize> {
         super::wait_any(Call::here("wait_any"), operations.iter().map(|each| (each.communicator, each.request)))

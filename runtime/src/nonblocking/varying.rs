@@ -9,6 +9,8 @@ use crate::{Communicator, Pending, Reduction, Request, Result, Scope, Sink, Sour
 /// Nonblocking collectives with a count for each rank. The request gives back the input and the output.
 impl Communicator {
     /// Starts [`gather_varying`](Self::gather_varying).
+    ///
+    /// MPI: `MPI_Igatherv`.
     #[track_caller]
     pub fn start_gather_varying<I: Source + Send, O: Sink<Element = I::Element> + Send>(
         &self,
@@ -22,6 +24,8 @@ impl Communicator {
     }
 
     /// Starts [`scatter_varying`](Self::scatter_varying).
+    ///
+    /// MPI: `MPI_Iscatterv`.
     #[track_caller]
     pub fn start_scatter_varying<I: Source + Send, O: Sink<Element = I::Element> + Send>(
         &self,
@@ -35,6 +39,8 @@ impl Communicator {
     }
 
     /// Starts [`allgather_varying`](Self::allgather_varying).
+    ///
+    /// MPI: `MPI_Iallgatherv`.
     #[track_caller]
     pub fn start_allgather_varying<I: Source + Send, O: Sink<Element = I::Element> + Send>(
         &self,
@@ -47,6 +53,8 @@ impl Communicator {
     }
 
     /// Starts [`alltoall_varying`](Self::alltoall_varying).
+    ///
+    /// MPI: `MPI_Ialltoallv`.
     #[track_caller]
     pub fn start_alltoall_varying<I: Source + Send, O: Sink<Element = I::Element> + Send>(
         &self,
@@ -60,6 +68,8 @@ impl Communicator {
     }
 
     /// Starts [`reduce_scatter_varying`](Self::reduce_scatter_varying).
+    ///
+    /// MPI: `MPI_Ireduce_scatter`.
     #[track_caller]
     pub fn start_reduce_scatter_varying<I: Source + Send, O: Sink<Element = I::Element> + Send>(
         &self,
@@ -89,6 +99,8 @@ impl Communicator {
 
 impl<'env> Scope<'env> {
     /// Starts [`gather_varying`](Communicator::gather_varying).
+    ///
+    /// MPI: `MPI_Igatherv`.
     #[track_caller]
     pub fn gather_varying<I: Source + ?Sized>(
         &self,
@@ -102,6 +114,8 @@ impl<'env> Scope<'env> {
     }
 
     /// Starts [`scatter_varying`](Communicator::scatter_varying).
+    ///
+    /// MPI: `MPI_Iscatterv`.
     #[track_caller]
     pub fn scatter_varying<I: Source + ?Sized>(
         &self,
@@ -115,6 +129,8 @@ impl<'env> Scope<'env> {
     }
 
     /// Starts [`allgather_varying`](Communicator::allgather_varying).
+    ///
+    /// MPI: `MPI_Iallgatherv`.
     #[track_caller]
     pub fn allgather_varying<I: Source + ?Sized>(
         &self,
@@ -127,6 +143,8 @@ impl<'env> Scope<'env> {
     }
 
     /// Starts [`alltoall_varying`](Communicator::alltoall_varying).
+    ///
+    /// MPI: `MPI_Ialltoallv`.
     #[track_caller]
     pub fn alltoall_varying<I: Source + ?Sized>(
         &self,
@@ -140,6 +158,8 @@ impl<'env> Scope<'env> {
     }
 
     /// Starts [`reduce_scatter_varying`](Communicator::reduce_scatter_varying).
+    ///
+    /// MPI: `MPI_Ireduce_scatter`.
     #[track_caller]
     pub fn reduce_scatter_varying<I: Source + ?Sized>(
         &self,

@@ -33,6 +33,8 @@ impl Communicator {
     /// All ranks as a grid with so many along each axis, where an axis that is `periodic` wraps around.
     ///
     /// Dimensions of 0 are chosen to make the grid as square as they can. All ranks call it alike; none waits.
+    ///
+    /// MPI: `MPI_Dims_create` and `MPI_Cart_create`.
     #[track_caller]
     pub fn cartesian(&self, dimensions: &[usize], periodic: &[bool]) -> Result<CartesianCommunicator> {
         let (call, mut lens) = (Call::here("cartesian"), dimensions.to_vec());
@@ -61,21 +63,29 @@ impl CartesianCommunicator {
     }
 
     /// How many ranks lie along each axis.
+    ///
+    /// MPI: `MPI_Cart_get`.
     pub fn dimensions(&self) -> Vec<usize> {
         self.grid.axes.iter().map(|axis| axis.len as usize).collect()
     }
 
     /// Whether each axis wraps around.
+    ///
+    /// MPI: `MPI_Cart_get`.
     pub fn periodic(&self) -> Vec<bool> {
         self.grid.axes.iter().map(|axis| axis.periodic).collect()
     }
 
     /// This rank's position along each axis.
+    ///
+    /// MPI: `MPI_Cart_get`.
     pub fn coordinates(&self) -> Vec<usize> {
         self.coordinates_of(self.rank()).unwrap_or_default()
     }
 
     /// The position of `rank` along each axis, or `None` if there is no such rank.
+    ///
+    /// MPI: `MPI_Cart_coords`.
     pub fn coordinates_of(&self, rank: usize) -> Option<Vec<usize>> {
         let along = |axis| self.grid.coordinate(rank as u32, axis) as usize;
         (rank < self.size()).then(|| (0..self.grid.axes.len()).map(along).collect())
@@ -83,6 +93,8 @@ impl CartesianCommunicator {
 
     /// The rank at these coordinates. `None` beyond the end of an axis that is not periodic, or unless there is one
     /// coordinate for each axis.
+    ///
+    /// MPI: `MPI_Cart_rank`.
     pub fn rank_at(&self, coordinates: &[isize]) -> Option<usize> {
         let rank = self.grid.rank_at(coordinates.iter().map(|&coordinate| coordinate as i64))?;
         (coordinates.len() == self.grid.axes.len()).then_some(rank as usize)
@@ -91,6 +103,8 @@ impl CartesianCommunicator {
     /// The source and the destination of this rank if all data moves `distance` along `axis`; `None` beyond the edge.
     ///
     /// To a receive, `None` means any source. [`send_receive_shifted`](Self::send_receive_shifted) minds the edges.
+    ///
+    /// MPI: `MPI_Cart_shift`.
     #[track_caller]
     pub fn shift(&self, axis: usize, distance: isize) -> Result<(Option<usize>, Option<usize>)> {
         Ok(self.shifted(Call::here("shift"), axis, distance)?.map(|rank| rank.map(|rank| rank as usize)).into())
@@ -106,6 +120,8 @@ impl CartesianCommunicator {
     }
 
     /// Moves every rank's `data` by `distance` along `axis`. A collective. With no source, `into` is left alone.
+    ///
+    /// MPI: `MPI_Cart_shift` and `MPI_Sendrecv`.
     #[track_caller]
     pub fn send_receive_shifted<I: Source + ?Sized>(
         &self,
@@ -121,6 +137,8 @@ impl CartesianCommunicator {
     }
 
     /// The grid through this rank of the axes to `keep`, such as its row. All ranks call it alike; none waits.
+    ///
+    /// MPI: `MPI_Cart_sub`.
     #[track_caller]
     pub fn subgrid(&self, keep: &[bool]) -> Result<Self> {
         if keep.len() != self.grid.axes.len() {

@@ -32,6 +32,8 @@ pub struct GraphCommunicator {
 
 impl Communicator {
     /// A graph in which this rank has these neighbours. A collective, which fails unless both ends name each edge.
+    ///
+    /// MPI: `MPI_Dist_graph_create_adjacent`.
     #[track_caller]
     pub fn graph(&self, sources: &[usize], destinations: &[usize]) -> Result<GraphCommunicator> {
         let call = Call::here("graph");
@@ -44,6 +46,8 @@ impl Communicator {
     }
 
     /// A graph of the `(from, to)` edges that any rank names. A collective.
+    ///
+    /// MPI: `MPI_Dist_graph_create`.
     #[track_caller]
     pub fn graph_of_edges(&self, edges: &[(usize, usize)]) -> Result<GraphCommunicator> {
         let call = Call::here("graph_of_edges");
@@ -68,16 +72,22 @@ impl GraphCommunicator {
     }
 
     /// The sender of each incoming block. Only a grid has `None`: beyond its edge, where the block is left alone.
+    ///
+    /// MPI: `MPI_Dist_graph_neighbors`.
     pub fn sources(&self) -> Vec<Option<usize>> {
         self.neighbors.sources.iter().map(|rank| rank.map(|rank| rank as usize)).collect()
     }
 
     /// The receiver of each outgoing block. Only a grid has `None`: beyond its edge, where the block is not sent.
+    ///
+    /// MPI: `MPI_Dist_graph_neighbors`.
     pub fn destinations(&self) -> Vec<Option<usize>> {
         self.neighbors.destinations.iter().map(|rank| rank.map(|rank| rank as usize)).collect()
     }
 
     /// Sends `input` to every destination, and receives a block of `output` from each source.
+    ///
+    /// MPI: `MPI_Neighbor_allgather`.
     #[track_caller]
     pub fn neighbor_allgather<I: Source + ?Sized>(
         &self,
@@ -88,6 +98,8 @@ impl GraphCommunicator {
     }
 
     /// Sends each destination its block of `input`, and receives a block of `output` from each source.
+    ///
+    /// MPI: `MPI_Neighbor_alltoall`.
     #[track_caller]
     pub fn neighbor_alltoall<I: Source + ?Sized>(
         &self,
@@ -98,6 +110,8 @@ impl GraphCommunicator {
     }
 
     /// As [`neighbor_alltoall`](Self::neighbor_alltoall), with a count for each destination and each source.
+    ///
+    /// MPI: `MPI_Neighbor_alltoallv`.
     #[track_caller]
     pub fn neighbor_alltoall_varying<I: Source + ?Sized>(
         &self,
@@ -114,6 +128,8 @@ impl GraphCommunicator {
     }
 
     /// Sends `list` to every destination, and returns the list from each source.
+    ///
+    /// MPI: `MPI_Neighbor_allgatherv`.
     #[track_caller]
     pub fn neighbor_allgather_vec<T: Receivable>(&self, list: &[T]) -> Result<Vec<Vec<T>>> {
         let lists = vec![list; self.neighbors.destinations.len()];
@@ -121,6 +137,8 @@ impl GraphCommunicator {
     }
 
     /// Sends each destination its list, and returns the list from each source.
+    ///
+    /// MPI: `MPI_Neighbor_alltoallv`.
     #[track_caller]
     pub fn neighbor_alltoall_vec<T: Receivable>(&self, lists: &[impl AsRef<[T]>]) -> Result<Vec<Vec<T>>> {
         let (call, destinations) = (Call::here("neighbor_alltoall_vec"), self.neighbors.destinations.len());
@@ -131,6 +149,8 @@ impl GraphCommunicator {
     }
 
     /// Starts [`neighbor_allgather`](Self::neighbor_allgather). The request gives back the input and the output.
+    ///
+    /// MPI: `MPI_Ineighbor_allgather`.
     #[track_caller]
     pub fn start_neighbor_allgather<I: Source + Send, O: Sink<Element = I::Element> + Send>(
         &self,
@@ -141,12 +161,16 @@ impl GraphCommunicator {
     }
 
     /// [`neighbor_allgather`](Self::neighbor_allgather), to be started many times.
+    ///
+    /// MPI: `MPI_Neighbor_allgather_init`.
     #[track_caller]
     pub fn persistent_neighbor_allgather<T: Receivable>(&self, input: Vec<T>, output: Vec<T>) -> Result<Persistent<T>> {
         self.persistent(Call::here("persistent_neighbor_allgather"), input, output, Self::allgather_of)
     }
 
     /// Starts [`neighbor_alltoall`](Self::neighbor_alltoall). The request gives back the input and the output.
+    ///
+    /// MPI: `MPI_Ineighbor_alltoall`.
     #[track_caller]
     pub fn start_neighbor_alltoall<I: Source + Send, O: Sink<Element = I::Element> + Send>(
         &self,
@@ -157,6 +181,8 @@ impl GraphCommunicator {
     }
 
     /// [`neighbor_alltoall`](Self::neighbor_alltoall), to be started many times.
+    ///
+    /// MPI: `MPI_Neighbor_alltoall_init`.
     #[track_caller]
     pub fn persistent_neighbor_alltoall<T: Receivable>(&self, input: Vec<T>, output: Vec<T>) -> Result<Persistent<T>> {
         self.persistent(Call::here("persistent_neighbor_alltoall"), input, output, Self::alltoall_of)

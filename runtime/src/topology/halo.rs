@@ -13,6 +13,8 @@ impl CartesianCommunicator {
     /// the edge of the grid keep their values, so they can hold a boundary condition. Further axes of the array, such
     /// as the components of a field, are sent whole. It may have any strides, and nothing is copied aside.
     ///
+    /// MPI: `MPI_Neighbor_alltoallw`.
+    ///
     /// ```
     /// # ringmesh::testing::run(3, |world| {
     /// let line = world.cartesian(&[3], &[true])?;

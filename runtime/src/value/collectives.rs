@@ -23,6 +23,8 @@ use crate::{Communicator, Result};
 /// ```
 impl Communicator {
     /// The root's value. The root gives `Some`; what the others give is ignored.
+    ///
+    /// MPI: `MPI_Bcast`.
     #[track_caller]
     pub fn broadcast_value<T: Serialize + DeserializeOwned>(&self, value: Option<T>, root: usize) -> Result<T> {
         let call = Call::here("broadcast_value");
@@ -45,6 +47,8 @@ impl Communicator {
     }
 
     /// Every rank's value at the root, and `None` on the other ranks.
+    ///
+    /// MPI: `MPI_Gatherv`.
     #[track_caller]
     pub fn gather_value<T: Serialize + DeserializeOwned>(&self, value: &T, root: usize) -> Result<Option<Vec<T>>> {
         let caller = self.caller(Call::here("gather_value"));
@@ -54,6 +58,8 @@ impl Communicator {
     }
 
     /// This rank's value among the root's `values`, of which there is one for each rank. The others' may be empty.
+    ///
+    /// MPI: `MPI_Scatterv`.
     #[track_caller]
     pub fn scatter_value<T: Serialize + DeserializeOwned>(&self, values: &[T], root: usize) -> Result<T> {
         let caller = self.caller(Call::here("scatter_value"));
@@ -63,6 +69,8 @@ impl Communicator {
     }
 
     /// Every rank's value.
+    ///
+    /// MPI: `MPI_Allgatherv`.
     #[track_caller]
     pub fn allgather_value<T: Serialize + DeserializeOwned>(&self, value: &T) -> Result<Vec<T>> {
         let caller = self.caller(Call::here("allgather_value"));
@@ -70,6 +78,8 @@ impl Communicator {
     }
 
     /// Sends `values[i]` to rank `i`, and returns the value from each rank.
+    ///
+    /// MPI: `MPI_Alltoallv`.
     #[track_caller]
     pub fn alltoall_value<T: Serialize + DeserializeOwned>(&self, values: &[T]) -> Result<Vec<T>> {
         let caller = self.caller(Call::here("alltoall_value"));
@@ -79,6 +89,8 @@ impl Communicator {
     /// The ranks' values combined into one at the root, and `None` on the other ranks.
     ///
     /// `combine` must be associative. Its first argument comes from lower ranks than its second.
+    ///
+    /// MPI: `MPI_Reduce`.
     #[track_caller]
     pub fn fold_value<T: Serialize + DeserializeOwned>(
         &self,
@@ -91,6 +103,8 @@ impl Communicator {
     }
 
     /// As [`fold_value`](Self::fold_value), with the result on every rank.
+    ///
+    /// MPI: `MPI_Allreduce`.
     #[track_caller]
     pub fn allfold_value<T: Serialize + DeserializeOwned>(
         &self,

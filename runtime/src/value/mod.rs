@@ -43,6 +43,8 @@ use crate::{Basic, Communicator, Error, ErrorKind, Request, Result, Status};
 /// ```
 impl Communicator {
     /// Sends a value.
+    ///
+    /// MPI: `MPI_Send`.
     #[track_caller]
     pub fn send_value(&self, value: &(impl Serialize + ?Sized), to: usize, tag: u32) -> Result<()> {
         let (call, encoded) = (Call::here("send_value"), &mut Vec::new());
@@ -58,6 +60,8 @@ impl Communicator {
     }
 
     /// Receives a value.
+    ///
+    /// MPI: `MPI_Mprobe` and `MPI_Mrecv`.
     #[track_caller]
     pub fn receive_value<T: DeserializeOwned>(
         &self,
@@ -85,6 +89,8 @@ impl Communicator {
     }
 
     /// Encodes a value, and starts to send it. The request gives back the encoding.
+    ///
+    /// MPI: `MPI_Isend`.
     #[track_caller]
     pub fn start_send_value(&self, value: &(impl Serialize + ?Sized), to: usize, tag: u32) -> Result<Request<Vec<u8>>> {
         let call = Call::here("start_send_value");
@@ -98,6 +104,8 @@ impl Communicator {
 
     /// [`receive_value`](Self::receive_value) as a future. It does nothing until it is polled, and dropping it loses
     /// no message.
+    ///
+    /// MPI: `MPI_Improbe` and `MPI_Imrecv`.
     #[track_caller]
     pub fn receive_value_async<T: DeserializeOwned + 'static>(
         &self,

@@ -18,6 +18,8 @@ const fn number<T: Receivable>() -> Basic {
 /// [`accumulate`](Self::accumulate), whichever ranks call them, and have taken effect when they return.
 impl<T: Receivable> Window<T> {
     /// Reads an element.
+    ///
+    /// MPI: `MPI_Fetch_and_op` with `MPI_NO_OP`.
     #[track_caller]
     #[inline]
     pub fn load(&self, rank: usize, index: usize) -> Result<T> {
@@ -25,6 +27,8 @@ impl<T: Receivable> Window<T> {
     }
 
     /// Stores `value` in an element, and returns what it was.
+    ///
+    /// MPI: `MPI_Fetch_and_op` with `MPI_REPLACE`.
     #[track_caller]
     #[inline]
     pub fn swap(&self, value: T, rank: usize, index: usize) -> Result<T> {
@@ -32,6 +36,8 @@ impl<T: Receivable> Window<T> {
     }
 
     /// Combines an element with `value`, and returns what it was. `op` cannot be [`Op::Average`].
+    ///
+    /// MPI: `MPI_Fetch_and_op`.
     #[track_caller]
     #[inline]
     pub fn fetch_and_op(&self, value: T, rank: usize, index: usize, op: Op) -> Result<T> {
@@ -39,6 +45,8 @@ impl<T: Receivable> Window<T> {
     }
 
     /// Stores `new` in an element if it has the bits of `expected`. Either way, returns what it was.
+    ///
+    /// MPI: `MPI_Compare_and_swap`.
     #[track_caller]
     #[inline]
     pub fn compare_and_swap(&self, expected: T, new: T, rank: usize, index: usize) -> Result<T> {

@@ -32,12 +32,16 @@ pub(super) fn abandon(window: &engine::Window) {
 
 impl<T: Receivable> Window<T> {
     /// Waits until all ranks have done with the window, and frees it. Unlike a drop, it tells of a failure.
+    ///
+    /// MPI: `MPI_Win_free`.
     #[track_caller]
     pub fn free(mut self) -> Result<()> {
         self.end(Call::here("free")).map(drop)
     }
 
     /// Like [`free`](Self::free), and returns this rank's elements.
+    ///
+    /// MPI: `MPI_Win_free`.
     #[track_caller]
     pub fn into_vec(mut self) -> Result<Vec<T>> {
         let len = self.len_of(self.communicator.rank()).unwrap_or(0);

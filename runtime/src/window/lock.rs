@@ -23,12 +23,16 @@ pub struct WindowLock<'a> {
 
 impl<T: Receivable> Window<T> {
     /// Waits until nobody holds a lock on the elements of `rank`, and takes it.
+    ///
+    /// MPI: `MPI_Win_lock` with `MPI_LOCK_EXCLUSIVE`.
     #[track_caller]
     pub fn lock(&self, rank: usize) -> Result<WindowLock<'_>> {
         self.lock_as(Call::here("lock"), rank, LockMode::Exclusive)
     }
 
     /// Like [`lock`](Self::lock), but others may hold a shared lock at the same time.
+    ///
+    /// MPI: `MPI_Win_lock` with `MPI_LOCK_SHARED`.
     #[track_caller]
     pub fn lock_shared(&self, rank: usize) -> Result<WindowLock<'_>> {
         self.lock_as(Call::here("lock_shared"), rank, LockMode::Shared)
@@ -43,6 +47,8 @@ impl<T: Receivable> Window<T> {
 
 impl WindowLock<'_> {
     /// As dropping it, but tells of a failure now. Otherwise the window's next call does.
+    ///
+    /// MPI: `MPI_Win_unlock`.
     #[track_caller]
     pub fn unlock(self) -> Result<()> {
         let lock = std::mem::ManuallyDrop::new(self);

@@ -26,6 +26,8 @@ use ringmesh_engine::window::{self as engine, Backing, Completion, Effect, Windo
 ///
 /// All ranks drop a window, or [`free`](Self::free) it. Each keeps serving the others until they have too.
 ///
+/// MPI: `MPI_Win`.
+///
 /// ```
 /// # ringmesh::testing::run(3, |world| {
 /// let window = ringmesh::Window::<f64>::allocate(&world, world.size())?;
@@ -46,6 +48,8 @@ impl<T: Receivable> Window<T> {
     /// A window with `len` zeroed elements on this rank. A collective, in which each rank gives its own length.
     ///
     /// Ranks on one host work on each other's elements directly, in shared memory.
+    ///
+    /// MPI: `MPI_Win_allocate`.
     #[track_caller]
     pub fn allocate(communicator: &Communicator, len: usize) -> Result<Self> {
         Self::new(Call::here("Window::allocate"), communicator, len, None, false)
@@ -54,6 +58,8 @@ impl<T: Receivable> Window<T> {
     /// A window on elements of your own, which [`into_vec`](Self::into_vec) gives back. A collective.
     ///
     /// They stay where they are, so other ranks reach them by messages, also on this host.
+    ///
+    /// MPI: `MPI_Win_create`.
     #[track_caller]
     pub fn over(communicator: &Communicator, elements: Vec<T>) -> Result<Self> {
         Self::new(Call::here("Window::over"), communicator, elements.len(), Some(elements), false)
@@ -107,6 +113,8 @@ impl<T: Receivable> Window<T> {
     }
 
     /// Copies `data` to the elements of `rank` from an index on, or to a [`Selection`](crate::Selection) of them.
+    ///
+    /// MPI: `MPI_Put`.
     #[track_caller]
     #[inline]
     pub fn put<S>(&self, data: &S, rank: usize, place: impl Place<T>) -> Result<()>
@@ -122,6 +130,8 @@ impl<T: Receivable> Window<T> {
     }
 
     /// Fills `data` from the elements of `rank` from an index on, or from a [`Selection`](crate::Selection) of them.
+    ///
+    /// MPI: `MPI_Get`.
     #[track_caller]
     #[inline]
     pub fn get<S>(&self, data: &mut S, rank: usize, place: impl Place<T>) -> Result<()>
@@ -139,6 +149,8 @@ impl<T: Receivable> Window<T> {
     /// Like [`put`](Self::put), but combines each number with the one that is there, atomically.
     ///
     /// The numbers of `T` must be of one type, and `op` cannot be [`Op::Average`].
+    ///
+    /// MPI: `MPI_Accumulate`.
     #[track_caller]
     pub fn accumulate<S>(&self, data: &S, rank: usize, place: impl Place<T>, op: Op) -> Result<()>
     where
@@ -158,6 +170,8 @@ impl<T: Receivable> Window<T> {
     }
 
     /// Waits until this rank's calls on the elements of `rank` have taken effect.
+    ///
+    /// MPI: `MPI_Win_flush`.
     #[track_caller]
     #[inline]
     pub fn flush(&self, rank: usize) -> Result<()> {
@@ -166,12 +180,16 @@ impl<T: Receivable> Window<T> {
     }
 
     /// Waits until all of this rank's calls have taken effect.
+    ///
+    /// MPI: `MPI_Win_flush_all`.
     #[track_caller]
     pub fn flush_all(&self) -> Result<()> {
         self.engine().flush_all(Call::here("flush_all"), false)
     }
 
     /// Waits until all ranks have got here, and all their calls have taken effect. A collective.
+    ///
+    /// MPI: `MPI_Win_fence`.
     #[track_caller]
     pub fn fence(&self) -> Result<()> {
         self.engine().fence(Call::here("fence"))

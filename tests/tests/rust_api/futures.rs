@@ -135,6 +135,26 @@ fn select_and_timeout_lose_no_message() {
 }
 
 #[test]
+fn a_forgotten_or_unwound_request_keeps_its_buffer() {
+    on_both_transports(2, |world| {
+        let (other, shared) = (1 - world.rank(), Arc::<[u32]>::from(vec![7; LONG]));
+        std::mem::forget(world.start_send(shared.clone(), other, 0)?);
+        let request = world.start_send(shared.clone(), other, 1)?;
+        let unwinding = std::panic::AssertUnwindSafe(move || {
+            let _request = request;
+            std::panic::resume_unwind(Box::new(()))
+        });
+        assert!(std::panic::catch_unwind(unwinding).is_err());
+        assert_eq!(Arc::strong_count(&shared), 3);
+        world.barrier()?;
+        for tag in [0, 1] {
+            assert!(world.receive_vec::<u32>(other, tag)?.0 == *shared);
+        }
+        world.barrier()
+    });
+}
+
+#[test]
 fn many_tasks_await_at_once() {
     on_both_transports(2, |world| {
         on_tokio(async {

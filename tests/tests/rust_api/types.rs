@@ -22,7 +22,7 @@ fn another_type_is_one_warning_or_an_error_if_strict() {
     let outcome = program.job(2, "auto").run();
     let reports = ["rank 0 sent f32, but rank 1 receives i32", "rank 1 sent f32, but rank 0 receives i32"];
     assert_eq!(reports.iter().map(|report| outcome.stderr.matches(report).count()).sum::<usize>(), 1, "{outcome}");
-    outcome.success();
+    assert!(outcome.status == 0 && outcome.stderr.lines().count() == 1, "{outcome}");
     program.job(2, "auto").env("RINGMESH_CHECKS", "strict").run().fails(1, &["sent f32, but rank", "receives i32"]);
 }
 
