@@ -82,6 +82,8 @@ pub enum Answer {
     NeedsNetwork,
     /// What the name stood for before the request.
     Port(Option<String>),
+    /// Another of the parents has given up the spawn, since their communicator has failed.
+    GivenUp,
     /// Why it cannot be done.
     Refused(String),
 }

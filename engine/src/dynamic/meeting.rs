@@ -43,6 +43,9 @@ impl<'a> Meeting<'a> {
                 Answer::Group(theirs) => return adopt(engine, caller.call, caller.comm.world_ranks(), &theirs),
                 Answer::NeedsNetwork if !self.outward => self.outward = true,
                 Answer::Refused(why) => return Err(caller.blame(Error::new(ErrorKind::System, why))),
+                Answer::GivenUp => {
+                    return Err(caller.blame(Error::new(ErrorKind::PeerLost, "another of the parents has given up")));
+                }
                 Answer::NeedsNetwork | Answer::Port(_) => return Err(caller.blame(unexpected_answer())),
             }
         }

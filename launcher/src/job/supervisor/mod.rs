@@ -157,6 +157,7 @@ impl Supervisor<'_> {
         if !self.ending.is_under_way() {
             self.advance_worlds(now);
             self.advance_pmi(now);
+            self.advance_orphans(now);
         }
         self.advance_coordinator(now);
         self.advance_inspection(now);
@@ -169,7 +170,7 @@ impl Supervisor<'_> {
     }
 
     fn deadline(&self) -> Option<Instant> {
-        let worlds = self.pmi.iter().map(PmiWorld::deadline).chain([self.slow_start_at]);
+        let worlds = self.pmi.iter().map(PmiWorld::deadline).chain([self.slow_start_at, self.requests.end_orphans_at]);
         let while_running = worlds.chain([self.coordinator.deadline(), self.time_limit.as_ref().map(Timer::deadline)]);
         let always = [self.ending.deadline(), self.inspection.as_ref().map(Inspection::deadline)];
         while_running.filter(|_| !self.ending.is_under_way()).chain(always).flatten().min()
@@ -190,7 +191,7 @@ impl Supervisor<'_> {
                 self.send(&self.nodes.frames_for(readers, |_| ToAgent::Input, &bytes));
             }
             Event::Output => self.output.on_woken(),
-            Event::Parent => self.on_parent_readable(),
+            Event::Parent => self.on_parent_readable(now),
             Event::Ps => self.ps_server.serve(now),
         }
     }

@@ -1,6 +1,7 @@
 //! What ranks ask of the launcher: to spawn a world, or to keep a published name.
 
 use std::collections::HashMap;
+use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
 use ringmesh_bootstrap::Down;
@@ -20,6 +21,10 @@ use crate::placement::Plan;
 use crate::tree::Access;
 use crate::{Error, Result};
 
+/// How long ranks outlive a parent that has failed. It may have failed because one of them did, whose status is then on
+/// its way here and names the first cause.
+const ORPHAN_TIME: Duration = Duration::from_millis(500);
+
 /// Who waits for an answer.
 #[derive(Clone, Copy)]
 pub(super) enum Asker {
@@ -37,6 +42,8 @@ enum SpawnState {
 pub(super) struct Requests {
     /// Until it has finalized.
     pub parent: Option<Parent>,
+    /// When the ranks of a parent that has failed are ended.
+    pub end_orphans_at: Option<Instant>,
     /// The first rank of each world whose ranks have not all joined, and the nonce of its parents.
     pub starting: HashMap<u32, u64>,
     /// By that nonce.
@@ -75,8 +82,7 @@ impl Supervisor<'_> {
     }
 
     fn recall_spawn(&mut self, asker: Asker, nonce: u64) {
-        let given_up = || SpawnState::Answered(Answer::Refused("another of the parents has given up".into()));
-        match self.requests.spawns.entry(nonce).or_insert_with(given_up) {
+        match self.requests.spawns.entry(nonce).or_insert(SpawnState::Answered(Answer::GivenUp)) {
             SpawnState::Awaited(askers) => askers.push(asker),
             SpawnState::Answered(answer) => {
                 let answer = answer.clone();
@@ -151,8 +157,14 @@ impl Supervisor<'_> {
         }
     }
 
-    pub(super) fn on_parent_readable(&mut self) {
+    pub(super) fn on_parent_readable(&mut self, now: Instant) {
         if self.requests.parent.take().is_some_and(|parent| !parent.has_finalized()) {
+            self.requests.end_orphans_at = Some(now + ORPHAN_TIME);
+        }
+    }
+
+    pub(super) fn advance_orphans(&mut self, now: Instant) {
+        if self.requests.end_orphans_at.take_if(|due| *due <= now).is_some() {
             self.fail(Error::new("the spawned ranks were ended, since their parent exited without finalizing"));
         }
     }
