@@ -37,6 +37,13 @@ pub enum Fault {
     Kill(u32),
 }
 
+/// A rank is killed before this step of the simulation. Of what it has just sent, only some peers get their part.
+#[derive(Clone, Copy, Debug)]
+pub struct Death {
+    pub step: u64,
+    pub rank: u32,
+}
+
 pub struct Job {
     pub size: u32,
     /// The ranks from here on are a second world, which the first adds as peers.
@@ -44,6 +51,7 @@ pub struct Job {
     /// What each thread of every rank does.
     pub threads: Vec<Script>,
     pub faults: Vec<(Duration, Fault)>,
+    pub deaths: Vec<Death>,
     pub keep_going: bool,
     pub timeout: Option<Duration>,
     pub seed: u64,
@@ -57,6 +65,8 @@ pub struct Outcome {
     /// The errors that live ranks met before the end, and that no death explains.
     pub errors: Vec<String>,
     pub duration: Duration,
+    /// How often a thread ran, something arrived or the coordinator woke.
+    pub steps: u64,
 }
 
 /// A rank's control channel.
@@ -123,6 +133,9 @@ impl Job {
         let (mut simulation, began) = (Simulation::start(self), now());
         self.faults.iter().for_each(|&(after, fault)| simulation.schedule(began + after, Happening::Fault(fault)));
         loop {
+            let step = simulation.outcome.steps;
+            self.deaths.iter().filter(|death| death.step == step).for_each(|death| simulation.cut_short(death.rank));
+            simulation.outcome.steps += 1;
             simulation.collect();
             if simulation.has_ended && simulation.threads.is_empty() {
                 break;
@@ -335,6 +348,13 @@ impl Simulation {
             }
             Fault::Kill(_) => {}
         }
+    }
+
+    fn cut_short(&mut self, rank: u32) {
+        for peer in (0..self.ranks.len() as u32).filter(|&peer| peer != rank && self.random.bool()) {
+            self.switch.cut(rank, peer);
+        }
+        self.happen(Happening::Fault(Fault::Kill(rank)));
     }
 
     /// Nothing of the rank's is heard any more. Its calls all fail, so its threads soon end.

@@ -3,6 +3,7 @@
 //! A failure prints its seed. `SEEDS=17..18 cargo test -p ringmesh-engine --test simulation` replays it, and a longer
 //! range searches further.
 
+mod agreement;
 mod job;
 mod program;
 mod scheduler;
@@ -51,6 +52,7 @@ fn random_job(random: &mut Rng) -> Job {
         first_world: if random.u8(..4) == 0 { random.u32(1..size) } else { size },
         threads: (0..if random.u8(..4) == 0 { 3 } else { 1 }).map(|_| Script::random(random, size)).collect(),
         faults,
+        deaths: Vec::new(),
         keep_going: false,
         timeout: None,
         seed: random.u64(..),

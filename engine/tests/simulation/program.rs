@@ -15,6 +15,7 @@ use ringmesh_engine::{
     Buffer, Call, Collective, Comm, CustomOp, Engine, ErrorKind, Reducer, Request, Result, SendMode, Status,
 };
 
+use crate::agreement::{Decisions, recover};
 use crate::scheduler::{self, Simulated};
 use crate::script::{Kind, Receiving, Script, Step};
 
@@ -25,11 +26,16 @@ const CALL: Call = Call::named("step");
 pub struct Ledger {
     dead: Mutex<BTreeSet<u32>>,
     errors: Mutex<Vec<String>>,
+    pub decisions: Decisions,
 }
 
 impl Ledger {
     pub fn note_death(&self, rank: u32) {
         self.dead.lock().unwrap().insert(rank);
+    }
+
+    pub fn is_dead(&self, rank: u32) -> bool {
+        self.dead.lock().unwrap().contains(&rank)
     }
 
     pub fn take_errors(&self) -> Vec<String> {
@@ -59,7 +65,7 @@ fn is_sound(script: &Script) -> bool {
 }
 
 /// The callers leave `words` alone until the operations on it have ended.
-fn buffer(words: &mut [u32]) -> Buffer {
+pub fn buffer(words: &mut [u32]) -> Buffer {
     // SAFETY: see above.
     unsafe { Buffer::of(words.as_mut_ptr().cast(), words.len(), Basic::U32) }
 }
@@ -148,6 +154,7 @@ impl Thread {
                 }
                 Step::UnprovableCycle { length } => _ = self.excuse(self.look_in_vain(tag, length), &[]),
                 Step::ManyCommunicators { count } => _ = self.excuse(self.use_communicators(count), &[]),
+                Step::Recover => _ = self.excuse(recover(self.comm.clone(), &self.ledger), &[]),
                 Step::OtherType => {
                     let (mut words, basic) = (pattern(tag, rank, 9), if rank == 0 { Basic::U32 } else { Basic::F32 });
                     // SAFETY: the words are left alone until the call has returned.

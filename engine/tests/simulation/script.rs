@@ -76,6 +76,8 @@ pub enum Step {
     LoneBarrier {
         rank: u32,
     },
+    /// The ranks work, agree and shrink until the work has succeeded on all that are left.
+    Recover,
 }
 
 #[derive(Clone, Debug)]
