@@ -1,81 +1,14 @@
-//! Data-parallel training: a small neural network learns to tell the inside of a ring from its surroundings.
+//! Data-parallel training of the network in `model.rs`.
 //!
 //! Each rank has a share of the samples. One allreduce per step adds up the gradients, so all ranks take the same step
 //! as one rank with all the samples would, and the loss is the same but for rounding.
 
-use ringmesh::{Op, Receivable, Result, Sendable};
+mod model;
 
-const SAMPLES: usize = 512;
-const HIDDEN: usize = 12;
-const STEPS: usize = 300;
-const LEARNING_RATE: f64 = 0.5;
-const MOMENTUM: f64 = 0.9;
-
-/// For each hidden unit: its weights for x and y, its bias, and its weight in the output.
-type Weights = [[f64; 4]; HIDDEN];
-
-/// Sums over samples. All its numbers are of one type, so `Op::Sum` adds up the whole struct.
-#[derive(Clone, Copy, Default, Sendable, Receivable)]
-struct Totals {
-    gradient: Weights,
-    loss: f64,
-    correct: f64,
-}
-
-/// Evenly spread numbers between -1 and 1.
-fn spread(index: usize, step: f64) -> f64 {
-    2.0 * (index as f64 * step).fract() - 1.0
-}
-
-/// A point, and 1 if it lies in the ring.
-fn sample(index: usize) -> ([f64; 2], f64) {
-    let [x, y] = [spread(index, 0.754_877_666), spread(index, 0.569_840_291)];
-    ([x, y], f64::from((0.4..0.85).contains(&x.hypot(y))))
-}
-
-/// Adds one sample's cross-entropy, and its gradient by back-propagation.
-fn learn(weights: &Weights, ([x, y], label): ([f64; 2], f64), totals: &mut Totals) {
-    let hidden = weights.map(|[of_x, of_y, bias, _]| (of_x * x + of_y * y + bias).tanh());
-    let score: f64 = hidden.iter().zip(weights).map(|(activity, unit)| activity * unit[3]).sum();
-    let error = 1.0 / (1.0 + (-score).exp()) - label;
-    totals.loss += score.exp().ln_1p() - label * score;
-    totals.correct += f64::from(error.abs() < 0.5);
-    for unit in 0..HIDDEN {
-        let back = error * weights[unit][3] * (1.0 - hidden[unit] * hidden[unit]);
-        let gradient = &mut totals.gradient[unit];
-        gradient[0] += back * x;
-        gradient[1] += back * y;
-        gradient[2] += back;
-        gradient[3] += error * hidden[unit];
-    }
-}
-
-fn main() -> Result<()> {
-    let world = ringmesh::init()?;
-    let share: Vec<_> = (world.rank()..SAMPLES).step_by(world.size()).map(sample).collect();
-
-    let (mut weights, mut velocity) = (Weights::default(), Weights::default());
-    if world.rank() == 0 {
-        (1..)
-            .zip(weights.as_flattened_mut())
-            .for_each(|(index, weight)| *weight = 2.0 * spread(index * index, 0.618_034));
-    }
-    world.broadcast(&mut weights, 0)?;
-
-    for step in 0..=STEPS {
-        let mut totals = Totals::default();
-        share.iter().for_each(|&sample| learn(&weights, sample, &mut totals));
-        world.allreduce_in_place(&mut totals, Op::Sum)?;
-
-        let state = weights.as_flattened_mut().iter_mut().zip(velocity.as_flattened_mut());
-        for ((weight, velocity), gradient) in state.zip(totals.gradient.as_flattened()) {
-            *velocity = MOMENTUM * *velocity - LEARNING_RATE * gradient / SAMPLES as f64;
-            *weight += *velocity;
-        }
-        if world.rank() == 0 && step % 50 == 0 {
-            let (loss, accuracy) = (totals.loss / SAMPLES as f64, 100.0 * totals.correct / SAMPLES as f64);
-            println!("step {step:3}  loss {loss:.9}  accuracy {accuracy:.1}%");
-        }
+fn main() -> ringmesh::Result<()> {
+    let (world, mut model) = (ringmesh::init()?, model::Model::new());
+    while !model.is_trained() {
+        model.train(&world)?;
     }
     Ok(())
 }

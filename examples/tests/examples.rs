@@ -26,6 +26,18 @@ fn training_has_the_loss_of_one_rank() {
 }
 
 #[test]
+fn a_replaced_rank_leaves_the_loss_as_it_was() {
+    let replace = Program::file(env!("CARGO_BIN_EXE_replace"));
+    for (transport, victim, ranks) in [("auto", "0", "[1, 2, 3, 4]"), ("tcp", "2", "[0, 1, 3, 4]")] {
+        let undisturbed = replace.job(4, transport).run().sorted_lines();
+        let outcome = replace.job(4, transport).flag("--keep-going").arg(victim).run();
+        outcome.fails(0, &[&format!("rank {victim} on "), "status 7"]);
+        let last_step = undisturbed.iter().find(|line| line.starts_with("step 300")).unwrap();
+        assert!(outcome.stdout.ends_with(&format!("{last_step}\ntrained by ranks {ranks}\n")), "{outcome}");
+    }
+}
+
+#[test]
 fn heat_has_the_bits_of_one_rank() {
     let heat = Program::file(env!("CARGO_BIN_EXE_heat"));
     let answer = |output: String| output.lines().nth(1).unwrap().to_owned();

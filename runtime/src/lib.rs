@@ -16,7 +16,7 @@ mod unique_id;
 mod value;
 mod window;
 
-pub use communicator::{ANY_SOURCE, ANY_TAG, Communicator, init};
+pub use communicator::{ANY_SOURCE, ANY_TAG, Communicator, Port, init};
 pub use file::File;
 pub use half::{bf16, f16};
 pub use inter::{Intercommunicator, Root};

@@ -37,11 +37,16 @@ impl Comm {
         self.engine().wait(call, agreement.request).map(|_| agreement)
     }
 
-    /// A communicator of the members that have neither been lost nor finalized. All of those call it. If a member is
-    /// lost, this communicator is revoked, since another may be blocked on a rank that lives.
+    /// A communicator of the members that have neither been lost nor finalized. All of those call it.
+    /// It starts with [`Comm::revoke_if_failed`].
     pub fn survivors(&self, call: Call) -> Result<Comm> {
-        self.error().into_iter().for_each(|error| self.revoke(error));
+        self.revoke_if_failed();
         Ok(self.agree(call, 0)?.survivors())
+    }
+
+    /// After the loss of a member, brings the others out of their calls too: one may be blocked on a rank that lives.
+    pub fn revoke_if_failed(&self) {
+        self.error().into_iter().for_each(|error| self.revoke(error));
     }
 }
 

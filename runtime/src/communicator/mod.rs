@@ -1,10 +1,12 @@
 //! Communicators: joining a job, making new ones, and ending.
 
 mod collectives;
+mod dynamic;
 pub(crate) mod in_place;
 mod lists;
 mod messages;
 mod options;
+mod recovery;
 mod reductions;
 pub(crate) mod varying;
 
@@ -18,6 +20,7 @@ use crate::{Error, ErrorKind, Reduction, Result, Source, UniqueId};
 use ringmesh_engine::exchange::Side;
 use ringmesh_engine::{Call, Comm, Engine, Reducer, Settings};
 
+pub use dynamic::Port;
 pub use messages::{ANY_SOURCE, ANY_TAG};
 
 /// Joins the job that this process was started in, and returns the communicator of all its ranks.
@@ -34,6 +37,9 @@ pub fn init() -> Result<Communicator> {
         return Err(Error::new(ErrorKind::InvalidUsage, text));
     }
     let membership = Membership::new(Engine::from_environment()?, None);
+    if let Some(parents) = ringmesh_engine::dynamic::parents(&membership.engine, Call::here("init"))? {
+        membership.parents.get_or_init(|| parents);
+    }
     finalize_at_exit(membership.clone())?;
     Ok(Communicator::world(membership))
 }
@@ -118,11 +124,12 @@ impl Communicator {
         self.comm.size() as usize
     }
 
-    /// The number that `rank` has in the whole job, or `None` if there is no such rank.
+    /// The number that `rank` has in the whole job, or `None` if there is no such rank. Spawned ranks are numbered
+    /// onward from the earlier ones, and a rank of another job has its number there.
     ///
     /// MPI: `MPI_Group_translate_ranks`.
     pub fn world_rank(&self, rank: usize) -> Option<usize> {
-        self.comm.world_ranks().get(rank).map(|&rank| rank as usize)
+        self.comm.world_ranks().get(rank).map(|&peer| self.comm.engine().identity(peer).rank as usize)
     }
 
     /// The name of the host that `rank` runs on, or `None` if there is no such rank.
@@ -159,17 +166,6 @@ impl Communicator {
 
     pub(crate) fn subset(&self, ranks: &[u32]) -> Self {
         self.child(self.comm.subset(ranks).expect("a rank is in its own part"))
-    }
-
-    /// A communicator of the ranks that are still in the job, in their old order. All of those call it.
-    ///
-    /// This is how a job goes on after [`ErrorKind::PeerLost`], under `ringmesh run --keep-going` or with no launcher.
-    /// The collective that failed here may have succeeded on other ranks, so first agree on where to resume.
-    ///
-    /// MPI: `MPIX_Comm_shrink`.
-    #[track_caller]
-    pub fn survivors(&self) -> Result<Self> {
-        Ok(self.child(self.comm.survivors(Call::here("survivors"))?))
     }
 
     /// Fails this communicator on all its ranks, with [`ErrorKind::Aborted`]. Calls that wait on it return, also on

@@ -67,6 +67,10 @@ impl Communicator {
         self.options.timeout.is_some()
     }
 
+    pub(super) fn timeout(&self) -> Option<Duration> {
+        self.options.timeout
+    }
+
     /// A call that begins now.
     #[inline(always)]
     pub(crate) fn caller(&self, call: Call) -> Caller<'_> {

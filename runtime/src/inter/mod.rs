@@ -137,6 +137,14 @@ impl Intercommunicator {
     pub fn merge(&self, high: bool) -> Result<Communicator> {
         Ok(self.both.child(self.intercomm().merge(self.both.caller(Call::here("merge")), high)?))
     }
+
+    /// As [`merge`](Self::merge), but it needs no message, so no death can fail it on some ranks only. All ranks call
+    /// it; none waits. Within one launched job, spawned ranks come after their parents.
+    ///
+    /// MPI: `MPI_Intercomm_merge`.
+    pub fn unite(&self) -> Communicator {
+        self.both.duplicate()
+    }
 }
 
 /// Declares methods that are those of the same name of [`Communicator`].

@@ -4,7 +4,7 @@ mod at_exit;
 
 use std::any::Any;
 use std::io::Write;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::thread;
 
 pub(crate) use at_exit::finalize_at_exit;
@@ -12,6 +12,7 @@ pub(crate) use at_exit::finalize_at_exit;
 use crate::nonblocking::SpinBackoff;
 use crate::testing::Supervisor;
 use crate::{Error, ErrorKind, Result};
+use ringmesh_engine::inter::Intercomm;
 use ringmesh_engine::{Call, Engine, Request};
 
 /// An operation whose request was dropped, with the buffer that it still uses.
@@ -23,12 +24,15 @@ pub(crate) struct Membership {
     /// Set if the rank is a thread of a test.
     pub supervisor: Option<Arc<Supervisor>>,
     pub spin_backoff: SpinBackoff,
+    /// Set if the rank was spawned.
+    pub parents: OnceLock<Intercomm>,
     detached: Mutex<Vec<Detached>>,
 }
 
 impl Membership {
     pub fn new(engine: Engine, supervisor: Option<Arc<Supervisor>>) -> Arc<Self> {
-        Arc::new(Self { engine, supervisor, spin_backoff: SpinBackoff::default(), detached: Mutex::default() })
+        let (spin_backoff, parents, detached) = Default::default();
+        Arc::new(Self { engine, supervisor, spin_backoff, parents, detached })
     }
 
     /// Keeps a buffer until its operation has ended.

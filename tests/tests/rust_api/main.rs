@@ -1,6 +1,7 @@
 //! What the Rust API has beyond blocking calls on slices.
 
 mod collectives;
+mod dynamic;
 mod futures;
 mod inter;
 mod timeouts;
