@@ -9,7 +9,7 @@ mod substitution;
 
 use std::fs;
 
-use ringmesh_tests::{Program, TRANSPORTS, repository, scratch};
+use ringmesh_tests::{Finish, Program, TRANSPORTS, repository, scratch};
 
 fn named(name: &str) -> Program {
     Program::c(format!("mpi/tests/programs/{name}.c"), &["-pthread", "-lm"])
@@ -88,8 +88,15 @@ fn a_fatal_error_ends_the_job_and_names_the_call() {
 }
 
 #[test]
-fn the_example_in_the_manual_runs() {
-    let manual = fs::read_to_string(repository().join("docs/mpi.md")).unwrap();
-    let source = manual.split_once("```c\n").and_then(|(_, rest)| rest.split_once("```")).unwrap().0;
-    assert_eq!(from_source("mpi_manual", source).job(4, "auto").run().success(), "4 ranks, sum 6\n");
+fn the_examples_in_the_manual_run() {
+    let example = |page: &str| {
+        let manual = fs::read_to_string(repository().join(format!("docs/{page}.md"))).unwrap();
+        let source = manual.split_once("```c\n").and_then(|(_, rest)| rest.split_once("```")).unwrap().0;
+        from_source(&format!("{page}_manual"), source)
+    };
+    assert_eq!(example("mpi").job(4, "auto").run().success(), "4 ranks, sum 6\n");
+    assert_eq!(example("spawning").alone().finish().success(), "4 workers\n");
+    let recovered = example("recovery").job(4, "auto").flag("--keep-going").run();
+    recovered.fails(0, &["rank 2 on "]);
+    assert_eq!(recovered.stdout, "3 workers\n");
 }
