@@ -14,6 +14,7 @@ from pathlib import Path
 sys.dont_write_bytecode = True
 
 import debugging  # noqa: F401
+import dynamic  # noqa: F401
 import other_launchers  # noqa: F401
 import scenarios  # noqa: F401
 import schedulers  # noqa: F401
