@@ -129,11 +129,12 @@ def measure(case: Case) -> float:
         times.append((time.perf_counter() - start) / case.batch)
 
 
-def one_rank(rank: int, size: int, backend: str, listener: socket.socket, folder: Path) -> None:
+def one_rank(rank: int, size: int, threads: int, backend: str, listener: socket.socket, folder: Path) -> None:
+    torch.set_num_threads(threads)
     host, port = listener.getsockname()
     store = dist.TCPStore(host, port, size, rank == 0, master_listen_fd=listener.fileno() if rank == 0 else None)
     dist.init_process_group(backend, store=store, rank=rank, world_size=size)
-    times = {case.name: measure(case) for case in collectives(rank, size)}
+    times = {case.name: measure(case) for case in collectives(rank, size)} if threads == 1 else {}
     for name, parallel in [("DDP step", DistributedDataParallel), ("FSDP2 step", sharded)]:
         times[name] = measure(training_step(name, parallel(network()), rank, size))
     (folder / str(rank)).write_text(json.dumps(times))
@@ -141,9 +142,9 @@ def one_rank(rank: int, size: int, backend: str, listener: socket.socket, folder
     dist.destroy_process_group()
 
 
-def turn(size: int, backend: str) -> dict[str, float]:
+def turn(size: int, threads: int, backend: str) -> dict[str, float]:
     with socket.create_server(("127.0.0.1", 0)) as listener, tempfile.TemporaryDirectory() as folder:
-        torch.multiprocessing.start_processes(one_rank, (size, backend, listener, Path(folder)), size, start_method="fork")
+        torch.multiprocessing.start_processes(one_rank, (size, threads, backend, listener, Path(folder)), size, start_method="fork")
         ranks = [json.loads(file.read_text()) for file in Path(folder).iterdir()]
     return {name: max(times[name] for times in ranks) for name in ranks[0]}
 
@@ -153,18 +154,20 @@ def main() -> None:
     parser.add_argument("--ranks", type=int, default=2, choices=range(2, 65), metavar="N", help="default 2")
     parser.add_argument("--rounds", type=int, default=7, choices=range(1, 100), metavar="N", help="default 7")
     parser.add_argument("--transport", choices=["auto", "tcp"], default="auto")
+    parser.add_argument("--threads", type=int, default=1, choices=range(1, 65), metavar="N", help="PyTorch's; above 1, times only steps")
     arguments = parser.parse_args()
     os.environ.update(RINGMESH_TRANSPORT=arguments.transport, RINGMESH_INTERFACE="lo", GLOO_SOCKET_IFNAME="lo")
-    torch.set_num_threads(1)  # As torchrun does.
 
-    rounds = [{name: turn(arguments.ranks, name) for name in BACKENDS[:: (-1) ** number]} for number in range(arguments.rounds)]
+    size, threads = arguments.ranks, arguments.threads
+    rounds = [{name: turn(size, threads, name) for name in BACKENDS[:: (-1) ** number]} for number in range(arguments.rounds)]
     ratios = []
     print("| Case | Gloo | ringmesh | Ratio |\n|---|---|---|---|")
     for case in rounds[0]["gloo"]:
         gloo, ours = (statistics.median(times[backend][case] for times in rounds) for backend in BACKENDS)
         print(f"| {case} | {gloo:,.1f} | {ours:,.1f} | {gloo / ours:.1f} |")
         ratios += [] if case.endswith("step") else [gloo / ours]
-    print(f"| Geometric mean, without the steps | | | {statistics.geometric_mean(ratios):.1f} |")
+    if ratios:
+        print(f"| Geometric mean, without the steps | | | {statistics.geometric_mean(ratios):.1f} |")
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ import torch.distributed._functional_collectives as functional
 from ranks import Rank, data, equal, on_ranks
 from torch import nn
 from torch.distributed import checkpoint
+from torch.distributed.algorithms import Join
 from torch.distributed.algorithms.ddp_comm_hooks import default_hooks, powerSGD_hook
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.optim import ZeroRedundancyOptimizer
@@ -57,6 +58,23 @@ def test_ddp_with_hooks_and_a_sharded_optimizer(rank: Rank) -> None:
         check(model.state_dict(), rank, tolerance)
 
 
+@on_ranks(2)
+def test_ddp_with_uneven_inputs(rank: Rank) -> None:
+    for divide_by_all, last_gradient in [(True, 0.5), (False, 1.0)]:
+        parallel = DistributedDataParallel(model := nn.Linear(1, 1))
+        with Join([parallel], divide_by_initial_world_size=divide_by_all):
+            for _ in range(1 + 20 * rank.number):
+                model.zero_grad()
+                parallel(torch.ones(1)).backward()
+        assert model.bias.grad.item() == (last_gradient if rank.number else 1.0)
+
+
+@on_ranks(2)
+def test_compiled_ddp(rank: Rank) -> None:
+    train(torch.compile(DistributedDataParallel(model := network()), backend="aot_eager"), [rank.number])
+    check(model.state_dict(), rank)
+
+
 @pytest.mark.skipif(fully_shard is None, reason="this PyTorch has no FSDP2")
 @on_ranks(4)
 def test_hybrid_fsdp2_and_checkpoints(rank: Rank) -> None:
@@ -98,3 +116,14 @@ def test_a_compiled_function(rank: Rank) -> None:
         return tensor
 
     equal(torch.compile(doubled_sum, backend="aot_eager", fullgraph=True)(torch.ones(2)), torch.full([2], 4.0))
+
+
+@on_ranks(2)
+def test_calls_at_graph_breaks(rank: Rank) -> None:
+    def doubled_sum(tensor: torch.Tensor) -> torch.Tensor:
+        work = dist.all_reduce(tensor := 2 * tensor, async_op=True)
+        dist.barrier()
+        work.wait()
+        return tensor + 1
+
+    equal(torch.compile(doubled_sum, backend="eager")(torch.ones(2)), torch.full([2], 5.0))

@@ -7,6 +7,7 @@ import threading
 import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import timedelta
 
 import pytest
@@ -162,6 +163,18 @@ def test_one_group_with_a_backend_for_each_device(rank: Rank) -> None:
         assert [group._get_backend(torch.device(device)).name() for device in ("cpu", "cuda")] == ["ringmesh", "gloo"]
         equal(dist.all_reduce(torch.ones(2), group=group, async_op=True).get_future().wait(), [torch.full([2], 2.0)])
         dist.barrier(group)
+
+
+@on_ranks(1)
+def test_no_attribute_of_a_group_or_its_backend_crashes(rank: Rank) -> None:
+    group = dist.group.WORLD
+    for owner in (group, group._get_backend(torch.device("cpu"))):
+        for name in dir(owner):
+            with suppress(RuntimeError):
+                getattr(owner, name, None)
+    if hasattr(group, "split_group"):
+        with pytest.raises(RuntimeError):
+            group.split_group([0])
 
 
 @on_ranks(2)

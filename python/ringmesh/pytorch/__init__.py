@@ -8,6 +8,7 @@
 | `job` | The library's rank and groups, from their making to their end |
 | `rendezvous` | Meeting the other ranks through PyTorch's store |
 | `watcher` | Threads that complete futures and enforce timeouts |
+| `dynamo` | Keeps `torch.compile` out of all these |
 """
 
 from __future__ import annotations

@@ -13,7 +13,8 @@ import torch
 import torch.distributed as dist
 from torch._C import _distributed_c10d as c10d
 
-from . import rendezvous
+from . import NAME, rendezvous
+from .dynamo import never_compiled
 from .errors import Error
 from .job import Communicator, World
 from .operations import Operations
@@ -27,7 +28,12 @@ class Backend(Operations, c10d.Backend):
         c10d.Backend.__init__(self, communicator.rank, communicator.size)
         self.communicator = communicator
 
+    @property
+    def options(self) -> c10d.Backend.Options:
+        return c10d.Backend.Options(NAME, self.communicator.timeout)
 
+
+@never_compiled
 class ProcessGroup(Operations, dist.ProcessGroup):
     def __init__(self, communicator: Communicator, store: dist.Store, backend: Backend | None) -> None:
         if backend is None:

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from .._native import code
 from . import NAME, tensors
+from .dynamo import never_compiled
 from .errors import Error
 from .job import Communicator
 from .tensors import reduction
@@ -49,12 +50,14 @@ def _pairs(outputs: Sequence[Tensor], inputs: Sequence[Tensor]) -> list[tuple[Te
     return list(zip(outputs, inputs))
 
 
+@never_compiled
 class Operations:
     """`opts` is PyTorch's options of that call. In the short forms it is the op or the root, or is left out."""
 
     communicator: Communicator
-    supports_coalescing = False
-    supports_splitting = False
+    # A property of `Backend` that is not defined here calls itself until the stack overflows.
+    supports_coalescing = supports_reconfigure = supports_shrinking = False
+    supports_splitting = supports_time_estimate = supports_window = False
 
     def _per_rank(self, given: OneList) -> list[Tensor]:
         flat: list[Any] = given[0] if len(given) == 1 and isinstance(given[0], list) else given
@@ -100,7 +103,10 @@ class Operations:
             return self._allreduce_sparse(own[0], opts if op is None else op)
         code, factor = reduction(opts if op is None else op, own[0].dtype)
         inputs = () if factor is None else _scaled(own, factor)
-        return Work(self.communicator, own, timeout or opts).start(ALL_REDUCE, inputs, own, code).started()
+        work = Work(self.communicator, own, timeout or opts).start(ALL_REDUCE, inputs, own, code).started()
+        if getattr(opts, "asyncOp", True):
+            work.keep_if_for_join()
+        return work
 
     def allreduce_coalesced(self, tensors: list[Tensor], opts: Any = None) -> Work:
         work = Work(self.communicator, tensors, opts)

@@ -8,7 +8,9 @@ import threading
 import time
 from datetime import timedelta
 from functools import lru_cache
+from types import FrameType
 from typing import Callable, Sequence
+from weakref import WeakKeyDictionary
 
 import torch
 import torch.distributed as dist
@@ -16,6 +18,7 @@ from torch import Tensor
 
 from .. import _native as native
 from . import tensors
+from .dynamo import never_compiled
 from .errors import Error, checked
 from .job import Communicator
 from .tensors import BYTES, ELEMENTS, is_plain
@@ -28,6 +31,9 @@ DIRECT_WAIT_MILLISECONDS = 50
 _MUST_KEEP_WORK = torch.__version__ < (2, 8)
 _kept: dict[Work, int] = {}
 
+# All versions do so if the work goes from Python to C++, as the one does by which DDP counts its ranks under `Join`.
+_latest_counts: WeakKeyDictionary[object, Work] = WeakKeyDictionary()
+
 _pack_wait = struct.Struct("3q").pack
 
 
@@ -36,6 +42,7 @@ def _packer(words: int) -> Callable[..., bytes]:
     return struct.Struct(f"{words}q").pack
 
 
+@never_compiled
 class Work(dist.Work):
     """Is made empty, is given operations by `start`, and goes to the caller as `started()`. Its `id` is its key."""
 
@@ -88,6 +95,14 @@ class Work(dist.Work):
             _kept[self] = len(self._result)
         self.is_started = True
         return self
+
+    def keep_if_for_join(self) -> None:
+        """If `Join` has started it, it lasts until that model's next. The callers between are PyTorch's wrappers."""
+        frame: FrameType | None = sys._getframe(1).f_back
+        while frame is not None and frame.f_globals.get("__name__", "").startswith("torch.distributed."):
+            if frame.f_code.co_name == "notify_join_context":
+                _latest_counts[frame.f_locals["joinable"]] = self
+            frame = frame.f_back
 
     def afterwards(self, sequel: Callable[[], None]) -> Work:
         """Adds a last step, which is done if the operations succeed."""
