@@ -25,6 +25,10 @@ ringmesh = ringmesh.pytorch:register
 ringmesh = ringmesh.pytorch:register
 """
 
+# mpi4py loads the first libmpi that it can, and its wheel lacks the standard ABI. So the name that `-lmpi` finds is a
+# linker script, which cannot be loaded, and mpi4py goes on to libmpi.so.12.
+LINKER_SCRIPTS = {"libmpi.so": b"INPUT(libmpi_abi.so.1)\n"}
+
 
 class Member(NamedTuple):
     name: str
@@ -59,7 +63,11 @@ def _files(folder: Path, below: str) -> Iterator[Member]:
     """A wheel cannot hold links, so each becomes a copy."""
     for file in sorted(folder.rglob("*")):
         if file.is_file() and "__pycache__" not in file.parts:
-            yield Member(f"{below}/{file.relative_to(folder)}", file.read_bytes(), bool(file.stat().st_mode & stat.S_IXUSR))
+            name = f"{below}/{file.relative_to(folder)}"
+            if file.name in LINKER_SCRIPTS:
+                yield Member(name, LINKER_SCRIPTS[file.name])
+            else:
+                yield Member(name, file.read_bytes(), bool(file.stat().st_mode & stat.S_IXUSR))
 
 
 def _check_glibc(member: Member, platform: str) -> None:

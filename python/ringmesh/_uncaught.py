@@ -6,6 +6,7 @@ may be waiting for this one. `ringmesh.pth` imports this module in each process 
 
 from __future__ import annotations
 
+import os
 import sys
 import threading
 
@@ -31,7 +32,8 @@ def _end_job(exception: BaseException) -> None:
     in_mpi_job = mpi is not None and mpi.Is_initialized() and not mpi.Is_finalized()
     if in_mpi_job:
         __import__("mpi4py.run").run.set_abort_status(exception)
-    if in_torch_job or in_mpi_job:
+    # A rank of our launcher is waited for even if it has not joined yet.
+    if in_torch_job or in_mpi_job or "RINGMESH_RANK" in os.environ:
         # Its timer needs neither the GIL nor a new Python thread, and it shows what held the exit up.
         faulthandler.dump_traceback_later(GRACE_SECONDS, exit=True, file=2)
         sys.stdout.flush()

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
-from commands import REPOSITORY, run
+from commands import BIN, REPOSITORY, run
 
 RAISES = """
 import sys, threading, time
@@ -33,6 +33,16 @@ def test_the_compiler_wrapper_and_the_launcher(tmp_path: Path) -> None:
     assert run("mpirun", "-np", "3", tmp_path / "program").count("the sum is 3") == 3
 
 
+def test_linking_by_hand(tmp_path: Path) -> None:
+    source, include, lib = REPOSITORY / "eccl/examples/with_mpi.c", BIN.parent / "include", BIN.parent / "lib"
+    run("cc", source, f"-I{include}", f"-L{lib}", f"-Wl,-rpath,{lib}", "-lmpi", "-leccl", "-o", tmp_path / "program")
+    assert run("mpiexec", "-n", "3", tmp_path / "program").count("the sum is 3") == 3
+
+
+def test_mpi4py_with_no_launcher() -> None:
+    assert run("python", "-c", "from mpi4py import MPI; print(MPI.Get_library_version())").startswith("ringmesh")
+
+
 def test_the_mpi4py_example_of_the_manual() -> None:
     (command,) = re.findall(r"^mpiexec .*mpi4py.*$", (REPOSITORY / "docs/python.md").read_text(), re.MULTILINE)
     assert run("sh", "-c", command).count("4 ringmesh") == 4
@@ -42,6 +52,11 @@ def test_the_mpi4py_example_of_the_manual() -> None:
 def test_an_uncaught_exception_ends_the_job(daemon: bool) -> None:
     output = run("mpiexec", "-n", "2", "python", "-c", RAISES.format(daemon=daemon), status=1)
     assert "hook: ValueError('bad batch')" in output and "rank 1" in output
+
+
+def test_so_does_one_before_the_rank_has_joined() -> None:
+    program = "import threading; threading.Timer(9999, print).start(); raise ValueError('bad config')"
+    assert "ValueError: bad config" in run("mpiexec", "-n", "2", "python", "-c", program, status=1)
 
 
 def test_a_caught_exception_does_not() -> None:
