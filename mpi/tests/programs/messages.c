@@ -164,6 +164,20 @@ static void a_generalized_request_ends_when_told(void) {
     CHECK(calls == 121);
 }
 
+/* mpi4py's tests drop such a request, and free both buffers. */
+static void a_matched_message_to_oneself_arrives_at_once(void) {
+    enum { COUNT = 300000 };
+    static int out[COUNT], in[COUNT];
+    MPI_Request requests[2];
+    MPI_Message message;
+    for (int i = 0; i < COUNT; i++) out[i] = i;
+    MPI_Issend(out, COUNT, MPI_INT, rank, 9, WORLD, &requests[0]);
+    MPI_Mprobe(rank, 9, WORLD, &message, MPI_STATUS_IGNORE);
+    MPI_Imrecv(in, COUNT, MPI_INT, &message, &requests[1]);
+    CHECK(!memcmp(in, out, sizeof in));
+    MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+}
+
 int main(void) {
     start(MPI_THREAD_SINGLE);
     every_mode_delivers();
@@ -171,6 +185,7 @@ int main(void) {
     persistent_requests_start_again();
     partitions_match_in_the_order_of_their_making();
     a_matched_probe_takes_its_message();
+    a_matched_message_to_oneself_arrives_at_once();
     replacing_sends_the_old_values();
     some_requests_end_and_one_is_cancelled();
     a_generalized_request_ends_when_told();
