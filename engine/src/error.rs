@@ -43,6 +43,8 @@ pub enum ErrorKind {
     Revoked,
     /// A rank that could have matched this receive from any source is lost. The receive is still pending.
     PeerLostPending,
+    /// The program cancelled the operation before it had matched. Nothing was sent or received.
+    Cancelled,
 }
 
 /// A failure. Its text names the call, the rank and the cause.

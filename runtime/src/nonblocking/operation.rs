@@ -4,7 +4,7 @@
 use ringmesh_engine::caller::Caller;
 use ringmesh_engine::{self as engine, Buffer, Call, Collective, Message, Request, SendMode};
 
-use crate::{Communicator, Result, Sink, Source, Status};
+use crate::{Communicator, Error, ErrorKind, Result, Sink, Source, Status};
 
 /// What to do, with checked arguments.
 #[allow(clippy::large_enum_variant, reason = "it is made in place and started at once, or kept in a `Persistent`")]
@@ -93,6 +93,7 @@ impl Started {
     #[inline(always)]
     pub fn checked(&self, on: &Communicator, call: Call, status: engine::Status) -> Result<Status> {
         match &self.kind {
+            _ if status.cancelled => Err(cancelled(on, call)),
             Kind::Receive(into) => Status::of_receive(on, call, into, status),
             Kind::Probe => Ok(Status::of_message(on, status)),
             Kind::Send | Kind::Collective => Ok(Status::NONE),
@@ -105,4 +106,9 @@ impl Started {
             on.comm().engine().cancel(self.request);
         }
     }
+}
+
+#[cold]
+fn cancelled(on: &Communicator, call: Call) -> Error {
+    on.blame(call, Error::new(ErrorKind::Cancelled, "the operation was cancelled"))
 }

@@ -21,6 +21,7 @@ const SLOW_BYTES_PER_SECOND: usize = 10 << 20;
 /// It may be dropped at any time, as `select!` and `timeout` do, and that never waits for another rank to make a call.
 /// A receive is cancelled, and a message that it has already got goes to the next receive, unless
 /// [`is_done`](Self::is_done) or its like has reported it. Anything else goes on, and its buffer is freed afterwards.
+/// The rank does not leave its job before that, so [`cancel`](Self::cancel) a send that may never be received.
 /// For borrowed buffers, see [`Communicator::scope`].
 ///
 /// MPI: `MPI_Request`.
@@ -157,6 +158,16 @@ impl<B: Send + 'static> Request<B> {
     pub fn wait(mut self) -> Result<(B, Status)> {
         let outcome = self.finish(Call::here("wait"));
         self.give_back(outcome)
+    }
+
+    /// Asks to withdraw a send, a receive or a probe that has not matched. It never waits.
+    ///
+    /// Waiting for the request then gives [`ErrorKind::Cancelled`], or the usual outcome if it was too late. It always
+    /// is for a collective, and for a short send, which has left at once.
+    ///
+    /// MPI: `MPI_Cancel`.
+    pub fn cancel(&self) {
+        self.communicator.comm().engine().cancel(self.id());
     }
 
     /// Whether [`wait`](Self::wait) would return at once.

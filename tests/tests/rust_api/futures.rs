@@ -155,6 +155,28 @@ fn a_forgotten_or_unwound_request_keeps_its_buffer() {
 }
 
 #[test]
+fn a_send_that_timed_out_can_be_withdrawn() {
+    on_both_transports(2, |world| {
+        let other = 1 - world.rank();
+        let mut send = world.start_send(vec![0u32; LONG], other, 0)?;
+        on_tokio(async {
+            assert!(timeout(Duration::from_millis(2), &mut send).await.is_err());
+            send.cancel();
+            fails(send.await, ErrorKind::Cancelled, "start_send on rank");
+            Ok(())
+        })?;
+        let (receive, sum) = (world.start_receive(0, other, 1)?, world.start_allreduce(1, Op::Sum)?);
+        receive.cancel();
+        sum.cancel();
+        fails(receive.wait(), ErrorKind::Cancelled, "cancelled");
+        assert_eq!((sum.wait()?.0, world.try_probe(other, 0)?), (2, None));
+        // Nobody waits for this one, and its receiver may have left already.
+        world.barrier()?;
+        world.start_send(vec![0u32; LONG], other, 2).map(|send| send.cancel())
+    });
+}
+
+#[test]
 fn many_tasks_await_at_once() {
     on_both_transports(2, |world| {
         on_tokio(async {
