@@ -153,6 +153,8 @@ macro_rules! sinks {
 sinks!([T], &mut [T], Vec<T>, Box<[T]>);
 
 /// Appends the data of `source` to `out`, as it would be sent: in order, with no gaps and no header.
+///
+/// MPI: `MPI_Pack`.
 pub fn pack(source: &(impl Source + ?Sized), out: &mut Vec<u8>) -> Result<(), Error> {
     let region = source.region()?;
     let size = region.size();
@@ -166,6 +168,8 @@ pub fn pack(source: &(impl Source + ?Sized), out: &mut Vec<u8>) -> Result<(), Er
 }
 
 /// Fills `sink` from the start of `packed`, and returns the bytes that are left. The reverse of [`pack`].
+///
+/// MPI: `MPI_Unpack`.
 pub fn unpack<'a>(packed: &'a [u8], sink: &mut (impl Sink + ?Sized)) -> Result<&'a [u8], Error> {
     let region = sink.region_mut()?;
     let size = region.size();

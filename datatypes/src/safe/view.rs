@@ -49,11 +49,15 @@ impl<T: Sendable> Selection<T> {
     }
 
     /// The elements in `range`.
+    ///
+    /// MPI: `MPI_Type_contiguous`.
     pub fn range(range: Range<usize>) -> Result<Self, Error> {
         Ok(Selection::new(range.start, length_of(&range)?, None, range.end))
     }
 
     /// Every `step`-th element of `range`, from its start.
+    ///
+    /// MPI: `MPI_Type_vector`.
     pub fn strided(range: Range<usize>, step: usize) -> Result<Self, Error> {
         if step == 0 {
             return Err(Error::InvalidArgument("a stride cannot be 0".into()));
@@ -64,6 +68,8 @@ impl<T: Sendable> Selection<T> {
     }
 
     /// The elements at `indices`, in that order. To send, an index may occur more than once.
+    ///
+    /// MPI: `MPI_Type_create_indexed_block`.
     pub fn indices(indices: &[usize]) -> Result<Self, Error> {
         let displacements = indices.iter().map(|&index| signed(index)).collect::<Result<Vec<_>, _>>()?;
         let datatype = Datatype::indexed_block(1, &displacements, T::datatype())?;
@@ -71,6 +77,8 @@ impl<T: Sendable> Selection<T> {
     }
 
     /// A block of a row-major array of the given `shape`, with one range of indices for each dimension.
+    ///
+    /// MPI: `MPI_Type_create_subarray`.
     pub fn block(shape: &[usize], ranges: &[Range<usize>]) -> Result<Self, Error> {
         let lengths = ranges.iter().map(length_of).collect::<Result<Vec<_>, _>>()?;
         let starts: Vec<_> = ranges.iter().map(|range| range.start).collect();

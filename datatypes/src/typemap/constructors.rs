@@ -13,54 +13,74 @@ impl Datatype {
     }
 
     /// `count` elements in a row.
+    ///
+    /// MPI: `MPI_Type_contiguous`.
     pub fn contiguous(count: usize, of: &Datatype) -> Result<Datatype, Error> {
         Datatype::new("contiguous", Shape::Strided { count: 1, length: count, stride: 0, of: of.clone() })
     }
 
     /// `count` blocks of `length` elements, which start `stride` elements apart.
+    ///
+    /// MPI: `MPI_Type_vector`.
     pub fn vector(count: usize, length: usize, stride: isize, of: &Datatype) -> Result<Datatype, Error> {
         let stride = if count > 1 { of.displacement_of(stride, "vector")? } else { 0 };
         Datatype::new("vector", Shape::Strided { count, length, stride, of: of.clone() })
     }
 
     /// `count` blocks of `length` elements, which start `stride` bytes apart.
+    ///
+    /// MPI: `MPI_Type_create_hvector`.
     pub fn hvector(count: usize, length: usize, stride: isize, of: &Datatype) -> Result<Datatype, Error> {
         Datatype::new("hvector", Shape::Strided { count, length, stride, of: of.clone() })
     }
 
     /// Blocks of `lengths[i]` elements, at `displacements[i]` elements.
+    ///
+    /// MPI: `MPI_Type_indexed`.
     pub fn indexed(lengths: &[usize], displacements: &[isize], of: &Datatype) -> Result<Datatype, Error> {
         let displacements = of.displacements_of(displacements, "indexed")?;
         blocks("indexed", displacements, PerBlock::Each(lengths.into()), PerBlock::Same(of.clone()))
     }
 
     /// Blocks of `lengths[i]` elements, at `displacements[i]` bytes.
+    ///
+    /// MPI: `MPI_Type_create_hindexed`.
     pub fn hindexed(lengths: &[usize], displacements: &[isize], of: &Datatype) -> Result<Datatype, Error> {
         blocks("hindexed", displacements.into(), PerBlock::Each(lengths.into()), PerBlock::Same(of.clone()))
     }
 
     /// Blocks of `length` elements, at `displacements[i]` elements.
+    ///
+    /// MPI: `MPI_Type_create_indexed_block`.
     pub fn indexed_block(length: usize, displacements: &[isize], of: &Datatype) -> Result<Datatype, Error> {
         let displacements = of.displacements_of(displacements, "indexed_block")?;
         blocks("indexed_block", displacements, PerBlock::Same(length), PerBlock::Same(of.clone()))
     }
 
     /// Blocks of `length` elements, at `displacements[i]` bytes.
+    ///
+    /// MPI: `MPI_Type_create_hindexed_block`.
     pub fn hindexed_block(length: usize, displacements: &[isize], of: &Datatype) -> Result<Datatype, Error> {
         blocks("hindexed_block", displacements.into(), PerBlock::Same(length), PerBlock::Same(of.clone()))
     }
 
     /// A struct: blocks of `lengths[i]` elements of `types[i]`, at `displacements[i]` bytes.
+    ///
+    /// MPI: `MPI_Type_create_struct`.
     pub fn structure(lengths: &[usize], displacements: &[isize], types: &[Datatype]) -> Result<Datatype, Error> {
         blocks("struct", displacements.into(), PerBlock::Each(lengths.into()), PerBlock::Each(types.into()))
     }
 
     /// The entries of `of`, with other bounds.
+    ///
+    /// MPI: `MPI_Type_create_resized`.
     pub fn resized(lower_bound: isize, extent: isize, of: &Datatype) -> Result<Datatype, Error> {
         Datatype::new("resized", Shape::Resized { lower_bound, extent, of: of.clone() })
     }
 
     /// The same type map. It adds no level of nesting, since datatypes are immutable.
+    ///
+    /// MPI: `MPI_Type_dup`.
     pub fn dup(&self) -> Datatype {
         self.clone()
     }

@@ -62,6 +62,8 @@ impl Axis {
 
 impl Datatype {
     /// The block of `subsizes` elements from `starts` on, in an array of `sizes`. Its extent is the whole array's.
+    ///
+    /// MPI: `MPI_Type_create_subarray`.
     pub fn subarray(
         sizes: &[usize],
         subsizes: &[usize],
@@ -82,6 +84,8 @@ impl Datatype {
 
     /// The share of process `rank` of `size` in an array of `sizes`, distributed over a row-major grid of `processes`.
     /// Its extent is the whole array's.
+    ///
+    /// MPI: `MPI_Type_create_darray`.
     pub fn darray(
         size: usize,
         rank: usize,

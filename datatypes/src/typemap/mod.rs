@@ -20,6 +20,8 @@ pub use signature::Signature;
 /// A type map: a list of basic types at byte displacements, in the order in which they are sent.
 ///
 /// A datatype is immutable and cheap to clone. Its memory grows with its description, not with its entries.
+///
+/// MPI: `MPI_Datatype`.
 #[derive(Clone)]
 pub struct Datatype(pub(crate) Arc<Node>);
 
@@ -135,18 +137,24 @@ impl Datatype {
     }
 
     /// The bytes of data in one element.
+    ///
+    /// MPI: `MPI_Type_size`.
     #[inline]
     pub fn size(&self) -> usize {
         self.0.entries.size
     }
 
     /// The distance in bytes from one element of an array to the next.
+    ///
+    /// MPI: `MPI_Type_get_extent`.
     #[inline]
     pub fn extent(&self) -> isize {
         self.0.bounds.upper - self.0.bounds.lower
     }
 
     /// The least displacement, or the bound set by [`resized`](Self::resized).
+    ///
+    /// MPI: `MPI_Type_get_extent`.
     #[inline]
     pub fn lower_bound(&self) -> isize {
         self.0.bounds.lower
@@ -159,12 +167,16 @@ impl Datatype {
     }
 
     /// The displacement of the lowest byte of data; 0 if there is none.
+    ///
+    /// MPI: `MPI_Type_get_true_extent`.
     #[inline]
     pub fn true_lower_bound(&self) -> isize {
         self.0.bounds.data.map_or(0, |data| data.low)
     }
 
     /// The distance from the lowest byte of data to the end of the highest.
+    ///
+    /// MPI: `MPI_Type_get_true_extent`.
     #[inline]
     pub fn true_extent(&self) -> isize {
         self.0.bounds.data.map_or(0, |data| data.high - data.low)

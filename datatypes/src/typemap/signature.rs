@@ -132,6 +132,8 @@ impl Datatype {
     }
 
     /// The basic elements in the first `bytes` packed bytes of an array; `None` if they end inside one.
+    ///
+    /// MPI: `MPI_Get_elements`.
     pub fn elements_in(&self, bytes: usize) -> Option<usize> {
         self.prefix(bytes, |entries| entries.size).map(|entries| entries.count)
     }
