@@ -64,3 +64,8 @@ fn is_in(list: &[&str], name: &OsStr) -> bool {
     let name = name.to_string_lossy();
     list.iter().any(|known| if known.ends_with('_') { name.starts_with(known) } else { name == *known })
 }
+
+/// Whether it is a setting of ringmesh, which remote ranks always get.
+pub(crate) fn is_ours(name: &OsStr) -> bool {
+    name.as_encoded_bytes().starts_with(b"RINGMESH_")
+}

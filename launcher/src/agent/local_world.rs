@@ -6,6 +6,9 @@ use std::io;
 use std::ops::Range;
 use std::os::unix::net::UnixListener;
 
+use nix::errno::Errno;
+use nix::sched::{CpuSet, sched_setaffinity};
+use nix::unistd::Pid;
 use ringmesh_bootstrap::control::{FromRank, Welcome};
 use ringmesh_bootstrap::hardware::{Cpu, Topology};
 
@@ -131,12 +134,20 @@ impl LocalWorld {
     }
 }
 
+/// An empty set changes nothing. The kernel calls it invalid, unless a sandbox refuses the call first.
+fn may_bind() -> bool {
+    sched_setaffinity(Pid::from_raw(0), &CpuSet::new()) == Err(Errno::EINVAL)
+}
+
 fn bind(world: &World, assignment: &Assignment, host: &str, uplink: &mut Uplink) -> Result<Vec<Option<Vec<Cpu>>>> {
     let topology = LazyCell::new(Topology::usable);
     let assigned =
         world.binding.assign(&topology, assignment.ranks.len(), world.welcome.cores as usize, &assignment.slots);
-    let Bound { cpus, reason, warning } =
+    let Bound { mut cpus, mut reason, warning } =
         assigned.map_err(|why| Error::usage(format!("cannot bind the ranks of {host}: {why}")))?;
+    if cpus.iter().any(Option::is_some) && !may_bind() {
+        (cpus, reason) = (vec![None; cpus.len()], "the system forbids sched_setaffinity");
+    }
     warning.into_iter().for_each(|warning| uplink.report(FromAgent::Note(format!("warning: on {host}, {warning}"))));
     for (&(rank, _), cpus) in assignment.ranks.iter().zip(&cpus).filter(|_| world.binding.is_reported) {
         let place = cpus

@@ -8,7 +8,7 @@ use std::os::fd::RawFd;
 use ringmesh_bootstrap::control::{AGENT_VARIABLE, RANK_VARIABLE, SIZE_VARIABLE};
 
 use super::local_world::LocalWorld;
-use crate::environment::{describes_login, describes_task};
+use crate::environment::{describes_login, describes_task, is_ours};
 use crate::link::{Invocation, World};
 use crate::tree::{Access, SchedulerTool};
 
@@ -36,7 +36,7 @@ impl Variables {
         for (name, value) in &world.launcher_environment {
             let applies = match access {
                 Access::Local => false,
-                _ if describes_login(name) => false,
+                _ if describes_login(name) || invocation.withholds_environment && !is_ours(name) => false,
                 Access::Scheduler(_) => !describes_task(name) || is_job_request(name, &variables),
                 Access::RemoteShell => true,
             };
@@ -58,6 +58,7 @@ impl Variables {
         for names in FOR_ALL.into_iter().chain(for_torch.then_some(FOR_TORCH)) {
             numbers.extend(names.into_iter().zip([rank, size, local_rank, world.local_size()]));
         }
+        numbers.push(("OMPI_UNIVERSE_SIZE", size.max(world.spec.welcome.world.slots as usize)));
         numbers.extend(for_torch.then_some(("GROUP_RANK", host_index)));
         // Those of the agent's step would tell every rank that it is the first.
         if matches!(access, Access::Scheduler(SchedulerTool::Srun(_))) {

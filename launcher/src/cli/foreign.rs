@@ -1,5 +1,6 @@
 //! What only other launchers' flags and variables can ask for.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -88,7 +89,9 @@ impl ForeignOptions {
 
     /// Says what was asked to be said before the job starts, and what will have no effect.
     pub(crate) fn announce(&self, planner: &Planner) -> Result<()> {
-        match &[&self.ignored[..], &planner.policy.ignored].concat()[..] {
+        let keys = BTreeSet::from_iter(planner.hosts.entries.iter().flat_map(|entry| &entry.ignored));
+        let keys = Vec::from_iter(keys.into_iter().map(|key| format!("the host file's {key}=")));
+        match &[&self.ignored[..], &planner.policy.ignored, &keys].concat()[..] {
             _ if self.is_quiet => {}
             [] => {}
             [one] => note(&format!("note: {one} has no effect")),

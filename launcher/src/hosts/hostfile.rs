@@ -9,6 +9,9 @@ use crate::{Error, Result};
 
 type Parsed<T> = Result<T, String>;
 
+/// Open MPI's and Hydra's keys that have no effect.
+const IGNORED_KEYS: [&str; 3] = ["port", "binding", "ifhn"];
+
 /// The hosts of a hostfile. Errors name `file_name` and the line.
 pub fn parse_hostfile(file_name: &str, contents: &[u8]) -> Result<Vec<Host>> {
     hostfile_entries(file_name, contents).map(hosts)
@@ -89,11 +92,15 @@ fn add_line(hosts: &mut Entries, line: &str) -> Parsed<()> {
     let line = close_up(line);
     let mut words = line.split_whitespace();
     let Some(entries) = words.next() else { return Ok(()) };
-    let (mut slots, mut most, mut user) = (None, None, None);
+    let (mut slots, mut most, mut user, mut ignored) = (None, None, None, Vec::new());
     for word in words {
         let (key, value) = word.split_once('=').unwrap_or((word, ""));
+        if let Some(key) = IGNORED_KEYS.into_iter().find(|known| known.eq_ignore_ascii_case(key) && !value.is_empty()) {
+            ignored.push(key);
+            continue;
+        }
         let repeated = match key.to_ascii_lowercase().as_str() {
-            "slots" | "cpu" | "count" => slots.replace(slot_count(value)?).is_some(),
+            "slots" | "cpu" | "count" => slots.replace(slots_or_cores(value)?).is_some(),
             "max_slots" | "max-slots" => most.replace(slot_count(value)?).is_some(),
             "user" | "username" => user.replace(value).is_some(),
             _ => return Err(format!("unexpected '{word}': write a host as `name`, `name:2` or `name slots=2`")),
@@ -105,7 +112,7 @@ fn add_line(hosts: &mut Entries, line: &str) -> Parsed<()> {
     for entry in split_outside_brackets(entries).filter(|entry| !entry.is_empty()) {
         let (login, pattern) = entry.rsplit_once('@').map_or((user, entry), |(login, rest)| (Some(login), rest));
         let (names, count) = names_and_count(pattern)?;
-        let count = count.map(slot_count).transpose()?;
+        let count = count.map(slots_or_cores).transpose()?;
         if count.is_some() && slots.is_some() {
             return Err(format!("'{entry}' has its slots given twice"));
         }
@@ -114,7 +121,8 @@ fn add_line(hosts: &mut Entries, line: &str) -> Parsed<()> {
                 Some(login) => format!("{}@{name}", checked(login, "user name", "._-@\\$")?),
                 None => name,
             };
-            hosts.add(Entry { name, slots: count.or(slots).or(most), most })?;
+            let (slots, counts_cores) = count.or(slots).map_or((most, false), |given| (given, given.is_none()));
+            hosts.add(Entry { name, slots, most, counts_cores, ignored: ignored.clone() })?;
         }
     }
     Ok(())
@@ -163,6 +171,11 @@ fn checked<'a>(name: &'a str, what: &str, marks: &str) -> Parsed<&'a str> {
         return Err(format!("'{}' is not a {what}", name.escape_debug()));
     }
     Ok(name)
+}
+
+/// None stands for a slot for each core.
+fn slots_or_cores(text: &str) -> Parsed<Option<u32>> {
+    if ["*", "auto"].contains(&text) { Ok(None) } else { slot_count(text).map(Some) }
 }
 
 fn slot_count(text: &str) -> Parsed<u32> {

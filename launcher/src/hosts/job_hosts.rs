@@ -7,7 +7,7 @@ use ringmesh_bootstrap::{host_name, usable_cores};
 
 use super::hostfile::{hostfile_entries, list_entries};
 use super::schedulers::{Allocation, Scheduler, current_allocation};
-use super::{Entry, merge, read, variable};
+use super::{Entry, merge, read, relative, variable};
 use crate::cli::{ForeignOptions, StarterChoice};
 use crate::tree::{Access, SchedulerTool};
 use crate::{Error, HostOptions, Result};
@@ -54,7 +54,7 @@ impl JobHosts {
             _ if !options.host.is_empty() => (hosts.select(&options.host)?, "the list of hosts"),
             (Some(entries), _) => (entries.clone(), "the host file"),
             (None, Some(allocation)) => (allocation.entries.clone(), "the scheduler's allocation"),
-            (None, None) => (vec![Entry { name: host_name(), slots: Some(usable_cores()), most: None }], ""),
+            (None, None) => (vec![Entry { name: host_name(), slots: Some(usable_cores()), ..Entry::default() }], ""),
         };
         for list in &foreign.added_hosts {
             hosts.entries.extend(list_entries(list)?.into_iter().map(Entry::with_a_slot));
@@ -74,13 +74,25 @@ impl JobHosts {
     /// The entries of `--host` lists. With a host file too, they choose among its hosts.
     pub(crate) fn select(&self, lists: &[String]) -> Result<Vec<Entry>> {
         let known = self.from_file.as_deref().map(merge).unwrap_or_default();
-        let listed = list_entries(&lists.join(","))?;
+        let listed = list_entries(&self.with_relative_hosts_named(&lists.join(","))?)?;
         let is_named_once = |name: &str| listed.iter().filter(|entry| entry.name == name).count() == 1;
         let complete = |entry: &Entry| match known.iter().find(|known| known.name.eq_ignore_ascii_case(&entry.name)) {
-            Some(known) if entry.slots.is_none() && is_named_once(&entry.name) => known.clone(),
+            Some(known) if entry.slots.is_none() && !entry.counts_cores && is_named_once(&entry.name) => known.clone(),
             _ => entry.clone().with_a_slot(),
         };
         Ok(listed.iter().map(complete).collect())
+    }
+
+    /// `+n1` counts among the hosts of the file, or else of the allocation.
+    fn with_relative_hosts_named(&self, list: &str) -> Result<String> {
+        let known = self.from_file.as_ref().or(self.allocation.as_ref().map(|allocation| &allocation.entries));
+        let known = known.map(|entries| merge(entries)).unwrap_or_default();
+        let named = |item: &str| {
+            let (host, count) = item.split_at(item.find(':').unwrap_or(item.len()));
+            relative(host, &known).map_or(Ok(item.to_owned()), |entry| Ok(entry?.listed_name() + count))
+        };
+        let items: Result<Vec<_>, String> = list.split(',').map(named).collect();
+        items.map(|items| items.join(",")).map_err(Error::usage)
     }
 
     /// Whether this names the machine and the user that we already are. A scheduler may add a domain to its name.
@@ -126,7 +138,7 @@ impl JobHosts {
 fn give_default_slots(entries: &mut [Entry], foreign: &ForeignOptions) {
     let mut mentions = std::collections::HashMap::new();
     entries.iter().for_each(|entry| *mentions.entry(entry.name.clone()).or_insert(0) += 1);
-    for entry in entries.iter_mut().filter(|entry| entry.slots.is_none()) {
+    for entry in entries.iter_mut().filter(|entry| entry.slots.is_none() && !entry.counts_cores) {
         entry.slots = if foreign.is_open_mpi && mentions[&entry.name] == 1 { foreign.default_slots } else { Some(1) };
     }
 }

@@ -37,19 +37,41 @@ pub struct Host {
 }
 
 /// One mention of a host in a list.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Entry {
     pub name: String,
     /// None if the list does not say.
     pub slots: Option<u32>,
     /// Open MPI's `max_slots`.
     pub most: Option<u32>,
+    /// The list asks for a slot for each core.
+    pub counts_cores: bool,
+    /// The keys of its line that have no effect.
+    pub ignored: Vec<&'static str>,
 }
 
 impl Entry {
     fn with_a_slot(self) -> Entry {
-        Entry { slots: self.slots.or(Some(1)), ..self }
+        Entry { slots: self.slots.or((!self.counts_cores).then_some(1)), ..self }
     }
+
+    /// Its name as a `--host` list has it, so that `:N` may follow.
+    fn listed_name(&self) -> String {
+        let host = without_user(&self.name);
+        if host.contains(':') { self.name.replace(host, &format!("[{host}]")) } else { self.name.clone() }
+    }
+
+    /// As a `--host` list has it.
+    pub(crate) fn listed(&self) -> String {
+        let count = self.slots.map(|slots| slots.to_string()).or(self.counts_cores.then(|| "*".to_owned()));
+        self.listed_name() + &count.map(|count| format!(":{count}")).unwrap_or_default()
+    }
+}
+
+/// Open MPI's `+n2` is the third of `hosts`. None if `word` has another form.
+pub(crate) fn relative<'a>(word: &str, hosts: &'a [Entry]) -> Option<Result<&'a Entry, String>> {
+    let entry = word.strip_prefix("+n").or(word.strip_prefix("+N"))?.parse().ok().and_then(|at: usize| hosts.get(at));
+    Some(entry.ok_or_else(|| format!("{word} is none of the job's {} hosts, which count from +n0", hosts.len())))
 }
 
 /// One entry for each host, in the order of their first mention. Naming one again adds to its slots.

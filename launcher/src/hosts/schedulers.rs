@@ -83,7 +83,7 @@ fn from_file(names: &[&str], parse: fn(&str, &[u8]) -> Result<Vec<Entry>>) -> Re
     let Some((name, path)) = names.iter().find_map(|name| Some((name, variable(name)?))) else { return Ok(None) };
     let entries = read(Path::new(&path)).and_then(|contents| parse(&path, &contents));
     let entries = entries.map_err(|error| Error::usage(format!("{error} (named by {name})")))?;
-    Ok(Some(entries.into_iter().map(|entry| Entry { slots: entry.slots.or(Some(1)), ..entry }).collect()))
+    Ok(Some(entries.into_iter().map(Entry::with_a_slot).collect()))
 }
 
 /// Each line is a host, its slots, a queue and a range of processors.
@@ -98,8 +98,8 @@ fn grid_engine_entries(file_name: &str, contents: &[u8]) -> Result<Vec<Entry>> {
 
 /// A rank file is the user's own order. The variables are dropped by LSF when they grow too long.
 fn lsf_entries() -> Result<Option<Vec<Entry>>> {
-    if let Some(entries) = from_file(&["LSB_DJOB_RANKFILE"], hostfile_entries).ok().flatten() {
-        return Ok(Some(entries));
+    if variable("LSB_DJOB_RANKFILE").is_some_and(|path| Path::new(&path).exists()) {
+        return from_file(&["LSB_DJOB_RANKFILE"], hostfile_entries);
     }
     let words = |name| variable(name).map(|text| Vec::from_iter(text.split_whitespace().map(str::to_owned)));
     let (name, list) = match (words("LSB_MCPU_HOSTS"), variable("LSB_DJOB_HOSTFILE"), words("LSB_HOSTS")) {
@@ -108,7 +108,7 @@ fn lsf_entries() -> Result<Option<Vec<Entry>>> {
             Vec::from_iter(pairs.chunks(2).map(|pair| format!("{}:{}", pair[0], pair[1..].concat()))),
         ),
         (None, None, Some(names)) => ("LSB_HOSTS", Vec::from_iter(names.iter().map(|name| format!("{name}:1")))),
-        _ => return from_file(&["LSB_DJOB_HOSTFILE"], hostfile_entries),
+        _ => return from_file(&["LSB_DJOB_HOSTFILE", "LSB_DJOB_RANKFILE"], hostfile_entries),
     };
     list_entries(&list.join(",")).map(Some).map_err(|error| Error::usage(format!("{name}: {error}")))
 }

@@ -33,7 +33,7 @@ pub(super) fn current_allocation() -> Result<Option<Allocation>> {
         for Host { name, slots } in parse_allocation(&nodes, tasks.as_deref())? {
             let gpus = gpus.get(&name).copied();
             shares.entry(name.clone()).or_insert(SlurmShare { group: components.map(|_| group), gpus });
-            entries.push(Entry { name, slots: Some(slots), most: None });
+            entries.push(Entry { name, slots: Some(slots), ..Entry::default() });
         }
     }
     Ok((!entries.is_empty()).then_some(Allocation { scheduler: Scheduler::Slurm, entries, shares }))

@@ -37,6 +37,8 @@ pub(crate) struct Program {
     pub hosts: Vec<String>,
     pub directory: Option<PathBuf>,
     pub environment: Vec<Variable>,
+    /// Its remote ranks get only the launcher's `RINGMESH_*` variables.
+    pub withholds_environment: bool,
 }
 
 /// What the command line asks to run.

@@ -11,6 +11,7 @@ use ringmesh_bootstrap::control::AGENT_VARIABLE;
 use super::nodes::Node;
 use super::{Launch, Program};
 use crate::cli::Variable;
+use crate::environment::is_ours;
 use crate::error::Context;
 use crate::link::{EVERY_NODE, Environment, Executable, Frame, Invocation, ToAgent};
 use crate::placement::Plan;
@@ -28,9 +29,7 @@ pub(super) fn environment(job: &Launch) -> Environment {
 
 /// What remote ranks get of ours.
 pub(super) fn launcher_environment(job: &Launch) -> Environment {
-    let is_sent = |name: &OsString| {
-        !job.options.foreign.withholds_environment || name.as_encoded_bytes().starts_with(b"RINGMESH_")
-    };
+    let is_sent = |name: &OsString| !job.options.foreign.withholds_environment || is_ours(name);
     env::vars_os().filter(|(name, _)| is_sent(name)).collect()
 }
 
@@ -65,6 +64,7 @@ pub(super) fn invocations(job: &Launch, programs: &[Program], is_first: bool) ->
             },
             arguments: program.command[1..].to_vec(),
             environment: program.environment.iter().filter_map(Variable::resolve).collect(),
+            withholds_environment: program.withholds_environment,
             directory: directory.map(PathBuf::into_os_string),
         })
     };

@@ -64,6 +64,8 @@ pub(crate) struct Invocation {
     pub executable: Executable,
     pub arguments: Vec<OsString>,
     pub environment: Environment,
+    /// Of `World::launcher_environment`, only ringmesh's own variables apply.
+    pub withholds_environment: bool,
     /// An absolute path, if the user chose one.
     pub directory: Option<OsString>,
 }

@@ -6,7 +6,7 @@ use ringmesh_bootstrap::hardware::{Cpu, Topology, Unit, parse_cpu_list};
 use serde::{Deserialize, Serialize};
 
 use super::binding::pick;
-use crate::hosts::{Entry, MAX_RANKS, parse_list, text_lines};
+use crate::hosts::{Entry, MAX_RANKS, parse_list, relative, text_lines};
 use crate::{Error, Result};
 
 /// The cores of one rank, by their logical numbers. Each part has its packages, and its cores within those; None is all.
@@ -78,14 +78,8 @@ fn parse_line(line: &str, hosts: &[Entry]) -> Result<(u32, String, Slots), Strin
     let rank = rank.parse().ok().filter(|&rank| rank < MAX_RANKS).ok_or_else(|| format!("'{rank}' is not a rank"))?;
     let slots = Slots::parse(&slots)
         .ok_or_else(|| format!("'{slots}' is not a list of cores such as 0-1, or 1:0-1 for package 1"))?;
-    let host = match host.strip_prefix("+n").or(host.strip_prefix("+N")) {
-        Some(index) => {
-            let entry = index.parse().ok().and_then(|index: usize| hosts.get(index));
-            entry
-                .ok_or_else(|| format!("{host} is none of the job's {} hosts, which count from +n0", hosts.len()))?
-                .name
-                .clone()
-        }
+    let host = match relative(host, hosts) {
+        Some(entry) => entry?.name.clone(),
         None => match &parse_list(host).map_err(|error| error.message)?[..] {
             [host] => host.name.clone(),
             _ => return Err(form()),

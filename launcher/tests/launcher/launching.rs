@@ -120,6 +120,8 @@ fn ranks_get_other_launchers_variables_and_one_meeting_place() {
     let show = "echo $RANK $LOCAL_RANK $MPI_LOCALRANKID $OMPI_COMM_WORLD_LOCAL_RANK $LOCAL_WORLD_SIZE $MASTER_ADDR";
     let expected = ["0 0 0 0 2 127.0.0.1", "1 1 1 1 2 127.0.0.1"];
     assert_eq!(script(Place::Local, 2, &[], show).env_remove("MASTER_ADDR").finish().sorted_lines(), expected);
+    let mut job = ringmesh(&["run", "-n", "1", "--host", "localhost:5", "printenv", "OMPI_UNIVERSE_SIZE"]);
+    assert_eq!(job.finish().success(), "5\n");
     let ports = script(Place::Remote, 2, &[], "echo $MASTER_PORT").env_remove("MASTER_PORT").finish().sorted_lines();
     assert!(ports[0] == ports[1] && ports[0].parse::<u16>().is_ok(), "{ports:?}");
     assert_eq!(script(Place::Remote, 1, &[], "echo $MASTER_PORT").env("MASTER_PORT", "7").finish().success(), "7\n");
@@ -132,6 +134,8 @@ fn hosts_are_asked_for_their_shapes_and_report_their_bindings() {
     let outcome = job.args(["--map-by", "ppr:1:core", "--report-bindings", "true"]).finish();
     assert_eq!((outcome.status, outcome.stderr.matches(" is bound to ").count()), (Some(0), 2 * cores), "{outcome:?}");
     assert!(outcome.stderr.contains(&format!("rank {cores} on far2.invalid is bound to package 0,")), "{outcome:?}");
+    let mut job = ringmesh(&["run", "--host", "far1.invalid:*,far2.invalid", "--remote-shell", FAKE_SSH, "echo"]);
+    assert_eq!(job.finish().success().len(), cores + 1);
     let logged = script(Place::Local, 1, &["--log", "debug"], "true").finish();
     assert!(logged.stderr.contains("is not bound, because it is the only rank"), "{logged:?}");
 }

@@ -15,6 +15,7 @@ fn folder_with(files: &[(&str, &str)]) -> tempfile::TempDir {
 fn each_launcher_keeps_its_own_order_of_ranks() {
     let folder = folder_with(&[
         ("hosts", "a slots=2 max_slots=2\nb slots=1\nc slots=1\n"),
+        ("others", "me@fd00::1 slots=1\nd slots=0\ne\n"),
         ("turns", "a\nb\na\n"),
         ("ranks", "rank 1=+n0 slot=0\nrank 0=c slot=0\n"),
         ("apps", "-genv A 1\n# two programs\n-n 1 -host a \\\r\n  x\n-n 1 -host b y\n"),
@@ -31,6 +32,9 @@ fn each_launcher_keeps_its_own_order_of_ranks() {
         ("-H a,b -n 4 x", "0-1@a 2-3@b"),
         ("--hostfile hosts --oversubscribe -n 6 x", "0-1@a 2-3@b 4-5@c"),
         ("--hostfile hosts --host c,a x", "0@c 1-2@a"),
+        ("--hostfile hosts -n 1 x : --hostfile others -n 2 y", "0@a 1@me@fd00::1 2@e"),
+        ("--hostfile hosts -H +n2:2 x : -H +n0 y", "0-1@c 2-3@a"),
+        ("-H a --add-hostfile others x", "0@a 1@me@fd00::1 2@e"),
         ("-H a --add-host b:2 x", "0@a 1-2@b"),
         ("-H a:2,b:2 -n 3 --rank-by node x", "0,2@a 1@b"),
         ("-H a:2,b:2 -n 3 --map-by node --rank-by slot x", "0-1@a 2@b"),
@@ -45,6 +49,8 @@ fn each_launcher_keeps_its_own_order_of_ranks() {
     for (line, words) in [
         ("-H a,b --nooversubscribe -n 3 x", "3 ranks do not fit"),
         ("-H a,b --map-by ppr:1:node -n 3 x", "3 ranks do not fit"),
+        ("--hostfile hosts -H +n3 x", "+n3 is none of the job's 3 hosts"),
+        ("-configfile /dev/null", "/dev/null names no program"),
         ("-H localhost --nolocal x", "no host but this one"),
         ("--hostfile hosts -rf ranks -n 3 x", "no line for rank 2"),
         ("-n 2 -stdin 2 true", "ranks are 0 to 1"),
@@ -77,6 +83,9 @@ fn schedulers_and_variables_name_the_hosts() {
         }
     }
     mpiexec("x").env("PBS_NODEFILE", "/absent").finish().fails(2, &["/absent", "PBS_NODEFILE"]);
+    for file in ["/absent", "/dev/null"] {
+        mpiexec("x").env("LSB_DJOB_RANKFILE", file).finish().fails(2, &[file, "LSB_DJOB_RANKFILE"]);
+    }
     mpiexec("x").env("LSB_MCPU_HOSTS", "a 1 b").finish().fails(2, &["LSB_MCPU_HOSTS"]);
 }
 
@@ -123,6 +132,9 @@ fn what_has_no_effect_is_named_and_what_is_needless_is_not() {
     let outcome =
         mpiexec("-n 1 --prefix /opt --mca pml ucx -bind-to gpu true").env("I_MPI_PIN_ORDER", "spread").finish();
     outcome.fails(0, &["no effect", "--prefix", "--mca pml", "--bind-to gpu", "I_MPI_PIN_ORDER=spread"]);
+    mpiexec("-n 1 true : --bind-to none -n 1 true").finish().fails(0, &["--bind-to", "whole job"]);
+    let folder = folder_with(&[("hosts", "localhost:2 binding=user:0,1 ifhn=lo\n")]);
+    mpiexec("-f hosts true").current_dir(&folder).finish().fails(0, &["no effect", "binding=", "ifhn="]);
     mpiexec("--oversubscribe --timeout 5 -n 1 true").finish().fails(0, &["--timeout", "--time-limit"]);
 }
 
@@ -151,11 +163,14 @@ fn the_environment_is_edited_as_asked() {
     for (flags, expected) in [
         ("-genvnone", ""),
         ("-genvlist B", "b"),
+        ("-envnone", ""),
+        ("-envlist B", "b"),
+        ("-envnone -n 1 true :", "1 2 b"),
         ("-genvnone -x 'A_*'", "1 2"),
         ("--unset-env A_1 --prepend-env 'B[+]' a", "2 a+b"),
         ("-gpus-per-proc 2", "1 2 b 0,1"),
     ] {
-        let mut job = mpiexec(&format!("{flags} -hosts far.invalid {show}"));
+        let mut job = mpiexec(&format!("-hosts far.invalid {flags} {show}"));
         job.env("RINGMESH_REMOTE_SHELL", FAKE_SSH)
             .envs([("A_1", "1"), ("A_2", "2"), ("B", "b")])
             .env_remove("CUDA_VISIBLE_DEVICES");

@@ -23,6 +23,8 @@ use crate::{Error, Result};
 
 /// Spellings that ringmesh has in common with Open MPI, and that Hydra's users do not write.
 const WHOLE_HOST_FLAGS: [&str; 4] = ["-H", "--host", "--hostfile", "--machinefile"];
+/// Open MPI takes these for one program. Here they hold for the whole job.
+const PLACEMENT_FLAGS: [&str; 6] = ["--map-by", "--rank-by", "--bind-to", "--cpu-set", "--per-host", "--rankfile"];
 
 /// A command line taken apart.
 #[derive(Default)]
@@ -36,6 +38,7 @@ pub(super) struct Translation {
     words: VecDeque<OsString>,
     current: Program,
     has_read_file: bool,
+    has_hostfile: bool,
     intel: intel::Pinning,
 }
 
@@ -83,6 +86,11 @@ impl Translation {
         self.foreign.merges_hosts |= WHOLE_HOST_FLAGS.contains(&flag);
         if !row.is_some_and(|row| ["n", "host", "wdir", "env", "x"].contains(&row.first_name())) {
             self.first_job_flag.get_or_insert_with(|| flag.to_owned());
+        }
+
+        let places = |row: Row| PLACEMENT_FLAGS.iter().any(|ours| row.effect.stands_for(ours));
+        if !self.programs.is_empty() && row.is_some_and(places) {
+            self.ignore(format!("the ':' before {flag} (which holds for the whole job)"));
         }
 
         attached.into_iter().for_each(|value| self.words.push_front(value.into()));

@@ -51,11 +51,13 @@ impl Translation {
                 self.value(flag).map(|path| _ = self.foreign.default_hostfile.get_or_insert(path.into()))?
             }
             "add-host" => self.text(flag).map(|list| self.foreign.added_hosts.push(list))?,
-            "add-hostfile" => {
-                let path = self.text(flag)?;
-                let added = hosts::parse_hostfile(&path, &hosts::read(Path::new(&path))?)?;
-                let entry = |host: hosts::Host| format!("{} slots={}", host.name, host.slots);
-                self.foreign.added_hosts.extend(added.into_iter().filter(|host| host.slots > 0).map(entry));
+            "add-hostfile" => self.hostfile_as_list(flag).map(|list| self.foreign.added_hosts.push(list))?,
+            "f" if self.has_hostfile && !self.programs.is_empty() => {
+                self.hostfile_as_list(flag).map(|list| self.current.hosts.push(list))?
+            }
+            "f" => {
+                self.has_hostfile = true;
+                self.value(flag).map(|path| self.pass("--hostfile", path))?;
             }
             "binding" => self.text(flag).map(|policy| self.binding(&policy, flag))?,
             "rankmap" => self.foreign.rank_map = self.parsed(flag, rank_map)?,
@@ -132,6 +134,13 @@ impl Translation {
                 self.text(flag)?.split(',').for_each(|name| self.pass("--env", name));
                 self.foreign.withholds_environment = true;
             }
+            "envlist" => {
+                for name in self.text(flag)?.split(',') {
+                    self.current.environment.push(Variable::parse(name.into()).map_err(Error::usage)?);
+                }
+                self.current.withholds_environment = true;
+            }
+            "envnone" => self.current.withholds_environment = true,
             "genvnone" => self.foreign.withholds_environment = true,
             "mca" => {
                 let (name, value) = (self.text(flag)?, self.value(flag)?);
@@ -162,6 +171,12 @@ impl Translation {
             _ => return Err(Error::usage(format!("unknown option {flag}"))),
         }
         Ok(())
+    }
+
+    fn hostfile_as_list(&mut self, flag: &str) -> Result<String> {
+        let path = self.text(flag)?;
+        let entries = hosts::hostfile_entries(&path, &hosts::read(Path::new(&path))?)?;
+        Ok(Vec::from_iter(entries.iter().map(hosts::Entry::listed)).join(","))
     }
 
     /// For the whole job, unless it comes after a colon.
@@ -272,6 +287,9 @@ impl Translation {
             }
         }
         programs.retain(|words| !words.is_empty());
+        if programs.is_empty() && self.words.is_empty() && self.programs.is_empty() {
+            return Err(Error::usage(format!("{path} names no program")));
+        }
         self.words.extend(programs.join(&":".to_owned()).into_iter().map(OsString::from));
         Ok(())
     }

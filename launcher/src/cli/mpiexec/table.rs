@@ -21,6 +21,12 @@ pub(super) enum Effect {
     Special,
 }
 
+impl Effect {
+    pub(super) fn stands_for(self, flag: &str) -> bool {
+        matches!(self, Effect::SameAs(words) if words.split(' ').next() == Some(flag))
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct Row {
     spellings: &'static str,

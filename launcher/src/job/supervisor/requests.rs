@@ -172,5 +172,5 @@ impl Supervisor<'_> {
 
 fn program(SpawnProgram { command, ranks, directory, environment, .. }: SpawnProgram) -> Program {
     let environment = environment.into_iter().map(|(name, value)| Variable::set(name, value)).collect();
-    Program { command, ranks: Some(ranks), hosts: Vec::new(), directory: Some(directory), environment }
+    Program { command, ranks: Some(ranks), directory: Some(directory), environment, ..Program::default() }
 }
