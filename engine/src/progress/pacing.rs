@@ -12,11 +12,14 @@ const SPIN: Duration = Duration::from_micros(20);
 const YIELD: Duration = Duration::from_millis(1);
 /// Among more ranks than cores one yield can last long, so there the yields are counted instead.
 pub(super) const OVERSUBSCRIBED_YIELDS: u32 = 200;
+/// Beside busy programs those could last minutes, in which a sleeper would get its core back sooner.
+const OVERSUBSCRIBED_YIELD_TIME: Duration = Duration::from_millis(100);
 /// About as long as a switch between processes takes on another core, and in how many turns of a wait a rank tries that.
 pub(super) const OVERSUBSCRIBED_POLLS: u32 = 96;
 pub(super) const KEPT_TURNS: u32 = 3;
 /// Reading the clock costs as much as several passes.
 const PASSES_PER_CLOCK: u32 = 16;
+const YIELDS_PER_CLOCK: u32 = 4;
 /// A yield that takes this long has let another program run.
 const SLOW_YIELD: Duration = Duration::from_micros(500);
 /// With a core to itself, a rank sees far more quick yields than this between two slow ones.
@@ -73,8 +76,8 @@ impl Pace {
         self.passes += 1;
         match pacing {
             Pacing::Spin => {}
-            Pacing::Yield if self.passes <= OVERSUBSCRIBED_YIELDS => return Pause::Yield,
-            Pacing::Yield | Pacing::Sleep => return Pause::Sleep,
+            Pacing::Yield => return self.next_if_oversubscribed(|| platform.now()),
+            Pacing::Sleep => return Pause::Sleep,
         }
         if !self.passes.is_multiple_of(PASSES_PER_CLOCK) && self.idle < SPIN {
             return Pause::Spin;
@@ -98,6 +101,17 @@ impl Pace {
         }
     }
 
+    /// Most waits end within a few turns, and never read the clock.
+    #[inline]
+    fn next_if_oversubscribed(&mut self, now: impl FnOnce() -> Instant) -> Pause {
+        if self.passes.is_multiple_of(YIELDS_PER_CLOCK) {
+            let now = now();
+            self.idle = now - *self.since.get_or_insert(now);
+        }
+        let goes_on = self.passes <= OVERSUBSCRIBED_YIELDS && self.idle < OVERSUBSCRIBED_YIELD_TIME;
+        if goes_on { Pause::Yield } else { Pause::Sleep }
+    }
+
     #[inline]
     pub fn after_yield(&mut self, platform: &dyn Platform, contention: &mut Contention) {
         if let Some(began) = self.yielded_at.take() {
@@ -110,6 +124,20 @@ impl Pace {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_oversubscribed_rank_sleeps_after_many_yields_or_a_few_slow_ones() {
+        let yields_before_sleep = |each: Duration| {
+            let (mut pace, start) = (Pace::default(), Instant::now());
+            let yields = |&passes: &u32| {
+                pace.passes = passes;
+                matches!(pace.next_if_oversubscribed(|| start + each * passes), Pause::Yield)
+            };
+            (1..).take_while(yields).count() as u32
+        };
+        assert_eq!(yields_before_sleep(Duration::from_micros(20)), OVERSUBSCRIBED_YIELDS);
+        assert!(yields_before_sleep(Duration::from_millis(500)) < 2 * YIELDS_PER_CLOCK);
+    }
 
     #[test]
     fn only_slow_yields_that_recur_count_as_contention_and_that_passes() {
