@@ -30,6 +30,9 @@ pub(crate) struct HugePages {
 
 impl HugePages {
     pub fn new(enabled: bool) -> Self {
+        if !enabled {
+            tracing::debug!("no buffer is moved to huge pages, since RINGMESH_HUGE_PAGES is off");
+        }
         Self { enabled, regions: FxHashMap::default() }
     }
 

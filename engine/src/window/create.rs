@@ -250,6 +250,10 @@ impl Window {
             }
         }
         let in_segment = parts.is_ok();
+        if let Some(error) = parts.as_ref().err().filter(|_| sharers.len() > 1 && !must_share) {
+            let why = if options.alignment > PAGE { "it is aligned to more than a page" } else { &error.to_string() };
+            tracing::debug!("rank {me}'s part of a window is not in shared memory, so access goes by frames: {why}");
+        }
         if !in_segment && (!must_share || sharers.len() == 1) {
             parts = private_part(&options, reservations).map(|part| vec![(me, part)]);
         }

@@ -3,6 +3,7 @@
 mod allocation;
 mod collectives;
 mod commands;
+mod debug_log;
 mod eccl;
 mod endings;
 mod errors;

@@ -112,7 +112,11 @@ impl SharedCopy {
             let local = libc::iovec { iov_base: (payload.start + start) as *mut libc::c_void, iov_len: len };
             // SAFETY: the kernel only reads this process's memory, and checks all addresses. Two words are an `iovec`.
             let done = unsafe { libc::process_vm_writev(pid, &local, 1, self.delivery.as_ptr().cast(), 1, 0) };
+            let error = (done < 0).then(std::io::Error::last_os_error);
             self.claims.fetch_xor(Claims::DELIVERING | if done == len as isize { 0 } else { Claims::FAILED }, SeqCst);
+            if let Some(error) = error {
+                tracing::debug!("cannot write to the memory of process {pid}, so it fetches this frame alone: {error}");
+            }
         }
         true
     }
@@ -125,7 +129,12 @@ pub fn may_help(pid: i32) -> bool {
         LazyLock::new(|| env::var("LD_PRELOAD").is_ok_and(|list| list.contains("vgpreload")));
     let numbers_agree =
         || fs::read_link("/proc/self").is_ok_and(|own| own.to_str() == Some(&std::process::id().to_string()));
-    !*WATCHED && numbers_agree() && fs::read(format!("/proc/{pid}/stat")).is_ok()
+    let may = !*WATCHED && numbers_agree() && fs::read(format!("/proc/{pid}/stat")).is_ok();
+    if !may {
+        let why = if *WATCHED { "this one runs under valgrind" } else { "/proc does not show it" };
+        tracing::debug!("process {pid} does no part of its single copies to this one, since {why}");
+    }
+    may
 }
 
 /// Whether a thread is dead, or stands still where no delivery can be under way. One that waits for a page is not.

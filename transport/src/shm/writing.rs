@@ -178,7 +178,9 @@ impl ShmLink {
                     return false;
                 }
                 Stage::Fetched => writing.written = Some(len),
-                Stage::Withdrawn => {}
+                Stage::Withdrawn => {
+                    tracing::debug!("a frame of {len} bytes is copied twice, since its reader did not fetch it in time")
+                }
                 Stage::Forbidden => {
                     let pid = self.peer.pid.unwrap_or(0);
                     tracing::debug!(

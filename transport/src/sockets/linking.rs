@@ -145,7 +145,7 @@ impl Sockets {
         if let Some((rings, pool)) = memory {
             let link = ShmLink::new(rings, [dialed.is_some(), dialed.is_none()], pool, Some(socket), &links.resources);
             let copy = match (link.can_single_copy(), self.settings.single_copy) {
-                (true, _) => "long messages may take a single copy",
+                (true, _) => "long contiguous messages may take a single copy, and all others take two",
                 (false, true) => "no single copy, since that process is in another PID namespace",
                 (false, false) => "no single copy, since RINGMESH_SINGLE_COPY is off",
             };
