@@ -69,10 +69,11 @@ pub(crate) struct Slot {
     /// Whether it is in the list of that name.
     pub active: bool,
     pub unflushed: bool,
+    pub holding: bool,
 }
 
 impl Slot {
-    pub const ABSENT: Self = Self { state: State::Absent, active: false, unflushed: false };
+    pub const ABSENT: Self = Self { state: State::Absent, active: false, unflushed: false, holding: false };
 
     #[inline]
     pub fn link(&mut self) -> Option<&mut dyn Link> {

@@ -47,6 +47,8 @@ pub struct Mesh {
     book: Arc<AddressBook>,
     /// The links that need a flush.
     unflushed: Vec<u32>,
+    /// The peers whose links may hold chunks of the pool.
+    holding: Vec<u32>,
     /// How often the active links have been looked at.
     scans: u64,
 }
@@ -66,7 +68,7 @@ impl Mesh {
             events: Vec::new(),
             resources: Resources { options, pool, bounce: Bounce::default(), huge_pages, moved: 0 },
         };
-        Ok(Self { links, network, book, unflushed: Vec::with_capacity(32), scans: 0 })
+        Ok(Self { links, network, book, unflushed: Vec::with_capacity(32), holding: Vec::with_capacity(32), scans: 0 })
     }
 
     /// Adds a peer to the address book, or gives a known one its card. Returns its index.

@@ -37,15 +37,25 @@ impl Mesh {
         if link.needs_flush() && !std::mem::replace(&mut slot.unflushed, true) {
             self.unflushed.push(peer);
         }
+        if matches!(&slot.state, State::Shm(link) if link.holds_chunks()) && !std::mem::replace(&mut slot.holding, true)
+        {
+            self.holding.push(peer);
+        }
         taken
     }
 
     fn reclaim_chunks(&mut self) {
-        for &peer in &self.links.linked {
-            if let State::Shm(link) = &mut self.links.slots[peer as usize].state {
-                link.reclaim(&mut self.links.resources.pool);
-            }
-        }
+        self.holding.retain(|&peer| {
+            let slot = &mut self.links.slots[peer as usize];
+            slot.holding = match &mut slot.state {
+                State::Shm(link) => {
+                    link.reclaim(&mut self.links.resources.pool);
+                    link.holds_chunks()
+                }
+                _ => false,
+            };
+            slot.holding
+        });
     }
 
     /// See [`Link::recall`](crate::Link::recall).

@@ -237,6 +237,12 @@ impl ShmLink {
         self.writing.reclaim(pool);
     }
 
+    /// Whether there may be anything to reclaim.
+    #[inline]
+    pub fn holds_chunks(&self) -> bool {
+        !self.writing.pieces.is_empty()
+    }
+
     /// Whether starting a payload of `len` bytes would need another chunk.
     #[inline]
     pub fn outgrows_chunk(&self, len: usize) -> bool {
