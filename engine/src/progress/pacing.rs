@@ -13,7 +13,7 @@ const YIELD: Duration = Duration::from_millis(1);
 /// Among more ranks than cores one yield can last long, so there the yields are counted instead.
 pub(super) const OVERSUBSCRIBED_YIELDS: u32 = 200;
 /// Beside busy programs those could last minutes, in which a sleeper would get its core back sooner.
-const OVERSUBSCRIBED_YIELD_TIME: Duration = Duration::from_millis(100);
+const OVERSUBSCRIBED_YIELD_TIME: Duration = Duration::from_millis(20);
 /// About as long as a switch between processes takes on another core, and in how many turns of a wait a rank tries that.
 pub(super) const OVERSUBSCRIBED_POLLS: u32 = 96;
 pub(super) const KEPT_TURNS: u32 = 3;

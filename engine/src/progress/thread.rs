@@ -19,6 +19,8 @@ use crate::platform::{PROGRESS_THREAD, Pacing, Task};
 const TICK: Duration = Duration::from_millis(2);
 /// Where ranks take turns on a core, a caller that seems away is more often just waiting for its turn.
 const OVERSUBSCRIBED_TICK: Duration = Duration::from_millis(8);
+/// A turn comes round more slowly with each further rank of a core, and the ticks of thousands would fill that core.
+const TICK_PER_RANK_OF_A_CORE: Duration = Duration::from_micros(500);
 /// A process that had threads at its start registers for the biased lock only once it has been busy for this long.
 const TICKS_BEFORE_REGISTERING: u64 = 20;
 
@@ -56,7 +58,11 @@ impl Drop for ProgressThread {
 }
 
 fn run(shared: &Shared, sleeper: &Sleeper, stop: &AtomicBool) {
-    let tick = if shared.pacing == Pacing::Yield { OVERSUBSCRIBED_TICK } else { TICK };
+    let host = shared.book.world().host(shared.book.own());
+    let tick = match shared.pacing {
+        Pacing::Yield => OVERSUBSCRIBED_TICK.max(TICK_PER_RANK_OF_A_CORE * (host.ranks / host.cores.max(1))),
+        _ => TICK,
+    };
     let (mut is, mut until, mut seen) = (ThreadIs::Ticking, None, shared.entries.load(Relaxed));
     let mut busy_ticks = 0u64;
     loop {
