@@ -1,5 +1,6 @@
 //! `MPI_Comm_spawn` and `MPI_Comm_spawn_multiple`. Their arrays of strings may be read only at the root.
 
+use std::cell::Cell;
 use std::ptr::null_mut;
 
 use crate::c::Handle;
@@ -28,15 +29,18 @@ impl List {
 }
 
 /// The elements of an array of strings of length `len`.
-unsafe fn element(start: *mut u8, len: i32, index: usize) -> Vec<u8> {
+unsafe fn element<'a>(start: *mut u8, len: i32, index: usize) -> &'a [Cell<u8>] {
     // SAFETY: the program's promise.
-    strings::word(unsafe { elements(start.wrapping_add(index * len as usize), len.into()) })
+    unsafe { elements(start.wrapping_add(index * len as usize), len.into()) }
 }
 
 /// The arguments of command number `command` out of `commands`: one row of a matrix, up to the first blank string.
-unsafe fn arguments(start: *mut u8, len: i32, command: usize, commands: usize) -> List {
+///
+/// The standard strips leading blanks. MPICH's `mpi_f08` keeps them, and programs that were built with it expect that.
+unsafe fn arguments<const F08: bool>(start: *mut u8, len: i32, command: usize, commands: usize) -> List {
+    let convert = if F08 { strings::label } else { strings::word };
     // SAFETY: the standard demands the blank string.
-    let row = (command..).step_by(commands).map(|index| unsafe { element(start, len, index) });
+    let row = (command..).step_by(commands).map(|index| convert(unsafe { element(start, len, index) }));
     List::new(row.take_while(|argument| argument != b"\0"))
 }
 
@@ -47,7 +51,7 @@ fn is_root(root: &Integer, comm: &Integer) -> bool {
     rank == root.get()
 }
 
-pub unsafe fn single(
+pub unsafe fn single<const F08: bool>(
     function: unsafe extern "C" fn(*const u8, *mut u8, i32, Handle, i32, Handle, *mut Handle, *mut i32) -> i32,
     command: *mut u8,
     argv: *mut u8,
@@ -64,15 +68,15 @@ pub unsafe fn single(
     let mut new = Output::new(intercomm);
     // SAFETY: the program's promise; the lists outlive the call.
     unsafe {
-        let command = element(command, if at_root { command_len } else { 0 }, 0);
-        let argv = (at_root && !sentinels::is_no_arguments(argv)).then(|| arguments(argv, argv_len, 0, 1));
+        let command = strings::word(element(command, if at_root { command_len } else { 0 }, 0));
+        let argv = (at_root && !sentinels::is_no_arguments(argv)).then(|| arguments::<F08>(argv, argv_len, 0, 1));
         let argv = argv.as_ref().map_or(null_mut(), List::as_ptr);
         let (info, comm, codes) = (handle(info), handle(comm), sentinels::error_codes(codes));
         function(command.as_ptr(), argv, processes.get(), info, root.get(), comm, new.as_ptr(), codes)
     }
 }
 
-pub unsafe fn multiple(
+pub unsafe fn multiple<const F08: bool>(
     function: SpawnMultiple,
     count: &Integer,
     commands: *mut u8,
@@ -91,8 +95,8 @@ pub unsafe fn multiple(
     let mut new = Output::new(intercomm);
     // SAFETY: the program's promise; the lists outlive the call.
     unsafe {
-        let commands = List::new((0..len).map(|index| element(commands, command_len, index)));
-        let lists: Vec<_> = (0..rows).map(|index| arguments(argv, argv_len, index, len)).collect();
+        let commands = List::new((0..len).map(|index| strings::word(element(commands, command_len, index))));
+        let lists: Vec<_> = (0..rows).map(|index| arguments::<F08>(argv, argv_len, index, len)).collect();
         let mut addresses: Vec<_> = lists.iter().map(List::as_ptr).collect();
         function(
             count.get(),

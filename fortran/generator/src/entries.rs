@@ -15,8 +15,8 @@ pub enum Entry {
     Gfortran,
     /// For `mpi_f08`: a buffer that MPI keeps is a `CFI_cdesc_t`.
     Cfi,
-    /// For `mpi_f08`: the address of a detached buffer is returned.
-    Detach,
+    /// For `mpi_f08`, where [`Procedure::differs_in_f08`].
+    F08,
 }
 
 impl Entry {
@@ -25,7 +25,7 @@ impl Entry {
             Entry::Plain => "",
             Entry::Gfortran => "_gfortran",
             Entry::Cfi => "_cfi",
-            Entry::Detach => "_f08",
+            Entry::F08 => "_f08",
         };
         format!("ringmesh_fortran_{}{suffix}", procedure.function.name.to_lowercase())
     }
@@ -40,8 +40,8 @@ pub fn rust_entries() -> String {
             text += &format!("#[unsafe(no_mangle)] unsafe extern \"C\" fn {symbol}{signature} {{ {body} }}\n");
         };
         define(Entry::Plain, body(procedure, Entry::Plain));
-        if procedure.has(&Type::DetachedBuffer) {
-            define(Entry::Detach, body(procedure, Entry::Detach));
+        if procedure.differs_in_f08() {
+            define(Entry::F08, body(procedure, Entry::F08));
         }
         if procedure.in_f08 && procedure.has(&Type::Buffer) {
             define(Entry::Gfortran, sections_body(procedure));
@@ -84,10 +84,12 @@ fn rust_type(argument: &Argument, entry: Entry) -> &'static str {
 }
 
 /// The function that does the whole conversion, where it is not one of single arguments.
-fn written_by_hand(procedure: &Procedure) -> Option<&'static str> {
+fn written_by_hand(procedure: &Procedure, entry: Entry) -> Option<&'static str> {
     Some(match (procedure.function.name.as_str(), procedure.argument("attribute_val").map(|value| value.intent)) {
-        ("MPI_Comm_spawn", _) => "spawn::single",
-        ("MPI_Comm_spawn_multiple", _) => "spawn::multiple",
+        ("MPI_Comm_spawn", _) if entry == Entry::F08 => "spawn::single::<true>",
+        ("MPI_Comm_spawn", _) => "spawn::single::<false>",
+        ("MPI_Comm_spawn_multiple", _) if entry == Entry::F08 => "spawn::multiple::<true>",
+        ("MPI_Comm_spawn_multiple", _) => "spawn::multiple::<false>",
         ("MPI_Grequest_start", _) => "callbacks::start_request",
         ("MPI_Register_datarep", _) => "callbacks::register_representation::<i32>",
         ("MPI_Register_datarep_c", _) => "callbacks::register_representation::<i64>",
@@ -100,7 +102,7 @@ fn written_by_hand(procedure: &Procedure) -> Option<&'static str> {
 
 fn body(procedure: &Procedure, entry: Entry) -> String {
     let function = format!("c::{}", procedure.function.name);
-    let mut call = match written_by_hand(procedure) {
+    let mut call = match written_by_hand(procedure, entry) {
         Some(path) => {
             let names = procedure.arguments().map(|argument| argument.name.clone());
             format!("{path}({function}, {})", join(names.chain(lengths(procedure))))
@@ -163,7 +165,7 @@ fn converted(procedure: &Procedure, argument: &Argument, entry: Entry) -> String
         (Type::Absent(expression), ..) => (*expression).to_owned(),
         (Type::Buffer, ..) if procedure.generic_name.contains("attach") => format!("sentinels::attached({name})"),
         (Type::Buffer, ..) => format!("sentinels::buffer({name})"),
-        (Type::DetachedBuffer, ..) if entry == Entry::Detach => format!("sentinels::Detached::new({name}).as_ptr()"),
+        (Type::DetachedBuffer, ..) if entry == Entry::F08 => format!("sentinels::Detached::new({name}).as_ptr()"),
         (Type::DetachedBuffer, ..) => "[0_usize].as_mut_ptr().cast()".to_owned(),
         (Type::Status, ..) => format!("sentinels::status({name})"),
         (Type::Weights, ..) => format!("sentinels::weights({name})"),

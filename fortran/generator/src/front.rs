@@ -64,7 +64,7 @@ fn of_procedure(procedure: &Procedure, abi: Abi) -> Vec<Alias> {
     if abi == Abi::Standard && procedure.in_f08 && procedure.has(&Type::Buffer) && procedure.keeps_buffers() {
         add(["", "P"].map(|prefix| format!("{prefix}{}_f08ts", procedure.function.name)).to_vec(), Entry::Cfi);
     }
-    let f08 = if procedure.has(&Type::DetachedBuffer) { Entry::Detach } else { Entry::Plain };
+    let f08 = if procedure.differs_in_f08() { Entry::F08 } else { Entry::Plain };
     let sections = procedure.has(&Type::Buffer).then_some(("_f08ts", Entry::Gfortran));
     for (suffix, entry) in [("_f08", f08)].into_iter().chain(sections).filter(|_| procedure.in_f08) {
         if abi == Abi::Standard {

@@ -121,6 +121,11 @@ impl Procedure {
         self.parameters.iter().find(|argument| argument.name == name)
     }
 
+    /// Only `mpi_f08` returns the address of a detached buffer, and keeps the leading blanks of a command's arguments.
+    pub fn differs_in_f08(&self) -> bool {
+        self.has(&Type::DetachedBuffer) || self.generic_name.starts_with("MPI_Comm_spawn")
+    }
+
     /// The request that it returns.
     pub fn new_request(&self) -> Option<&Argument> {
         self.arguments().find(|argument| argument.is_handle("Request") && argument.intent == Intent::Out)
