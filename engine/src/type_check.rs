@@ -51,7 +51,9 @@ fn tag_of(buffer: &Buffer) -> u32 {
 /// The tag that a message must have to fill `len` bytes of a buffer that mixes types.
 fn tag_of_mixed(buffer: &Buffer, len: usize) -> u32 {
     let Some(datatype) = buffer.mixed_type() else { return UNTYPED };
-    let signature = if len == buffer.len() { Some(buffer.signature(len)) } else { datatype.signature_of_bytes(len) };
+    let is_whole = len == buffer.len();
+    let signature =
+        if is_whole { Some(datatype.signature(len / datatype.size())) } else { datatype.signature_of_bytes(len) };
     signature.map_or(MIXED, |signature| signature_tag(signature, datatype))
 }
 

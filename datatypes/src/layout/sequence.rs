@@ -12,6 +12,8 @@ const FEW_UNITS: usize = 3;
 const LONGEST_UNIT: usize = 32;
 /// A list this short is copied as a whole, so regularity within it gains nothing.
 const SHORT_LIST: usize = 16;
+/// A loop over a longer list pays only with this many rounds.
+const FEWEST_ROUNDS: usize = 4;
 
 #[derive(Clone)]
 struct Part {
@@ -103,7 +105,7 @@ fn arrange(parts: &[Part]) -> Placed {
 
 /// A strided loop and what is left over, if the first few parts repeat at a fixed distance to the end of the list.
 fn periodic(parts: &[Part]) -> Option<Placed> {
-    let period = shortest_period(parts);
+    let period = shortest_period(parts, SHORT_LIST.max(parts.len() / FEWEST_ROUNDS))?;
     // The period fixes only the position of the last part, not its shape.
     let last = parts.len() - 1;
     let count = (last + usize::from(parts[last].is_like(&parts[last % period]))) / period;
@@ -122,8 +124,8 @@ fn periodic(parts: &[Part]) -> Option<Placed> {
 }
 
 /// The shortest period of the steps, each being a part and the distance to the next. Linear, by the border
-/// table of Knuth, Morris and Pratt.
-fn shortest_period(parts: &[Part]) -> usize {
+/// table of Knuth, Morris and Pratt. `None` if it is above `longest`.
+fn shortest_period(parts: &[Part], longest: usize) -> Option<usize> {
     let distance = |step: usize| parts[step + 1].offset.wrapping_sub(parts[step].offset);
     let same = |a: usize, b: usize| parts[a].is_like(&parts[b]) && distance(a) == distance(b);
     let steps = parts.len() - 1;
@@ -134,8 +136,9 @@ fn shortest_period(parts: &[Part]) -> usize {
             border = borders[border - 1];
         }
         borders[step] = border + usize::from(same(step, border));
+        (step + 1 - borders[step] <= longest).then_some(())?;
     }
-    steps - borders[steps - 1]
+    Some(steps - borders[steps - 1])
 }
 
 /// A length that divides all runs of a long list into a few pieces each.

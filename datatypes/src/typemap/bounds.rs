@@ -1,6 +1,6 @@
 //! The bounds of a type map. `None` from any function here means overflow.
 
-use super::{PerBlock, Shape};
+use super::{Datatype, PerBlock, Shape};
 
 /// The least and the greatest of some displacements.
 #[derive(Clone, Copy)]
@@ -53,31 +53,13 @@ impl Bounds {
             Shape::Strided { count, length, stride, of } => {
                 of.0.bounds.repeated(*length, of.extent())?.repeated(*count, *stride)?
             }
-            Shape::Blocks { displacements, lengths, types: PerBlock::Same(of) } => {
-                let (mut low, mut high, extent) = (i128::MAX, i128::MIN, of.extent() as i128);
-                for (block, &displacement) in displacements.iter().enumerate() {
-                    if let Some(steps) = lengths.get(block).checked_sub(1) {
-                        let (first, span) = (displacement as i128, steps as i128 * extent);
-                        (low, high) =
-                            (low.min(first.saturating_add(span.min(0))), high.max(first.saturating_add(span.max(0))));
-                    }
-                }
-                let spread = |limits: Limits| {
-                    let [low, high] =
-                        [low.saturating_add(limits.low as i128), high.saturating_add(limits.high as i128)]
-                            .map(isize::try_from);
-                    Some(Limits { low: low.ok()?, high: high.ok()? })
-                };
-                if low > high { Bounds::EMPTY } else { of.0.bounds.moved(spread)? }
-            }
-            Shape::Blocks { displacements, lengths, types } => {
-                let mut all = Bounds::EMPTY;
-                for (block, &displacement) in displacements.iter().enumerate() {
+            Shape::Blocks { displacements, lengths, types } => Bounds::of_alike_blocks(displacements, lengths, types)
+                .or_else(|| {
+                displacements.iter().enumerate().try_fold(Bounds::EMPTY, |all, (block, &displacement)| {
                     let of = types.get(block);
-                    all = all.union(of.0.bounds.repeated(*lengths.get(block), of.extent())?.shifted(displacement)?);
-                }
-                all
-            }
+                    Some(all.union(of.0.bounds.repeated(*lengths.get(block), of.extent())?.shifted(displacement)?))
+                })
+            })?,
             Shape::Grid { axes, of } => {
                 let (mut all, mut step) = (of.0.bounds, of.extent());
                 for axis in axes {
@@ -92,6 +74,26 @@ impl Bounds {
             }
         };
         bounds.with_extent()
+    }
+
+    /// A quicker way for blocks of one type. `None` does not prove an overflow.
+    fn of_alike_blocks(
+        displacements: &[isize],
+        lengths: &PerBlock<usize>,
+        types: &PerBlock<Datatype>,
+    ) -> Option<Bounds> {
+        let PerBlock::Same(of) = types else { return None };
+        let extent = usize::try_from(of.extent()).ok()?;
+        let (mut first, mut last) = (isize::MAX, isize::MIN);
+        for (block, &displacement) in displacements.iter().enumerate() {
+            if let Some(steps) = lengths.get(block).checked_sub(1) {
+                first = first.min(displacement);
+                last = last.max(displacement.checked_add_unsigned(steps.checked_mul(extent)?)?);
+            }
+        }
+        (first <= last).then_some(())?;
+        of.0.bounds
+            .moved(|limits| Some(Limits { low: limits.low.checked_add(first)?, high: limits.high.checked_add(last)? }))
     }
 
     /// Works out `lower` and `upper`, and checks that both extents fit.

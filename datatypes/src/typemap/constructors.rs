@@ -90,7 +90,10 @@ impl Datatype {
     }
 
     fn displacements_of(&self, indices: &[isize], name: &'static str) -> Result<Box<[isize]>, Error> {
-        indices.iter().map(|&index| self.displacement_of(index, name)).collect()
+        let (extent, mut overflows) = (self.extent(), false);
+        let scaled = indices.iter().map(|index| index.overflowing_mul(extent));
+        let displacements = scaled.inspect(|scaled| overflows |= scaled.1).map(|scaled| scaled.0).collect();
+        if overflows { Err(Error::Overflow(name)) } else { Ok(displacements) }
     }
 }
 

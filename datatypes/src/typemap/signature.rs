@@ -41,15 +41,12 @@ impl Hash {
         Hash { value: multiply_add(self.value, next.shift, next.value), shift: multiply_add(self.shift, next.shift, 0) }
     }
 
-    fn repeated(mut self, mut count: usize) -> Hash {
-        let mut all = Hash::EMPTY;
-        while count > 0 {
-            if count % 2 == 1 {
-                all = all.then(self);
-            }
-            (self, count) = (self.then(self), count / 2);
-        }
-        all
+    #[inline]
+    fn repeated(self, count: usize) -> Hash {
+        let Some(bits) = count.checked_ilog2() else { return Hash::EMPTY };
+        (0..bits)
+            .rev()
+            .fold(self, |all, bit| if count >> bit & 1 == 1 { all.then(all).then(self) } else { all.then(all) })
     }
 }
 

@@ -75,7 +75,6 @@ pub enum Collective {
 }
 
 impl Collective {
-    #[inline(always)]
     pub(crate) fn reducer(&self) -> Option<&Reducer> {
         match self {
             Self::Reduce { reducer, .. }
@@ -83,13 +82,9 @@ impl Collective {
             | Self::Scan { reducer, .. }
             | Self::ReduceScatter { reducer, .. } => Some(reducer),
             Self::Exchange { reducer, .. } => reducer.as_ref(),
-            Self::Relayed(relayed) => relayed.0.exchange_reducer(),
+            Self::Relayed(relayed) => relayed.0.reducer(),
             _ => None,
         }
-    }
-
-    fn exchange_reducer(&self) -> Option<&Reducer> {
-        if let Self::Exchange { reducer, .. } = self { reducer.as_ref() } else { None }
     }
 
     /// Whether it would write bytes that it also reads, although it is not in place.

@@ -77,16 +77,6 @@ impl Collectives {
         self.idle.push(slot as u32);
     }
 
-    /// Empties a run whose call has no data. Programs leave out such calls on some ranks, so it sends nothing and takes
-    /// no number.
-    #[cold]
-    pub(super) fn skip(&mut self, slot: usize, communicator: usize, signature: Signature) {
-        self.histories.open[communicator].empty_call = signature.as_empty_call();
-        let run = &mut self.runs[slot];
-        run.exchange.instructions.clear();
-        (run.is_exchange, run.next) = (true, 0);
-    }
-
     #[inline(always)]
     pub(super) fn unload(&mut self, slot: usize) {
         let run = &mut self.runs[slot];
@@ -148,7 +138,8 @@ impl Collectives {
         if let (Some((theirs, len)), Act::Receive { into, len: expected, folding, .. }) =
             (received, &run.program().instructions[step as usize].act)
         {
-            let is_exact = len == expected * run.operands.scale && (!CHECKS || run.signature_of(*into).0 == theirs);
+            let is_exact =
+                len == expected * run.operands.scale && (!CHECKS || run.steps().signature_of(*into).0 == theirs);
             let is_for_user = folding.is_some() && run.operands.is_custom();
             if !is_exact && !self.tolerates(slot as usize, step, Signature(theirs), len, messages) {
                 // The step stays in flight until the communicator is revoked.

@@ -47,7 +47,7 @@ impl Run {
         let later = || self.program().instructions.iter().skip(self.next as usize);
         self.request.is_some()
             && (self.context, self.tag) == (key.context, key.tag)
-            && later().any(|step| matches!(step.act, Act::Receive { from, .. } if self.key(from) == key))
+            && later().any(|step| matches!(step.act, Act::Receive { from, .. } if self.steps().key(from) == key))
     }
 }
 
@@ -59,7 +59,7 @@ impl Collectives {
         let Act::Receive { from, into, len: expected, .. } = run.program().instructions[step as usize].act else {
             return true;
         };
-        let (key, ours) = (run.key(from), run.signature_of(into));
+        let (key, ours) = (run.steps().key(from), run.steps().signature_of(into));
         // The signature of an exchange does not say whether it reduces.
         let misreads = run.is_exchange && run.operands.reducer.is_some() && ours.types_differ(theirs);
         let is_harmless = (!CHECKS || (ours.essential().difference(theirs.essential()).is_none() && !misreads))

@@ -1,27 +1,28 @@
 //! Collectives: checks a call, finds its plan, and runs that as messages.
 //!
-//! Blocking, nonblocking, persistent and grouped calls of every face take the same way: `prepare` loads a `Run`
-//! with a `Program`, and `run` is the one interpreter of programs.
+//! Blocking, nonblocking, persistent and grouped calls of every face take the same way. `checked` brings the arguments
+//! into one form, `begin` does the `steps` that need not wait, and a `Run` goes on with the rest.
 
 mod arguments;
+mod begin;
+mod checked;
 mod executor;
 mod history;
 mod mismatch;
-mod operands;
-mod planned;
 mod plans;
-mod prepare;
 mod program;
 mod relay;
 mod run;
 mod signature;
+mod steps;
 mod user_op;
 
 use std::collections::VecDeque;
 
 pub use arguments::Collective;
+pub(crate) use begin::Site;
+pub(crate) use checked::Checked;
 pub(crate) use mismatch::Mismatch;
-pub(crate) use planned::OpTraits;
 pub use relay::Pattern;
 use ringmesh_collectives::Algorithm;
 pub(crate) use run::Urgency;

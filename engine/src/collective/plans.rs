@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ringmesh_bootstrap::maps::FxHashMap;
-use ringmesh_collectives::{Algorithm, Kind, Plan, Shape, Topology, estimate, plan, size_class, template};
+use ringmesh_collectives::{Algorithm, Plan, Shape, Topology, estimate, plan, size_class, template};
 use ringmesh_transport::AddressBook;
 
 use super::program::Program;
@@ -15,18 +15,21 @@ const MOST_KEPT: usize = 1 << 15;
 
 /// Tells apart all calls that may need different programs, and is quicker to make and compare than a `Shape`.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
-pub(super) struct PlanKey {
-    pub placement: u64,
-    /// The kind, the root and the flags.
-    pub call: u64,
-    pub element_size: usize,
-    pub count: usize,
+struct PlanKey {
+    placement: u64,
+    /// The kind, the root and the flags. It is never 0.
+    call: u64,
+    element_size: usize,
+    count: usize,
 }
 
 impl PlanKey {
-    /// For a call with two buffers and no operation. No other key has these flags.
-    pub fn of_bytes(placement: u64, kind: Kind, root: u32, count: usize) -> Self {
-        Self { placement, call: u64::from(root) << 32 | 0xff << 8 | kind as u64, element_size: 1, count }
+    #[inline(always)]
+    fn of(shape: &Shape, placement: u64) -> Self {
+        let flags = [shape.commutative, shape.widens, shape.averages];
+        let flags = flags.into_iter().fold(shape.in_place as u64, |flags, flag| flags << 1 | u64::from(flag));
+        let call = u64::from(shape.root) << 32 | flags << 8 | (shape.kind as u64 + 1);
+        Self { placement, call, element_size: shape.element_size, count: shape.count }
     }
 }
 
@@ -34,10 +37,14 @@ impl PlanKey {
 pub(super) struct Plans {
     forced: Option<Algorithm>,
     topologies: FxHashMap<u64, Topology>,
-    /// By size class. `None` where each count needs a program of its own.
-    templates: FxHashMap<PlanKey, Option<Arc<Program>>>,
-    exact: FxHashMap<PlanKey, Arc<Program>>,
+    programs: Vec<Arc<Program>>,
+    /// Indices into `programs`, by size class. `None` where each count needs a program of its own.
+    templates: FxHashMap<PlanKey, Option<usize>>,
+    exact: FxHashMap<PlanKey, usize>,
+    /// The latest call's key, and the index and the scale of its program.
+    latest: (PlanKey, (usize, usize)),
     kept: usize,
+    has_logged_exchange: bool,
 }
 
 impl Plans {
@@ -46,40 +53,51 @@ impl Plans {
     }
 
     /// The program for a call, and the scale at which to run it.
-    #[inline]
-    pub fn find(
-        &mut self,
-        key: PlanKey,
-        shape: impl FnOnce() -> Shape,
-        group: &Group,
-        book: &AddressBook,
-    ) -> (&Arc<Program>, usize) {
-        let class = PlanKey { count: size_class(key.count), ..key };
-        if self.templates.get(&class).is_none_or(|template| template.is_none() && !self.exact.contains_key(&key)) {
-            self.add(key, class, shape(), group, book);
+    #[inline(always)]
+    pub fn find(&mut self, shape: &Shape, group: &Group, book: &AddressBook) -> (&Arc<Program>, usize) {
+        let key = PlanKey::of(shape, group.placement);
+        if self.latest.0 != key {
+            let found = match self.templates.get(&PlanKey { count: size_class(key.count), ..key }) {
+                Some(&Some(template)) => (template, key.count),
+                _ => self.find_or_add(*shape, group, book),
+            };
+            self.latest = (key, found);
         }
-        self.templates[&class].as_ref().map_or_else(|| (&self.exact[&key], 1), |template| (template, key.count))
+        let (index, scale) = self.latest.1;
+        (&self.programs[index], scale)
+    }
+
+    /// Tells the debug log, once, of the calls that need no plan.
+    #[inline]
+    pub fn note_direct_exchange(&mut self, book: &AddressBook) {
+        if !std::mem::replace(&mut self.has_logged_exchange, true) {
+            log_direct_exchange(book.own());
+        }
     }
 
     pub fn estimate(&self, shape: &Shape, group: &Group, book: &AddressBook) -> Duration {
         estimate(shape, &topology_of(group, book), self.forced)
     }
 
-    #[cold]
-    fn add(&mut self, key: PlanKey, class: PlanKey, shape: Shape, group: &Group, book: &AddressBook) {
+    #[inline(never)]
+    fn find_or_add(&mut self, shape: Shape, group: &Group, book: &AddressBook) -> (usize, usize) {
+        let key = PlanKey::of(&shape, group.placement);
+        if let Some(&index) = self.exact.get(&key) {
+            return (index, 1);
+        }
         if self.kept > MOST_KEPT.max(4 * group.size()) {
             *self = Self::new(self.forced);
         }
-        let (kept, forced) = (&mut self.kept, self.forced);
+        let (kept, programs, forced) = (&mut self.kept, &mut self.programs, self.forced);
         let topology = self.topologies.entry(key.placement).or_insert_with(|| {
             *kept += group.size();
             topology_of(group, book)
         });
         let mut compile = |plan: Plan, count: usize| {
-            let why = if forced == Some(plan.algorithm) {
-                "RINGMESH_ALGORITHM names it"
-            } else {
-                "the cost model finds it cheapest"
+            let why = match forced {
+                None => "the cost model finds it cheapest",
+                Some(forced) if forced == plan.algorithm => "RINGMESH_ALGORITHM names it",
+                Some(_) => "the cost model finds it cheapest, and RINGMESH_ALGORITHM's family has no plan for the call",
             };
             let (kind, bytes, ranks) = (shape.kind, count * shape.element_size, group.size());
             tracing::debug!(
@@ -88,16 +106,25 @@ impl Plans {
                 plan.algorithm
             );
             *kept += plan.steps.len() + 1;
-            Arc::new(Program::compile(&plan, shape.element_size))
+            programs.push(Arc::new(Program::compile(&plan, shape.element_size)));
+            programs.len() - 1
         };
-        let template = self.templates.entry(class).or_insert_with(|| {
+        let class = PlanKey { count: size_class(key.count), ..key };
+        let template = *self.templates.entry(class).or_insert_with(|| {
             template(&Shape { count: class.count, ..shape }, topology, group.rank, forced)
                 .map(|plan| compile(plan, key.count))
         });
-        if template.is_none() {
-            self.exact.insert(key, compile(plan(&shape, topology, group.rank, forced), key.count));
-        }
+        template.map(|index| (index, key.count)).unwrap_or_else(|| {
+            (*self.exact.entry(key).or_insert(compile(plan(&shape, topology, group.rank, forced), key.count)), 1)
+        })
     }
+}
+
+#[cold]
+fn log_direct_exchange(rank: u32) {
+    tracing::debug!(
+        "rank {rank}: an exchange sends each block straight to its peer, since relaying pays only where many ranks follow one pattern"
+    );
 }
 
 /// From what all members know alike, so that they come to the same plan.

@@ -2,8 +2,9 @@
 
 use ringmesh_collectives::{Action, Algorithm, Place, Plan, Span};
 
-use crate::data::WIDE;
-use crate::{Buffer, Error, ErrorKind, Result};
+use super::checked::Exchange;
+use crate::Buffer;
+use crate::data::{View, WIDE};
 
 /// Bytes of one of a run's buffers. The offsets are multiplied by the run's scale.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -12,6 +13,13 @@ pub(super) struct Part {
     pub wide: bool,
     pub start: usize,
     pub len: usize,
+}
+
+impl Part {
+    #[inline(always)]
+    pub fn view_of(self, buffer: &Buffer, scale: usize) -> View<'_> {
+        buffer.view().slice(self.start * scale, self.len * scale)
+    }
 }
 
 /// How a receive reduces its message.
@@ -129,62 +137,68 @@ impl Program {
         self.is_two_way = sends && receives;
     }
 
-    /// Becomes the program of an exchange, whose buffers are those of `sends` and then those of `receives`.
-    #[inline]
-    pub fn load_exchange(
-        &mut self,
-        [sends, receives]: [&[(u32, Buffer)]; 2],
-        [reduces, allows_room]: [bool; 2],
-        rank: u32,
-    ) -> Result<()> {
+    /// Becomes the program of an exchange.
+    pub fn load_exchange(&mut self, exchange: Exchange, reduces: bool, rank: u32) {
+        let (instructions, mut ways) = (&mut self.instructions, [false; 2]);
+        instructions.clear();
+        exchange.each_step(reduces, rank, |mut act| {
+            let (step, sent) = (instructions.len() as u32, |part: &Part| &exchange.sends[part.buffer as usize].1);
+            if let Act::Send { from, same_as, .. } = &mut act
+                && let Some(Instruction { act: Act::Send { from: first, same_as: first_same, .. }, .. }) =
+                    instructions.last_mut()
+                && sent(first).is(sent(from))
+            {
+                *same_as = Some(*first_same.get_or_insert(step - 1));
+            }
+            ways = [ways[0] || matches!(act, Act::Send { .. }), ways[1] || matches!(act, Act::Receive { .. })];
+            let folds = matches!(act, Act::Reduce { .. } | Act::Receive { folding: Some(_), .. });
+            instructions.push(Instruction { act, after: if folds { step } else { 0 } });
+            true
+        });
+        self.is_two_way = ways == [true; 2];
+    }
+}
+
+impl Exchange<'_> {
+    /// Gives `take` the steps in order, until it returns false. True if it never did.
+    #[inline(always)]
+    pub fn each_step(self, reduces: bool, rank: u32, mut take: impl FnMut(Act) -> bool) -> bool {
         let whole =
             |index: usize, buffer: &Buffer| Part { buffer: index as u32, wide: false, start: 0, len: buffer.len() };
-        let instructions = &mut self.instructions;
-        instructions.clear();
         // Each rank starts with its higher neighbours, so that not all send to rank 0 first.
-        let mut previous: Option<&Buffer> = None;
         for higher in [true, false] {
-            for (index, (to, buffer)) in
-                sends.iter().enumerate().filter(|(_, send)| send.0 != rank && (send.0 > rank) == higher)
-            {
-                let (step, repeats) =
-                    (instructions.len() as u32, previous.replace(buffer).is_some_and(|last| last.is(buffer)));
-                let same_as = match instructions.last_mut() {
-                    Some(Instruction { act: Act::Send { same_as, .. }, .. }) if repeats => {
-                        Some(*same_as.get_or_insert(step - 1))
-                    }
-                    _ => None,
+            for (index, &(to, ref buffer)) in self.sends.iter().enumerate() {
+                if to != rank
+                    && (to > rank) == higher
+                    && !take(Act::Send { to, from: whole(index, buffer), same_as: None })
+                {
+                    return false;
+                }
+            }
+        }
+        let mut to_self = self.sends.iter().enumerate().filter(|(_, send)| send.0 == rank);
+        // Its own blocks are copied while the others are on their way. A reduction keeps the order of the list.
+        for early in [true, false] {
+            for (number, &(from, ref buffer)) in self.receives.iter().enumerate() {
+                if early != (from == rank && !reduces) {
+                    continue;
+                }
+                let (into, folds) = (whole(self.sends.len() + number, buffer), reduces && number > 0);
+                let goes_on = if from == rank {
+                    let own = to_self.next().map_or(Part { len: 0, ..into }, |(index, send)| whole(index, &send.1));
+                    take(match folds {
+                        true => Act::Reduce { left: into, right: own, into },
+                        false => Act::Copy { from: own, into: Part { len: own.len, ..into } },
+                    })
+                } else {
+                    let folding = folds.then_some(Folding { with: into, incoming_wide: false, incoming_left: false });
+                    take(Act::Receive { from, into, len: into.len, folding, may_spin: true })
                 };
-                instructions
-                    .push(Instruction { act: Act::Send { to: *to, from: whole(index, buffer), same_as }, after: 0 });
+                if !goes_on {
+                    return false;
+                }
             }
         }
-        let (sent, mut to_self) = (instructions.len(), sends.iter().enumerate().filter(|(_, send)| send.0 == rank));
-        self.is_two_way = false;
-        for (number, (from, buffer)) in receives.iter().enumerate() {
-            let (into, folds) = (whole(sends.len() + number, buffer), reduces && number > 0);
-            let after = if folds { instructions.len() as u32 } else { 0 };
-            if *from != rank {
-                let folding = folds.then_some(Folding { with: into, incoming_wide: false, incoming_left: false });
-                instructions.push(Instruction {
-                    act: Act::Receive { from: *from, into, len: into.len, folding, may_spin: true },
-                    after,
-                });
-                self.is_two_way = sent > 0;
-                continue;
-            }
-            let own = to_self.next().map_or(Part { len: 0, ..into }, |(index, send)| whole(index, &send.1));
-            if own.len > into.len || (own.len < into.len && !allows_room) {
-                let text = format!("this rank sends itself {} bytes but expects {}", own.len, into.len);
-                return Err(Error::new(ErrorKind::Mismatch, text));
-            }
-            let act = if folds {
-                Act::Reduce { left: into, right: own, into }
-            } else {
-                Act::Copy { from: own, into: Part { len: own.len, ..into } }
-            };
-            instructions.push(Instruction { act, after });
-        }
-        Ok(())
+        true
     }
 }

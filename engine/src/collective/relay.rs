@@ -8,7 +8,6 @@ use std::ops::Range;
 
 use ringmesh_collectives::{Kind, Shape};
 
-use super::plans::PlanKey;
 use super::program::{Act, Instruction, Part, Program};
 use super::run::Run;
 use super::signature::Signature;
@@ -120,9 +119,7 @@ impl Collectives {
         let (book, root) = (&messages.peers.book, member(&others, root) as u32);
         let peers = Vec::from_iter(ranks.iter().map(|&rank| group.peers[rank as usize]));
         let members = Group::new(peers, member(&others, group.rank) as u32, book);
-        let (key, shape) =
-            (PlanKey::of_bytes(members.placement, kind, root, slot_len), Shape { root, ..Shape::new(kind, slot_len) });
-        let (regular, scale) = self.plans.find(key, || shape, &members, book);
+        let (regular, scale) = self.plans.find(&Shape { root, ..Shape::new(kind, slot_len) }, &members, book);
 
         let has_slot_each = |on_all: Kind, on_root: Kind| {
             [Kind::AllToAll, on_all].contains(&kind) || (kind == on_root && members.rank == root)

@@ -1,21 +1,20 @@
-//! One collective in progress, and the interpreter of its program.
+//! A collective that has had to wait, and the steps that it has in flight.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use ringmesh_transport::{MAX_INLINE, Sink};
+use ringmesh_transport::Sink;
 
-use super::operands::Operands;
-use super::plans::PlanKey;
 use super::program::{Act, Instruction, Part, Program};
 use super::relay::Relay;
-use super::signature::{CHECKS, Signature};
+use super::signature::Signature;
+use super::steps::Steps;
 use super::user_op::UserSteps;
-use crate::data::{CopyHints, CopySink, Discard, FoldSink, PendingFold, ReceiveSink, Scratch};
+use crate::data::{CopyHints, CopySink, PendingFold, ReceiveSink, Scratch, View};
 use crate::membership::Group;
-use crate::message::{ChildEnded, Envelope, Key, Messages, ReceiveOptions, SendOptions};
+use crate::message::{ChildEnded, Messages, ReceiveOptions, SendOptions};
 use crate::request::Owner;
-use crate::{Error, Request};
+use crate::{Buffer, Error, Reducer, Request};
 
 /// What the caller does once a run can go no further.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -28,11 +27,49 @@ pub(crate) enum Urgency {
     Pausing,
 }
 
+impl Urgency {
+    #[inline(always)]
+    pub(super) fn will_flush(self) -> bool {
+        self != Self::Nonblocking
+    }
+
+    /// Once a message has been waited for in vain, polling for another would only hold up the steps behind it.
+    #[inline(always)]
+    pub(super) fn stop_polling(&mut self) {
+        if let Self::Blocking { polls } = self {
+            *polls = 0;
+        }
+    }
+}
+
+/// A run's own copy of its call's arguments.
+#[derive(Default)]
+pub(super) struct Operands {
+    pub buffers: Vec<Buffer>,
+    pub reducer: Option<Reducer>,
+    /// What the offsets of a part are multiplied by.
+    pub scale: usize,
+}
+
+impl Operands {
+    pub fn view(&self, part: Part) -> View<'_> {
+        part.view_of(&self.buffers[part.buffer as usize], self.scale)
+    }
+
+    fn buffer(&self, part: Part) -> Buffer {
+        self.buffers[part.buffer as usize].slice(part.start * self.scale, part.len * self.scale)
+    }
+
+    #[inline(always)]
+    pub fn is_custom(&self) -> bool {
+        matches!(self.reducer, Some(Reducer::Custom(_)))
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Run {
     pub slot: u32,
-    /// The planned program that was loaded last, what for, and its scale.
-    pub planned: (Arc<Program>, PlanKey, usize),
+    pub planned: Arc<Program>,
     /// The program of an exchange, each of whose messages has the signature of its own buffer.
     pub exchange: Program,
     pub is_exchange: bool,
@@ -67,20 +104,15 @@ pub(super) fn split_token(token: u64) -> (u32, u32) {
 impl Run {
     #[inline(always)]
     pub fn program(&self) -> &Program {
-        if self.is_exchange { &self.exchange } else { &self.planned.0 }
+        if self.is_exchange { &self.exchange } else { &self.planned }
     }
 
     #[inline(always)]
-    pub fn key(&self, rank: u32) -> Key {
-        Key { context: self.context, peer: self.group.peers[rank as usize], tag: self.tag }
-    }
-
-    #[inline(always)]
-    pub fn signature_of(&self, part: Part) -> Signature {
-        match self.is_exchange {
-            true => self.signature.with_data(&self.operands.buffers[part.buffer as usize], part.len),
-            false => self.signature,
-        }
+    pub fn steps(&self) -> Steps<'_, &[Buffer]> {
+        let Self { context, tag, signature, is_exchange, .. } = *self;
+        let Operands { buffers, reducer, scale } = &self.operands;
+        let (reducer, peers) = (reducer.as_ref(), &self.group.peers);
+        Steps { buffers, reducer, scale: *scale, peers, context, tag, signature, is_exchange }
     }
 
     fn token(&self, step: u32) -> u64 {
@@ -97,8 +129,7 @@ impl Run {
     }
 
     /// Starts every step that may start. True if the run has ended.
-    pub fn advance(&mut self, messages: &mut Messages, urgency: Urgency) -> bool {
-        let mut polls = if let Urgency::Blocking { polls } = urgency { polls } else { 0 };
+    pub fn advance(&mut self, messages: &mut Messages, mut urgency: Urgency) -> bool {
         loop {
             let step = self.next;
             let Some(Instruction { act, after }) = self.program().instructions.get(step as usize) else {
@@ -108,26 +139,17 @@ impl Run {
                 return false;
             }
             let has_ended = match *act {
-                Act::Send { to, from, same_as } => {
-                    let envelope = Envelope { key: self.key(to), arguments: self.signature_of(from).0 };
-                    let more = urgency != Urgency::Nonblocking || messages.in_burst(envelope.key.peer);
-                    messages.send_inline(envelope.key, envelope.arguments, self.operands.view(from), more)
-                        || self.start_send(messages, step, envelope, (from, same_as), more)
-                }
+                _ if self.steps().try_now(act, messages, urgency) => true,
+                Act::Send { to, from, same_as } => self.start_send(messages, step, (to, from, same_as), urgency),
                 Act::Receive { .. } if urgency == Urgency::Pausing => return false,
-                Act::Receive { .. } if self.receive_inline(messages, act, polls) => true,
                 Act::Receive { .. } => {
                     self.start_receive(messages, step);
-                    polls = 0;
-                    false
-                }
-                Act::Reduce { .. } if self.operands.is_custom() => {
-                    self.user_steps.due.push_back(step);
+                    urgency.stop_polling();
                     false
                 }
                 _ => {
-                    self.operands.compute(act, self.group.size());
-                    true
+                    self.user_steps.due.push_back(step);
+                    false
                 }
             };
             if !has_ended {
@@ -143,9 +165,8 @@ impl Run {
         &self,
         messages: &mut Messages,
         step: u32,
-        envelope: Envelope,
-        (from, same_as): (Part, Option<u32>),
-        more: bool,
+        (to, from, same_as): (u32, Part, Option<u32>),
+        urgency: Urgency,
     ) -> bool {
         let hints = CopyHints {
             shared_as: same_as.map_or(0, |first| self.first_name + u64::from(first)),
@@ -153,34 +174,10 @@ impl Run {
             is_reduced: self.operands.reducer.is_some(),
             sender_is_busy: self.program().is_two_way,
         };
+        let envelope = self.steps().envelope(to, from);
+        let more = urgency.will_flush() || messages.in_burst(envelope.key.peer);
         let options = SendOptions { owner: Owner::Parent(self.token(step)), synchronous: false, more, hints };
         messages.send(envelope, &self.operands.buffer(from), options) == Request::COMPLETE
-    }
-
-    /// Does a receive if its message is short, is there, and is exactly what this rank expects.
-    #[inline(always)]
-    fn receive_inline(&self, messages: &mut Messages, act: &Act, polls: u32) -> bool {
-        let &Act::Receive { from, into, len, folding, may_spin } = act else { return false };
-        let (key, len) = (self.key(from), len * self.operands.scale);
-        if len > MAX_INLINE || (folding.is_some() && self.operands.is_custom()) {
-            return false;
-        }
-        let Some(header) = messages.peek_inline(key, if may_spin { polls } else { 0 }) else { return false };
-        if header.payload_len() != len || (CHECKS && header.arguments != self.signature_of(into).0) {
-            return false;
-        }
-        match folding.and_then(|folding| Some((folding.with, self.operands.fold(into, folding)?))) {
-            _ if len == 0 => messages.receive_inline(key.peer, 0, &mut Discard),
-            Some((with, fold)) => {
-                messages.receive_inline(
-                    key.peer,
-                    len,
-                    &mut FoldSink([self.operands.view(into), self.operands.view(with)], fold),
-                );
-            }
-            None => messages.receive_inline(key.peer, len, &mut CopySink(self.operands.view(into))),
-        }
-        true
     }
 
     #[inline(never)]
@@ -188,23 +185,22 @@ impl Run {
         let Act::Receive { from, into, len, folding, .. } = self.program().instructions[step as usize].act else {
             return;
         };
-        let operands = &self.operands;
-        let fold = folding.and_then(|folding| Some((operands.fold(into, folding)?, operands.buffer(folding.with))));
-        let buffer = match folding {
-            Some(_) if fold.is_none() => self.user_steps.stage(step, len * operands.scale),
-            _ => operands.buffer(into),
-        };
+        let (steps, operands) = (self.steps(), &self.operands);
+        let (key, len) = (steps.key(from), len * operands.scale);
+        let fold = folding.and_then(|folding| Some((steps.fold(into, folding)?, operands.buffer(folding.with))));
+        let is_for_user = folding.is_some() && fold.is_none();
+        if is_for_user && steps.has_arrived(messages, key, into, len, 0) {
+            messages.receive_inline(key.peer, len, &mut CopySink(self.user_steps.stage(step, len).view()));
+            return self.user_steps.due.push_back(step);
+        }
+        let buffer = if is_for_user { self.user_steps.stage(step, len) } else { operands.buffer(into) };
         if let Some((signature, bytes)) = self.relay.as_ref().and_then(|relay| relay.block(step, from)) {
             let fold = fold.map(|(fold, with)| PendingFold::new(fold, with, None));
             ReceiveSink { into: buffer, fold, received: 0 }.put(&bytes);
-            return messages
-                .children_ended
-                .push(ChildEnded { token: self.token(step), received: Some((signature.0, bytes.len())) });
+            let ended = ChildEnded { token: self.token(step), received: Some((signature.0, bytes.len())) };
+            return messages.children_ended.push(ended);
         }
-        messages.receive(
-            self.key(from),
-            &buffer,
-            ReceiveOptions { owner: Owner::Parent(self.token(step)), fold, ..ReceiveOptions::PLAIN },
-        );
+        let options = ReceiveOptions { owner: Owner::Parent(self.token(step)), fold, ..ReceiveOptions::PLAIN };
+        messages.receive(key, &buffer, options);
     }
 }

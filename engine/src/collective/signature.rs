@@ -80,7 +80,7 @@ impl Field {
 pub(crate) struct Signature(pub [u64; 2]);
 
 impl Signature {
-    #[inline]
+    #[inline(always)]
     pub fn new(call: CallKind, reducer: Option<&Reducer>, root: Option<u32>) -> Self {
         let op = match reducer {
             None => 0,
@@ -91,14 +91,13 @@ impl Signature {
     }
 
     /// Adds the first `len` bytes of `buffer` as the data of one rank.
-    #[inline]
+    #[inline(always)]
     pub fn with_data(self, buffer: &Buffer, len: usize) -> Self {
-        let signature = buffer.signature(len);
-        let types = match signature.basic {
+        let types = match buffer.basic() {
             _ if len == 0 => 0,
             Some(Basic::Byte) => 0,
             Some(basic) => BASIC.holding(basic as u64 + 1),
-            None => BASIC.holding(MIXED) | MIXTURE_HASH.holding(signature.hash.into()),
+            None => BASIC.holding(MIXED) | MIXTURE_HASH.holding(buffer.type_hash(len).into()),
         };
         Self([self.0[0] | types, len as u64])
     }

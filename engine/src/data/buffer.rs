@@ -6,7 +6,7 @@ use std::num::NonZeroU64;
 use std::ops::Range;
 use std::{ptr, slice};
 
-use ringmesh_datatypes::{Basic, Datatype, Signature, copy_bytes};
+use ringmesh_datatypes::{Basic, Datatype, copy_bytes};
 use ringmesh_transport::Runs;
 
 /// From this mean length on, the kernel walks a list of runs faster than we can pack them.
@@ -17,9 +17,9 @@ const BOUNCE: usize = 8 << 10;
 /// Memory that an operation reads or writes, with its layout. Making one is the unsafe step.
 #[derive(Clone)]
 pub struct Buffer {
-    /// The first byte if contiguous, else the address that the type's displacements count from.
+    /// The start of the packed stream if contiguous, else the address that the type's displacements count from.
     base: *mut u8,
-    /// Where a scattered buffer starts in its type's packed stream.
+    /// Where the buffer starts in the packed stream.
     start: usize,
     len: usize,
     /// Kept only where the layout or the signature needs it, so plain buffers touch no reference count.
@@ -146,7 +146,7 @@ impl Buffer {
     #[inline]
     pub(super) fn span(&self) -> Range<usize> {
         let whole = |layout: &Datatype| layout.byte_range((self.start + self.len).div_ceil(layout.size()));
-        let range = self.view().layout.and_then(whole).unwrap_or(0..self.len as isize);
+        let range = self.view().layout.and_then(whole).unwrap_or(self.start as isize..(self.start + self.len) as isize);
         self.base.addr().wrapping_add_signed(range.start)..self.base.addr().wrapping_add_signed(range.end)
     }
 
@@ -187,13 +187,10 @@ impl Buffer {
         self.datatype.as_ref().filter(|_| self.form.basic().is_none())
     }
 
-    /// The signature of the first `len` bytes.
-    #[inline]
-    pub(crate) fn signature(&self, len: usize) -> Signature {
-        match &self.datatype {
-            Some(datatype) if self.form.basic().is_none() => datatype.signature(len / datatype.size()),
-            _ => Signature { basic: self.form.basic(), hash: 0 },
-        }
+    /// The hash of the types in the first `len` bytes, if they are mixed.
+    #[inline(never)]
+    pub(crate) fn type_hash(&self, len: usize) -> u32 {
+        self.mixed_type().map_or(0, |datatype| datatype.signature(super::divide(len, datatype.size())).hash)
     }
 
     #[inline]
@@ -225,7 +222,7 @@ impl<'a> View<'a> {
         Self { base: bytes.as_mut_ptr(), start: 0, len: bytes.len(), layout: None }
     }
 
-    /// `len` bytes at `base` or, with a layout, from `start` on in its packed stream.
+    /// `len` bytes from `start` on, of those at `base` or of the packed stream of a layout there.
     ///
     /// # Safety
     /// As for [`Buffer::typed`], while the view is used.
@@ -264,16 +261,19 @@ impl<'a> View<'a> {
     #[inline]
     pub fn slice(self, start: usize, len: usize) -> Self {
         assert!(start <= self.len && len <= self.len - start);
-        match self.layout {
-            None => Self { base: self.base.wrapping_add(start), len, ..self },
-            Some(_) => Self { start: self.start + start, len, ..self },
-        }
+        Self { start: self.start + start, len, ..self }
+    }
+
+    /// The first byte of a view without a layout.
+    #[inline(always)]
+    fn first(self) -> *mut u8 {
+        self.base.wrapping_add(self.start)
     }
 
     /// The first byte, if all follow it.
     #[inline]
     pub fn contiguous(self) -> Option<*mut u8> {
-        self.layout.is_none().then_some(self.base)
+        self.layout.is_none().then_some(self.first())
     }
 
     #[inline(always)]
@@ -282,7 +282,7 @@ impl<'a> View<'a> {
         // SAFETY: the part lies in the buffer, which its maker promised to be readable.
         unsafe {
             match part.layout {
-                None => copy(part.base, out.as_mut_ptr(), part.len),
+                None => copy(part.first(), out.as_mut_ptr(), part.len),
                 Some(layout) => layout.pack(part.base, part.start, out.as_mut_ptr(), part.len),
             }
         }
@@ -294,7 +294,7 @@ impl<'a> View<'a> {
         // SAFETY: the part lies in the buffer, which its maker promised to be writable.
         unsafe {
             match part.layout {
-                None => copy(bytes.as_ptr(), part.base, part.len),
+                None => copy(bytes.as_ptr(), part.first(), part.len),
                 Some(layout) => layout.unpack(part.base, part.start, bytes.as_ptr(), part.len),
             }
         }
@@ -323,21 +323,22 @@ impl<'a> View<'a> {
             runs.len() < 256
         };
         match self.layout {
-            None => _ = push(0, self.len),
+            None => _ = push(self.start as isize, self.len),
             Some(layout) if layout.mean_run() >= VECTORED_RUN => layout.for_each_run(self.start, self.len, push),
             Some(_) => {}
         }
     }
 
     /// Copies as many bytes as both have. If the two overlap, `self` must not start later.
+    #[inline(always)]
     pub fn copy_from(self, from: View) {
         let len = self.len.min(from.len);
         // SAFETY: both are valid for `len` bytes by their makers' promise.
         unsafe {
             match (self.layout, from.layout) {
-                (None, None) => copy(from.base, self.base, len),
-                (None, Some(layout)) => layout.pack(from.base, from.start, self.base, len),
-                (Some(layout), None) => layout.unpack(self.base, self.start, from.base, len),
+                (None, None) => copy(from.first(), self.first(), len),
+                (None, Some(layout)) => layout.pack(from.base, from.start, self.first(), len),
+                (Some(layout), None) => layout.unpack(self.base, self.start, from.first(), len),
                 (Some(_), Some(_)) => self.copy_by_steps(from, len),
             }
         }

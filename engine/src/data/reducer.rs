@@ -85,8 +85,9 @@ impl Aligned {
 #[inline(always)]
 pub(crate) fn combine(kernel: Kernel, operands: [View; 3], count: usize, wide: [bool; 3]) {
     let size = |index: usize| if wide[index] { WIDE } else { kernel.element_size() };
-    let cut = |index: usize| operands[index].slice(0, count * size(index));
-    let [into, left, right] = [cut(0), cut(1), cut(2)];
+    let [into, left, right] = operands;
+    let (into, left, right) =
+        (into.slice(0, count * size(0)), left.slice(0, count * size(1)), right.slice(0, count * size(2)));
     if let (Some(into), Some(left), Some(right)) = (into.contiguous(), left.contiguous(), right.contiguous()) {
         // SAFETY: each view was just cut to `count` elements of the size that the kernel will assume.
         return unsafe { kernel.combine(into, left, right, count, wide) };

@@ -30,7 +30,11 @@ impl Fold {
         let first = divide(offset, self.size(2)).min(room);
         let count = divide(incoming.len(), self.size(2)).min(room - first);
         let into = into.slice(first * self.size(0), count * self.size(0));
-        let with = with.slice(first * self.size(1), count * self.size(1));
+        self.combine([into, with.slice(first * self.size(1), count * self.size(1))], incoming, count);
+    }
+
+    #[inline(always)]
+    fn combine(&self, [into, with]: [View; 2], incoming: &[u8], count: usize) {
         let (operands, wide) = match self.incoming_left {
             true => ([into, View::of(incoming), with], [self.wide[0], self.wide[2], self.wide[1]]),
             false => ([into, with, View::of(incoming)], self.wide),
@@ -132,13 +136,13 @@ impl Sink for CopySink<'_> {
     }
 }
 
-/// The same for one that is reduced: the destination, the local operand, and how.
+/// The sink of one that fits exactly, and is reduced: the destination, the local operand, and how.
 pub(crate) struct FoldSink<'a>(pub [View<'a>; 2], pub Fold);
 
 impl Sink for FoldSink<'_> {
     #[inline(always)]
     fn put(&mut self, bytes: &[u8]) {
-        self.1.apply(self.0, 0, bytes);
+        self.1.combine(self.0, bytes, divide(bytes.len(), self.1.size(2)));
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use ringmesh_collectives::Algorithm;
 
 use super::Comm;
-use crate::collective::{OpTraits, Urgency};
+use crate::collective::{Checked, Site, Urgency};
 use crate::progress::State;
 use crate::{Call, Collective, Error, ErrorKind, Request, Result};
 
@@ -22,15 +22,26 @@ impl Comm {
         self.begin_collective(call, collective, Urgency::Nonblocking)
     }
 
-    fn begin_collective(&self, call: Call, collective: &Collective, urgency: Urgency) -> Result<Request> {
-        let (op, mut state) = (OpTraits::of(collective), self.enter_for(call, true)?);
+    #[inline(always)]
+    pub(super) fn check<'a>(&self, collective: &'a Collective) -> Result<Checked<'a>> {
+        Checked::of(collective, &self.0.group, self.engine().settings().strict)
+    }
+
+    #[inline(always)]
+    pub(super) fn site(&self, call: Call) -> Site<'_> {
+        Site { call, slot: self.0.slot, id: self.id(), group: &self.0.group }
+    }
+
+    fn begin_collective(&self, call: Call, collective: &Collective, mut urgency: Urgency) -> Result<Request> {
+        let in_call = |error: Error| error.in_call(call, self.engine().rank());
+        let checked = self.check(collective).map_err(in_call)?;
+        let mut state = self.enter_for(call, true)?;
         let State { collectives, messages, .. } = &mut *state;
         if let Some(other) = *collectives.blocked_in(self.0.slot) {
             return Err(self.refuse_second_thread(&mut state, call, other));
         }
-        let started = collectives.load(messages, self.0.slot, call, (collective, op));
-        let started = started.map(|slot| collectives.launch(slot, messages, urgency));
-        match (started.map_err(|error| error.in_call(call, self.engine().rank()))?, urgency) {
+        let run = collectives.begin(messages, self.site(call), &checked, &mut urgency).map_err(in_call)?;
+        match (run.map_or(Request::COMPLETE, |slot| collectives.launch(slot, messages, urgency)), urgency) {
             (request, Urgency::Nonblocking) if collectives.has_work(messages) => {
                 state.follow_up();
                 Ok(request)
@@ -65,8 +76,8 @@ impl Comm {
 
     /// How long the cost model expects a collective to take. `None` for an exchange, which has no plan.
     pub fn estimate(&self, collective: &Collective) -> Result<Option<Duration>> {
-        let (op, state) = (OpTraits::of(collective), self.engine().shared.enter_quietly());
-        state.collectives.estimate(&state.messages, self.0.slot, (collective, op))
+        let (checked, state) = (self.check(collective)?, self.engine().shared.enter_quietly());
+        Ok(state.collectives.estimate(&state.messages, &self.0.group, &checked))
     }
 
     /// The algorithm of the latest collective that had one count for all ranks.

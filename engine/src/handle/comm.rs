@@ -20,7 +20,7 @@ pub(super) struct Inner {
     engine: Engine,
     pub slot: usize,
     id: u64,
-    group: Arc<Group>,
+    pub group: Arc<Group>,
     order: Order,
 }
 

@@ -149,6 +149,7 @@ impl Engine {
     }
 
     /// Its options.
+    #[inline]
     pub fn settings(&self) -> &Settings {
         &self.shared.settings
     }

@@ -136,7 +136,7 @@ impl Comm {
 
     /// The same, but a receive from any source outlives the loss of a member. Until that is
     /// [acknowledged](Comm::acknowledge) a wait fails with [`ErrorKind::PeerLostPending`], and the request stays.
-    #[inline]
+    #[inline(always)]
     pub fn start_lasting_receive(
         &self,
         call: Call,

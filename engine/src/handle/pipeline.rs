@@ -5,7 +5,7 @@
 use std::collections::VecDeque;
 
 use super::Comm;
-use crate::collective::{OpTraits, Urgency};
+use crate::collective::Urgency;
 use crate::progress::{Entered, State};
 use crate::{Call, Collective, Error, Request, Result};
 
@@ -55,7 +55,8 @@ impl Comm {
     fn send_ahead(&self, state: &mut Entered, call: Call, collective: &Collective) -> Result<Started> {
         let State { collectives, messages, .. } = &mut **state;
         messages.communicators[self.0.slot].error().cloned().map_or(Ok(()), Err)?;
-        let slot = collectives.load(messages, self.0.slot, call, (collective, OpTraits::of(collective)))?;
+        let run = collectives.begin(messages, self.site(call), &self.check(collective)?, &mut Urgency::Pausing)?;
+        let Some(slot) = run else { return Ok(Started::Running(Request::COMPLETE)) };
         Ok(collectives.launch_and_pause(slot, messages).map_or(Started::Paused(slot), Started::Running))
     }
 

@@ -43,6 +43,7 @@ impl Engine {
     }
 
     /// Whether an operation has ended. This moves nothing.
+    #[inline]
     pub fn is_done(&self, request: Request) -> bool {
         request == Request::COMPLETE || self.shared.enter_quietly().messages.requests.is_ready(request)
     }

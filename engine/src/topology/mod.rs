@@ -35,16 +35,28 @@ impl Neighbors {
         Self { sources: pairs.clone(), destinations: pairs, is_grid: true }
     }
 
-    /// Pairs one block for each destination with its rank.
-    pub fn sends<T: Clone>(&self, blocks: &[T]) -> Vec<(u32, T)> {
-        self.destinations.iter().zip(blocks).filter_map(|(&to, block)| Some((to?, block.clone()))).collect()
+    /// The index and the receiver of each block that is sent.
+    #[inline]
+    pub fn outgoing(&self) -> impl Iterator<Item = (usize, u32)> {
+        self.destinations.iter().enumerate().filter_map(|(block, &to)| Some((block, to?)))
     }
 
-    /// Pairs one block for each source with its rank, in the order in which they arrive.
-    pub fn receives<T: Clone>(&self, blocks: &[T]) -> Vec<(u32, T)> {
+    /// The index and the sender of each block that is received, in the order in which they arrive.
+    #[inline]
+    pub fn incoming(&self) -> impl Iterator<Item = (usize, u32)> {
         // What is sent downwards arrives from above. The order matters where both neighbours are one rank.
         let order = (0..self.sources.len()).map(|block| block ^ usize::from(self.is_grid));
-        order.filter_map(|block| Some((self.sources[block]?, blocks[block].clone()))).collect()
+        order.filter_map(|block| Some((block, self.sources[block]?)))
+    }
+
+    /// Pairs one block for each destination with its rank.
+    pub fn sends<T: Clone>(&self, blocks: &[T]) -> Vec<(u32, T)> {
+        self.outgoing().filter_map(|(block, to)| Some((to, blocks.get(block)?.clone()))).collect()
+    }
+
+    /// Pairs one block for each source with its rank.
+    pub fn receives<T: Clone>(&self, blocks: &[T]) -> Vec<(u32, T)> {
+        self.incoming().map(|(block, from)| (from, blocks[block].clone())).collect()
     }
 
     /// The collective that sends a block to each destination and receives one from each source.
@@ -54,8 +66,7 @@ impl Neighbors {
 
     /// Sends each destination its list, and returns the list from each source: an empty one from beyond the edge.
     pub fn exchange_lists<T: Receivable>(&self, caller: Caller, lists: &[&[T]]) -> Result<Vec<Vec<T>>> {
-        let places = Vec::from_iter(0..self.sources.len());
-        let (sources, places): (Vec<_>, Vec<_>) = self.receives(&places).into_iter().unzip();
+        let (places, sources): (Vec<_>, Vec<_>) = self.incoming().unzip();
         let mut incoming = vec![Vec::new(); self.sources.len()];
         for (place, list) in places.into_iter().zip(caller.exchange_lists(&self.sends(lists), &sources)?) {
             incoming[place] = list;

@@ -12,7 +12,7 @@ pub trait Kind: Copy + Eq + 'static {
     const NOUN: &'static str;
     /// The error class of an invalid one.
     const CLASS: i32;
-    /// From 1 to 15, and part of every handle made at run time, so that one of another kind is refused.
+    /// From 1 to 11, and part of every handle made at run time, so that one of another kind is refused.
     const TAG: u32;
 
     fn from_mpich_int(value: i32) -> Handle<Self>;

@@ -79,6 +79,16 @@ impl<K: Translated> Elements<K> {
         (0..len).map(move |index| self.get(index))
     }
 
+    /// The index of the first element from `start` on that is `wanted`.
+    #[inline(always)]
+    pub fn position(self, start: usize, wanted: impl Fn(K::Value) -> bool) -> Option<usize> {
+        let found = match self {
+            Elements::Standard(cells) => cells[start..].iter().position(|cell| wanted(cell.get())),
+            Elements::Mpich(cells) => cells[start..].iter().position(|cell| wanted(K::from_mpich(cell.get()))),
+        };
+        found.map(|found| start + found)
+    }
+
     /// Lets `action` treat one element as a variable, which it must not keep.
     #[inline(always)]
     pub fn update<R>(self, index: usize, action: impl FnOnce(Out<K::Value>) -> R) -> R {

@@ -1,6 +1,7 @@
-//! The three ways in which a call describes one block per peer.
+//! The ways in which a call describes one block per peer.
 
 use ringmesh_engine::Buffer;
+use ringmesh_engine::exchange::Transfers;
 
 use crate::abi::*;
 use crate::datatype::{self, named};
@@ -8,6 +9,8 @@ use crate::errors::{Error, Result};
 
 #[derive(Clone, Copy)]
 pub enum Blocks {
+    /// The same block for all.
+    Same(Address, i64, DatatypeHandle),
     /// An address, and one count and type for all, with each block after the one before.
     Even(Address, i64, DatatypeHandle),
     /// The `v` forms: counts, and displacements in elements.
@@ -18,35 +21,41 @@ pub enum Blocks {
 
 impl Blocks {
     pub fn address(self) -> Address {
-        let (Blocks::Even(address, ..) | Blocks::Varied(address, ..) | Blocks::Typed(address, ..)) = self;
+        let (Blocks::Same(address, ..)
+        | Blocks::Even(address, ..)
+        | Blocks::Varied(address, ..)
+        | Blocks::Typed(address, ..)) = self;
         address
     }
 
-    /// The first `len` blocks.
-    pub fn list(self, len: usize) -> Result<Vec<Buffer>> {
-        self.map(len, |_, block| block)
-    }
-
-    /// What `convert` makes of each of them and its index.
+    /// The blocks with these indices, each with the rank that follows its index. There are at most `most`.
     #[inline(always)]
-    pub fn map<T>(self, len: usize, convert: impl Fn(usize, Buffer) -> T) -> Result<Vec<T>> {
-        let types = if let Blocks::Typed(.., types) = self { types.to_vec(len)? } else { Vec::new() };
-        let mut converted = Vec::with_capacity(len);
-        for index in 0..len {
-            let block = match self {
-                Blocks::Even(address, count, datatype) => {
-                    block(address, (index as i64).saturating_mul(count), count, datatype)
+    pub fn assign(self, ranks: impl Iterator<Item = (usize, u32)>, most: usize) -> Result<Transfers> {
+        let mut transfers = Vec::with_capacity(most);
+        match self {
+            Blocks::Same(address, count, datatype) => {
+                for (_, rank) in ranks {
+                    transfers.push((rank, address.buffer(count, datatype)?));
                 }
-                Blocks::Varied(address, counts, displacements, datatype) => {
-                    block(address, displacements.get(index)?, counts.get(index)?, datatype)
+            }
+            Blocks::Even(address, count, datatype) => {
+                for (index, rank) in ranks {
+                    transfers.push((rank, block(address, (index as i64).saturating_mul(count), count, datatype)?));
                 }
-                Blocks::Typed(address, counts, displacements, _) => {
-                    address.offset(displacements.get(index)? as isize).buffer(counts.get(index)?, types[index])
+            }
+            Blocks::Varied(address, counts, displacements, datatype) => {
+                for (index, rank) in ranks {
+                    transfers.push((rank, block(address, displacements.get(index)?, counts.get(index)?, datatype)?));
                 }
-            };
-            converted.push(convert(index, block?));
+            }
+            Blocks::Typed(address, counts, displacements, types) => {
+                for (index, rank) in ranks {
+                    let (start, datatype) = (displacements.get(index)? as isize, types.elements(most)?.get(index));
+                    transfers.push((rank, address.offset(start).buffer(counts.get(index)?, datatype)?));
+                }
+            }
         }
-        Ok(converted)
+        Ok(transfers)
     }
 }
 

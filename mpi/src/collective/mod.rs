@@ -21,7 +21,7 @@ use crate::abi::*;
 use crate::comm::Communicator;
 use crate::errors::Result;
 use crate::objects::Ref;
-use crate::request::{Activity, Form, Mode};
+use crate::request::{Form, Mode, hand_out_plain};
 
 /// Runs, starts or prepares a collective.
 #[inline(always)]
@@ -29,17 +29,14 @@ fn launch(comm: &Ref<Communicator>, collective: Collective, form: Form) -> Resul
     match form.mode {
         _ if lenient::is_needed(&collective, comm) => lenient::launch(comm, collective, form),
         Mode::Blocking(_) => Ok(comm.engine.run(form.call, &collective)?),
-        Mode::Immediate(_) => {
-            let started = comm.engine.start(form.call, &collective).map(Activity::Transfer);
-            form.follow(started.or_else(|error| Activity::failed(error.into()))?, comm.origin())
-        }
+        Mode::Immediate(handle) => hand_out_plain(comm.engine.start(form.call, &collective), None, comm, handle),
         Mode::Persistent(_) => Staged::new(collective).launch(comm, form),
     }
 }
 
 /// One block for each peer, in order.
 fn per_peer(comm: &Communicator, blocks: Blocks) -> Result<Transfers> {
-    blocks.map(comm.peers.len as usize, |index, block| (comm.peers.first + index as u32, block))
+    blocks.assign(comm.peers.ranks().enumerate(), comm.peers.len as usize)
 }
 
 /// Whether the call is in place. Between two groups it cannot be, and the address is then refused as a buffer.

@@ -1,6 +1,6 @@
 //! Collectives among the neighbours of a topology.
 
-use ringmesh_engine::Buffer;
+use ringmesh_engine::Collective;
 
 use super::blocks::Blocks;
 use super::launch;
@@ -10,22 +10,11 @@ use crate::errors::Result;
 use crate::request::Form;
 use crate::topology::neighbors;
 
-/// `outgoing` is told how many blocks to make.
-fn with_neighbors(
-    comm: CommHandle,
-    outgoing: impl FnOnce(usize) -> Result<Vec<Buffer>>,
-    incoming: Blocks,
-    form: Form,
-) -> Result<()> {
+fn with_neighbors(comm: CommHandle, outgoing: Blocks, incoming: Blocks, form: Form) -> Result<()> {
     let comm = comm::get(comm)?;
     let neighbors = neighbors(&comm)?;
-    let (outgoing, incoming) = (outgoing(neighbors.destinations.len())?, incoming.list(neighbors.sources.len())?);
-    launch(&comm, neighbors.exchange(&outgoing, &incoming), form)
-}
-
-/// The same block for all. A process without neighbours need not have one.
-fn repeated(address: Address, count: i64, datatype: DatatypeHandle) -> impl FnOnce(usize) -> Result<Vec<Buffer>> {
-    move |len| (0..len).map(|_| address.buffer(count, datatype)).collect()
+    let sends = outgoing.assign(neighbors.outgoing(), neighbors.destinations.len())?;
+    launch(&comm, Collective::exchange(sends, incoming.assign(neighbors.incoming(), neighbors.sources.len())?), form)
 }
 
 pub fn neighbor_allgather(
@@ -38,7 +27,7 @@ pub fn neighbor_allgather(
     comm: CommHandle,
     form: Form,
 ) -> Result<()> {
-    with_neighbors(comm, repeated(send, send_count, send_type), Blocks::Even(receive, count, receive_type), form)
+    with_neighbors(comm, Blocks::Same(send, send_count, send_type), Blocks::Even(receive, count, receive_type), form)
 }
 
 pub fn neighbor_allgatherv(
@@ -52,7 +41,12 @@ pub fn neighbor_allgatherv(
     comm: CommHandle,
     form: Form,
 ) -> Result<()> {
-    with_neighbors(comm, repeated(send, send_count, send_type), Blocks::Varied(receive, counts, at, receive_type), form)
+    with_neighbors(
+        comm,
+        Blocks::Same(send, send_count, send_type),
+        Blocks::Varied(receive, counts, at, receive_type),
+        form,
+    )
 }
 
 pub fn neighbor_alltoall(
@@ -65,7 +59,7 @@ pub fn neighbor_alltoall(
     comm: CommHandle,
     form: Form,
 ) -> Result<()> {
-    let outgoing = |len| Blocks::Even(send, send_count, send_type).list(len);
+    let outgoing = Blocks::Even(send, send_count, send_type);
     with_neighbors(comm, outgoing, Blocks::Even(receive, count, receive_type), form)
 }
 
@@ -81,7 +75,7 @@ pub fn neighbor_alltoallv(
     comm: CommHandle,
     form: Form,
 ) -> Result<()> {
-    let outgoing = |len| Blocks::Varied(send, send_counts, send_at, send_type).list(len);
+    let outgoing = Blocks::Varied(send, send_counts, send_at, send_type);
     with_neighbors(comm, outgoing, Blocks::Varied(receive, counts, at, receive_type), form)
 }
 
@@ -97,6 +91,6 @@ pub fn neighbor_alltoallw(
     comm: CommHandle,
     form: Form,
 ) -> Result<()> {
-    let outgoing = |len| Blocks::Typed(send, send_counts, send_at, send_types).list(len);
+    let outgoing = Blocks::Typed(send, send_counts, send_at, send_types);
     with_neighbors(comm, outgoing, Blocks::Typed(receive, counts, at, receive_types), form)
 }

@@ -6,7 +6,7 @@ use super::{Destination, buffered};
 use crate::abi::*;
 use crate::comm;
 use crate::errors::Result;
-use crate::request::{Activity, Form, Mode};
+use crate::request::{Activity, Form, Mode, hand_out_plain};
 
 #[inline(always)]
 fn send_in(
@@ -23,11 +23,12 @@ fn send_in(
     let buffer = address.buffer(count, datatype)?;
     match (Destination::new(&comm, dest, tag)?, form.mode) {
         (Some(to), Mode::Blocking(_)) => Ok(comm.engine.send(form.call, &buffer, to.rank, to.tag, mode)?),
-        (Some(to), _) => form.issue(
-            &comm,
-            #[inline(always)]
-            move |comm, call| Ok(Activity::Transfer(comm.engine.start_send(call, &buffer, to.rank, to.tag, mode)?)),
-        ),
+        (Some(to), Mode::Immediate(handle)) => {
+            hand_out_plain(comm.engine.start_send(form.call, &buffer, to.rank, to.tag, mode), None, &comm, handle)
+        }
+        (Some(to), Mode::Persistent(_)) => form.issue(&comm, move |comm, call| {
+            Ok(Activity::Transfer(comm.engine.start_send(call, &buffer, to.rank, to.tag, mode)?))
+        }),
         (None, _) => form.issue(&comm, |comm, _| comm.ensure_not_revoked().map(|()| Activity::Done)),
     }
 }

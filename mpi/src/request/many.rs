@@ -4,7 +4,7 @@ use ringmesh_engine::{Call, Request};
 use smallvec::SmallVec;
 
 use super::single::report;
-use super::{REQUESTS, complete, inspect, plain};
+use super::{REQUESTS, complete, ended, inspect, plain};
 use crate::abi::*;
 use crate::environment::lifecycle::{engine, running_engine};
 use crate::errors::{Result, natural};
@@ -114,8 +114,9 @@ impl Batch {
     fn turn_ends_none(self) -> Result<bool> {
         let (engine, mut pending) = (running_engine()?, SmallVec::<[Request; 32]>::new());
         for handle in self.handles().filter(|&handle| handle != REQUEST_NULL) {
-            let activity = REQUESTS.read(|slots| {
-                slots.get(handle).map(|entry| (entry.activity.sole_request(), entry.activity.is_active()))
+            let activity = REQUESTS.read(|slots| match ended::is(handle) {
+                true => Ok((Some(Request::COMPLETE), true)),
+                false => slots.get(handle).map(|entry| (entry.activity.sole_request(), entry.activity.is_active())),
             });
             match activity? {
                 (Some(request), _) => pending.push(request),
@@ -202,7 +203,7 @@ impl Batch {
     /// An invalid handle fails the whole call, before anything is waited for.
     #[inline]
     fn check(self) -> Result<()> {
-        let mut handles = self.handles().filter(|&handle| handle != REQUEST_NULL);
+        let mut handles = self.handles().filter(|&handle| handle != REQUEST_NULL && !ended::is(handle));
         REQUESTS.read(|slots| handles.try_for_each(|handle| slots.get(handle).map(drop)))
     }
 }
@@ -243,7 +244,7 @@ pub fn request_get_status_all(
 pub fn waitany(count: i32, requests: Requests, index: Out<i32>, status: StatusOut, call: Call) -> Result<()> {
     let batch = Batch::completing(count, requests, call)?;
     let (Batch::Complete(requests, _) | Batch::Report(requests)) = batch;
-    if let Some(ended) = plain::first_ended(requests) {
+    if let Some(ended) = plain::any_ended(requests) {
         index.set(ended as i32);
         return batch.finish(ended, status);
     }

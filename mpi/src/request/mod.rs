@@ -2,6 +2,7 @@
 
 pub mod abandoned;
 mod activity;
+mod ended;
 pub mod generalized;
 pub mod many;
 mod plain;
@@ -9,7 +10,7 @@ mod signal;
 pub mod single;
 pub mod status;
 
-use ringmesh_engine::Call;
+use ringmesh_engine::{Call, Request};
 
 pub use self::activity::{Activity, Held, Operation, report_receive};
 pub use self::signal::Signal;
@@ -86,11 +87,45 @@ pub fn hand_out(activity: Activity, blame: Blame, request: Out<RequestHandle>) -
     insert(Entry { activity, blame, restart: None }, request)
 }
 
+/// The same for one operation of the engine's, which may have failed to start. A receive has a `first_peer`.
+#[inline(always)]
+pub fn hand_out_plain(
+    started: ringmesh_engine::Result<Request>,
+    first_peer: Option<u32>,
+    comm: &Communicator,
+    handle: Out<RequestHandle>,
+) -> Result<()> {
+    let request = match started {
+        Ok(Request::COMPLETE) if first_peer.is_none() => {
+            handle.set(ended::handle());
+            return Ok(());
+        }
+        Ok(request) => request,
+        Err(error) => return hand_out_failed(error, comm, handle),
+    };
+    // The entry is made in its place: moving it would wait for the stores of the latest message.
+    let (activity, blame) = (move |first_peer| Activity::Receive { request, first_peer }, comm.origin());
+    let entry =
+        move |_| Entry { activity: first_peer.map_or(Activity::Transfer(request), activity), blame, restart: None };
+    handle.set(REQUESTS.write(
+        #[inline(always)]
+        |slots| slots.insert(entry),
+    )?);
+    Ok(())
+}
+
+#[cold]
+fn hand_out_failed(error: ringmesh_engine::Error, comm: &Communicator, handle: Out<RequestHandle>) -> Result<()> {
+    hand_out(Activity::failed(error.into())?, comm.origin(), handle)
+}
+
 /// What a request is doing, and where its errors go. A null request is inactive.
 #[inline(always)]
 pub fn inspect(request: RequestHandle) -> Result<(Activity, Blame)> {
     if request == REQUEST_NULL {
         return Ok((Activity::Inactive, Blame::Nothing));
+    } else if ended::is(request) {
+        return Ok((Activity::Transfer(Request::COMPLETE), Blame::Nothing));
     }
     REQUESTS.read(
         #[inline(always)]
@@ -104,7 +139,9 @@ fn complete(request: Out<RequestHandle>, call: Call, status: StatusOut) -> Resul
     let handle = request.get();
     let (activity, blame) = inspect(handle)?;
     let outcome = activity.wait(call, status);
-    if handle != REQUEST_NULL && !outcome.as_ref().is_err_and(Error::is_pending) {
+    if ended::is(handle) {
+        request.set(REQUEST_NULL);
+    } else if handle != REQUEST_NULL && !outcome.as_ref().is_err_and(Error::is_pending) {
         // `activity` is dropped after the table is let go, so no destructor runs inside it.
         REQUESTS.write(
             #[inline(always)]

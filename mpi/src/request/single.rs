@@ -2,10 +2,10 @@
 
 use ringmesh_engine::Call;
 
-use super::{Activity, REQUESTS, complete, inspect};
+use super::{Activity, REQUESTS, complete, ended, inspect};
 use crate::abi::*;
 use crate::environment::lifecycle::engine;
-use crate::errors::{Error, Result, natural};
+use crate::errors::{Error, Result, ensure, natural};
 
 #[inline(always)]
 pub fn wait(request: Out<RequestHandle>, status: StatusOut, call: Call) -> Result<()> {
@@ -43,6 +43,10 @@ pub(super) fn report(request: RequestHandle, status: StatusOut) -> Result<()> {
 }
 
 pub fn request_free(request: Out<RequestHandle>) -> Result<()> {
+    if ended::is(request.get()) {
+        request.set(REQUEST_NULL);
+        return Ok(());
+    }
     let entry = REQUESTS.write(|slots| slots.remove(request.get()))?;
     request.set(REQUEST_NULL);
     entry.activity.abandon().map_err(|error| error.blaming(entry.blame))
@@ -59,6 +63,7 @@ pub fn cancel(request: Out<RequestHandle>) -> Result<()> {
 #[inline(always)]
 pub fn start(request: Out<RequestHandle>, call: Call) -> Result<()> {
     let handle = request.get();
+    ensure(!ended::is(handle), ERR_REQUEST, || format!("request {handle} is not persistent"))?;
     // The table must not be held during the start, so the function is taken out of it meanwhile.
     let (restart, blame) = REQUESTS.write(|slots| {
         let entry = slots.get_mut(handle)?;

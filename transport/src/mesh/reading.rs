@@ -57,10 +57,13 @@ impl Mesh {
     /// See [`Link::read`].
     #[inline(always)]
     pub fn read(&mut self, peer: u32, len: usize, sink: &mut impl Sink) -> bool {
-        match &mut self.links.slots[peer as usize].state {
-            State::Shm(link) if ShmLink::fits_cell(len) => link.read_cell(len, sink),
-            _ => self.read_any(peer, len, sink),
+        let State::Shm(link) = &mut self.links.slots[peer as usize].state else {
+            return self.read_any(peer, len, sink);
+        };
+        if ShmLink::fits_cell(len) {
+            return link.read_cell(len, sink);
         }
+        (len <= MAX_INLINE && link.read_short(len, sink)) || self.read_any(peer, len, sink)
     }
 
     #[inline(never)]

@@ -1,7 +1,7 @@
 //! Writing frames to any kind of link.
 
 use super::Mesh;
-use crate::frame::{Header, Source};
+use crate::frame::{Header, MAX_INLINE, Source};
 use crate::network::State;
 use crate::shm::ShmLink;
 
@@ -10,16 +10,16 @@ impl Mesh {
     #[inline(always)]
     pub fn write(&mut self, peer: u32, header: &Header, source: &impl Source, more: bool) -> bool {
         let slot = &mut self.links.slots[peer as usize];
-        match &mut slot.state {
-            State::Shm(link) if ShmLink::fits_cell(header.payload_len()) => {
-                let taken = link.write_cell(header, source, more);
-                if more && !std::mem::replace(&mut slot.unflushed, true) {
-                    self.unflushed.push(peer);
-                }
-                taken
-            }
-            _ => self.write_any(peer, header, source, more),
+        let State::Shm(link) = &mut slot.state else { return self.write_any(peer, header, source, more) };
+        let taken = match header.payload_len() {
+            len if ShmLink::fits_cell(len) => link.write_cell(header, source, more),
+            ..=MAX_INLINE if link.write_short(header, source, more) => true,
+            _ => return self.write_any(peer, header, source, more),
+        };
+        if more && !std::mem::replace(&mut slot.unflushed, true) {
+            self.unflushed.push(peer);
         }
+        taken
     }
 
     #[inline(never)]

@@ -39,6 +39,19 @@ impl ShmLink {
         true
     }
 
+    /// The same for a frame of at most [`MAX_INLINE`] bytes. It does nothing unless that lies in a pair buffer.
+    #[inline(never)]
+    pub fn read_short(&mut self, len: usize, sink: &mut impl Sink) -> bool {
+        let words = self.reading.ring.front().map(|(_, body)| bytemuck::cast::<_, [u64; 4]>(*body));
+        let Some([buffer, ..]) = words.filter(|words| words[1..3] == [len as u64, IN_PAIR_BUFFER]) else {
+            return false;
+        };
+        let Some(bytes) = self.pair_buffers.take(buffer as usize, len) else { return false };
+        sink.put(bytes);
+        self.pop();
+        true
+    }
+
     /// Hands on what has arrived of a longer payload of `len` bytes; true at its end.
     pub fn read_pieces(
         &mut self,

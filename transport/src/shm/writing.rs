@@ -139,6 +139,22 @@ impl ShmLink {
         has_room
     }
 
+    /// Writes a frame of at most [`MAX_INLINE`] bytes into a pair buffer; false if there is no room that way. With `more`,
+    /// [`Self::announce`] must follow.
+    #[inline(never)]
+    pub fn write_short(&mut self, header: &Header, source: &impl Source, more: bool) -> bool {
+        let (ring, len) = (&mut self.writing.ring, header.payload_len());
+        let Some((buffer, room)) = ring.has_room().then(|| self.pair_buffers.give(len)).flatten() else { return false };
+        source.copy_to(0, room);
+        ring.push_words(header, [buffer as u64, len as u64, IN_PAIR_BUFFER, 0]);
+        if more {
+            ring.prefetch()
+        } else {
+            self.announce()
+        }
+        true
+    }
+
     /// Chooses how a frame is copied, unless it has begun. True if it has been offered for a single copy:
     /// [`Self::write_pieces`] then tells when that is done, and may do some of the copying.
     pub fn begin_long_frame(&mut self, header: &Header, source: &dyn Source, resources: &mut Resources) -> bool {
