@@ -76,7 +76,7 @@ pub struct Origin {
     called: u64,
     sent: u64,
     complete: u64,
-    /// The latest entries that will be answered, that have a result, and that have a lent operand.
+    /// The latest entries that will be answered, that have a result, and that have a borrowed operand.
     answered: u64,
     reading: u64,
     borrowing: u64,
