@@ -33,11 +33,9 @@ pub fn status_c2f08(from: StatusOut, to: StatusOut) -> Result<()> {
 pub fn abi_get_fortran_info(info: Out<InfoHandle>) -> Result<()> {
     let sizes = [("logical", 4), ("integer", 4), ("real", 4), ("double_precision", 8)]
         .map(|(name, size)| (format!("mpi_{name}_size"), size.to_string()));
-    let reducible = "logical1 logical2 logical4 logical8 logical16 integer1 integer2 integer4 integer8 integer16 \
-                     real2 real4 real8 real16 complex8 complex16 complex32 double_complex";
-    let support = [(reducible, true), ("complex4", false)].into_iter().flat_map(|(names, flag)| {
-        names.split(' ').map(move |name| (format!("mpi_{name}_supported"), flag.to_string()))
-    });
+    let optional = "logical1 logical2 logical4 logical8 logical16 integer1 integer2 integer4 integer8 integer16 \
+                    real2 real4 real8 real16 complex4 complex8 complex16 complex32 double_complex";
+    let support = optional.split(' ').map(|name| (format!("mpi_{name}_supported"), "true".to_owned()));
     sizes.into_iter().chain(support).collect::<Info>().hand_out(info)
 }
 
