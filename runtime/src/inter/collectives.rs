@@ -203,29 +203,30 @@ impl Intercommunicator {
 
 impl Intercommunicator {
     fn broadcast_of(&self, call: Call, data: Buffer, root: Root) -> Result<Collective> {
-        self.rooted(call, (root, Pattern::Broadcast), || Ok(self.both.peers().repeat(&data)), &data, None)
+        self.rooted(call, root, Pattern::Broadcast, || Ok(self.both.peers().repeat(&data)), &data, None)
     }
 
     fn scatter_of(&self, blocks: Blocks, root: Root) -> Result<Collective> {
         let at_root = || blocks.evenly("input", &blocks.input);
-        self.rooted(blocks.call, (root, Pattern::Scatter), at_root, &blocks.output, None)
+        self.rooted(blocks.call, root, Pattern::Scatter, at_root, &blocks.output, None)
     }
 
     fn gather_of(&self, blocks: Blocks, root: Root) -> Result<Collective> {
         let at_root = || blocks.evenly("output", &blocks.output);
-        self.rooted(blocks.call, (root, Pattern::Gather), at_root, &blocks.input, None)
+        self.rooted(blocks.call, root, Pattern::Gather, at_root, &blocks.input, None)
     }
 
     fn reduce_of(&self, blocks: Blocks, reducer: Reducer, root: Root) -> Result<Collective> {
         let at_root = || Ok(self.both.peers().repeat(&blocks.output));
-        self.rooted(blocks.call, (root, Pattern::Gather), at_root, &blocks.input, Some(reducer))
+        self.rooted(blocks.call, root, Pattern::Gather, at_root, &blocks.input, Some(reducer))
     }
 
     /// An exchange between the root and the ranks of the other group, in the direction of `pattern`.
     fn rooted(
         &self,
         call: Call,
-        (root, pattern): (Root, fn(u32, Range<u32>) -> Pattern),
+        root: Root,
+        pattern: fn(u32, Range<u32>) -> Pattern,
         at_root: impl FnOnce() -> Result<Transfers>,
         at_leaf: &Buffer,
         reducer: Option<Reducer>,

@@ -94,10 +94,10 @@ fn each_collective_gives_the_same_as_a_request_in_a_scope_and_persistently() {
     }
     testing::run(3, |world| {
         let data = Vec::from_iter((0..6).map(|index| 10 * world.rank() + index));
-        let rooted = &data[..if world.rank() == 1 { 6 } else { 2 }];
+        let rooted = data[..if world.rank() == 1 { 6 } else { 2 }].to_vec();
         compare!(world, data.clone(), broadcast start_broadcast broadcast persistent_broadcast(1));
-        compare!(world, rooted.to_vec(), gather_in_place start_gather gather persistent_gather(1));
-        compare!(world, rooted.to_vec(), scatter_in_place start_scatter scatter persistent_scatter(1));
+        compare!(world, rooted.clone(), gather_in_place start_gather gather persistent_gather(1));
+        compare!(world, rooted.clone(), scatter_in_place start_scatter scatter persistent_scatter(1));
         compare!(world, data.clone(), allgather_in_place start_allgather allgather persistent_allgather());
         compare!(world, data.clone(), alltoall_in_place start_alltoall alltoall persistent_alltoall());
         compare!(world, data.clone(), allreduce_in_place start_allreduce allreduce persistent_allreduce(Op::Sum));

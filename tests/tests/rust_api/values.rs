@@ -40,7 +40,8 @@ struct Everything {
     scalars: (bool, char, u128, i128, usize, Metres),
     #[serde(default, skip_serializing_if = "Option::is_none")]
     absent: Option<u8>,
-    lists: (Vec<Vec<i64>>, Vec<u8>, [u32; 2], Box<[f64]>, std::ffi::CString),
+    lists: (Vec<Vec<i64>>, Vec<u8>, [u32; 2]),
+    boxed: (Box<[f64]>, std::ffi::CString),
     by_key: BTreeMap<(u8, u8), Shape>,
     untagged: Vec<Untagged>,
     tagged: Tagged,
@@ -53,7 +54,8 @@ fn everything() -> Everything {
     Everything {
         scalars: (true, '✓', u128::MAX, i128::MIN, 7, Metres(-0.5)),
         absent: None,
-        lists: (vec![vec![], vec![-1, 2]], vec![1, 2], [3, 4], [5.0].into(), c"text".into()),
+        lists: (vec![vec![], vec![-1, 2]], vec![1, 2], [3, 4]),
+        boxed: ([5.0].into(), c"text".into()),
         by_key: [((1, 2), Shape::Pair(-1, Box::new(named))), ((3, 4), Shape::Curve(vec![1.5]))].into(),
         untagged: vec![
             Untagged::Numbers(vec![9]),
