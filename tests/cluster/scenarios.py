@@ -182,7 +182,10 @@ def nothing_outlives_a_job() -> None:
     job = Running(f"{UNEQUAL} job loop never")
     os.kill(job.ready(6)[4], signal.SIGSEGV)
     nothing_left_within(2)
-    job.finish().refused(139, "rank 4 on host3", "SIGSEGV")
+    outcome = job.finish()
+    outcome.failed(139, "rank 4 on host3 crashed with SIGSEGV:\n  #0 ")
+    after_backtrace = [line for line in outcome.stderr.splitlines()[1:] if not line.startswith("  #")]
+    assert after_backtrace == ["ringmesh: rank 4 on host3 was killed by SIGSEGV (signal 11)"], outcome
     run("ringmesh run --host host2,host3 job exit 3").refused(3, "status 3")
     assert not any(shell("ls -A /dev/shm", host) for host in HOSTS)
 
