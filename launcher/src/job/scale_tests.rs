@@ -215,7 +215,7 @@ fn ten_times_the_hosts_take_little_more_than_ten_times_the_traffic() {
 }
 
 #[test]
-#[ignore = "prints the table of docs/performance.md, in about a minute"]
+#[ignore = "prints the table of docs/clusters.md"]
 fn print_the_traffic_of_large_jobs() {
     println!("| Ranks | Hosts | Levels | Launcher: frames | Launcher: MB | Tree: frames | Tree: MB |");
     for hosts in [10, 100, 1000] {
