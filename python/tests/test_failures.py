@@ -1,8 +1,11 @@
 """Ranks that disagree, are late, die or are interrupted. Each exception must name the ranks and the call."""
 
+import gc
 import os
 import signal
+import sys
 import threading
+import weakref
 from collections.abc import Callable
 from datetime import timedelta
 
@@ -113,6 +116,29 @@ def test_ctrl_c_ends_a_wait_and_the_call_goes_on(rank: Rank) -> None:
         rank.signal("interrupted")
     dist.barrier()
     assert tensor[-1] == 2
+
+
+@on_ranks(2)
+def test_ctrl_c_early_in_a_blocking_call_keeps_its_tensor(rank: Rank) -> None:
+    if rank.number:
+        rank.expect("interrupted")
+        dist.all_reduce(tensor := torch.ones(100_000))
+        assert tensor.min() == tensor.max() == 2
+    else:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        is_alive = weakref.ref(tensor := torch.ones(100_000))
+        # The other thread gets the GIL only when the call releases it.
+        sys.setswitchinterval(60)
+        calling = threading.Event()
+        threading.Thread(target=lambda: calling.wait() and os.kill(os.getpid(), signal.SIGINT)).start()
+        with pytest.raises(KeyboardInterrupt):
+            calling.set()
+            dist.all_reduce(tensor)
+        del tensor
+        gc.collect()
+        assert is_alive() is not None
+        rank.signal("interrupted")
+    dist.barrier()
 
 
 @on_ranks(2)

@@ -4,6 +4,7 @@
 |---|---|
 | `groups` | The classes that PyTorch gets |
 | `operations` | Each call of `torch.distributed`, as a call of the library |
+| `inline` | Calls that end before they return |
 | `work` | An operation in flight, and its tensors |
 | `job` | The library's rank and groups, from their making to their end |
 | `rendezvous` | Meeting the other ranks through PyTorch's store |

@@ -51,6 +51,13 @@ class ProcessGroup(Operations, dist.ProcessGroup):
         """Callers ask with their tensor's device, and then get a clearer error from the call itself."""
         return self._backend or self
 
+    # PyTorch asks for these in every send, and its own way to them takes a microsecond.
+    def rank(self) -> int:
+        return self.communicator.rank
+
+    def size(self) -> int:
+        return self.communicator.size
+
     # PyTorch keeps a group's name in its backend, which older versions cannot have in Python.
     def getGroupName(self) -> str:
         return self._name

@@ -12,6 +12,7 @@ from .._native import code
 from . import NAME, tensors
 from .dynamo import never_compiled
 from .errors import Error
+from .inline import SEND, issue
 from .job import Communicator
 from .tensors import reduction
 from .work import Work
@@ -20,7 +21,7 @@ from .work import Work
 OneTensor = Union[Tensor, List[Tensor]]
 OneList = Union[List[Tensor], List[List[Tensor]]]
 
-SEND, RECV, BARRIER, MONITORED_BARRIER = map(code, ["send", "recv", "barrier", "monitored_barrier"])
+RECV, BARRIER, MONITORED_BARRIER = map(code, ["recv", "barrier", "monitored_barrier"])
 BROADCAST, REDUCE, ALL_REDUCE, GATHER, SCATTER = map(code, ["broadcast", "reduce", "all_reduce", "gather", "scatter"])
 REDUCE_SCATTER, REDUCE_SCATTER_TENSOR = map(code, ["reduce_scatter", "reduce_scatter_tensor"])
 ALL_GATHER, ALL_GATHER_INTO_TENSOR = map(code, ["all_gather", "all_gather_into_tensor"])
@@ -66,27 +67,29 @@ class Operations:
         return flat
 
     def send(self, tensors: OneTensor, dstRank: int, tag: int = 0) -> Work:
-        return self._message(SEND, _one(tensors), [], dstRank, tag)
+        own = _one(tensors)
+        work = issue(self.communicator, None, own, SEND, own, (), 0, dstRank, tag)
+        work.delays_close = False
+        return work
 
     def recv(self, tensors: OneTensor, srcRank: int, tag: int = 0) -> Work:
         if srcRank < 0:
             raise Error(f"recv: rank {srcRank} is out of range")
-        return self._message(RECV, [], _one(tensors), srcRank, tag)
+        return self._receive(_one(tensors), srcRank, tag)
 
     def recv_anysource(self, tensors: OneTensor, tag: int = 0) -> Work:
-        return self._message(RECV, [], _one(tensors), ANY_SOURCE, tag)
+        return self._receive(_one(tensors), ANY_SOURCE, tag)
 
-    def _message(self, call: int, inputs: list[Tensor], outputs: list[Tensor], peer: int, tag: int) -> Work:
-        work = Work(self.communicator, inputs or outputs)
+    def _receive(self, own: list[Tensor], source: int, tag: int) -> Work:
+        work = Work(self.communicator, own)
         work.delays_close = False
-        return work.start(call, inputs, outputs, 0, peer, tag).started()
+        return work.start(RECV, (), own, 0, source, tag).started()
 
     def barrier(self, opts: Any = None, timeout: timedelta | None = None) -> Work:
         """It ends after the collectives that were started before it, so their results are then in place."""
-        work = Work(self.communicator, (), timeout or opts)
         if self.communicator.pending:
-            work.afterwards(self.communicator.sweep)
-        return work.start(BARRIER, (), ()).started()
+            return Work(self.communicator, (), timeout or opts).afterwards(self.communicator.sweep).start(BARRIER, (), ()).started()
+        return issue(self.communicator, timeout or opts, (), BARRIER, (), ())
 
     def monitored_barrier(self, timeout: Any = None, wait_all_ranks: bool = False) -> None:
         """Every timeout names all the ranks that did not come, so this is only a barrier with a timeout of its own."""
@@ -95,7 +98,7 @@ class Operations:
     def broadcast(self, tensors: OneTensor, opts: Any = None, timeout: timedelta | None = None, *, root: int | None = None) -> Work:
         own, root = _one(tensors), _root(opts, root)
         inputs, outputs = (own, []) if root == self.communicator.rank else ([], own)
-        return Work(self.communicator, own, timeout or opts).start(BROADCAST, inputs, outputs, 0, root).started()
+        return issue(self.communicator, timeout or opts, own, BROADCAST, inputs, outputs, 0, root)
 
     def allreduce(self, tensors: OneTensor, opts: Any = None, timeout: timedelta | None = None, *, op: Any = None) -> Work:
         own = _one(tensors)
@@ -103,8 +106,8 @@ class Operations:
             return self._allreduce_sparse(own[0], opts if op is None else op)
         code, factor = reduction(opts if op is None else op, own[0].dtype)
         inputs = () if factor is None else _scaled(own, factor)
-        work = Work(self.communicator, own, timeout or opts).start(ALL_REDUCE, inputs, own, code).started()
-        if getattr(opts, "asyncOp", True):
+        work = issue(self.communicator, timeout or opts, own, ALL_REDUCE, inputs, own, code)
+        if work.is_started:
             work.keep_if_for_join()
         return work
 
@@ -145,7 +148,7 @@ class Operations:
         code, factor = reduction(opts if hasattr(opts, "reduceOp") else op, own[0].dtype)
         outputs = own if root == self.communicator.rank else []
         inputs = () if outputs and factor is None else _scaled(own, factor)
-        return Work(self.communicator, own, timeout or opts).start(REDUCE, inputs, outputs, code, root).started()
+        return issue(self.communicator, timeout or opts, own, REDUCE, inputs, outputs, code, root)
 
     def reduce_scatter(
         self, output: OneTensor, inputs: OneList, opts: Any = None, timeout: timedelta | None = None, *, op: Any = None
@@ -153,10 +156,11 @@ class Operations:
         outputs = _one(output)
         code, factor = reduction(opts if op is None else op, outputs[0].dtype)
         parts = _scaled(self._per_rank(inputs), factor)
-        return Work(self.communicator, outputs, timeout or opts).start(REDUCE_SCATTER, parts, outputs, code).started()
+        return issue(self.communicator, timeout or opts, outputs, REDUCE_SCATTER, parts, outputs, code)
 
     def reduce_scatter_single(self, output: Tensor, input: Tensor, opts: Any = None) -> Work:
-        return self.reduce_scatter_single_coalesced([output], [input], opts)
+        code, factor = reduction(opts, output.dtype)
+        return issue(self.communicator, opts, [output], REDUCE_SCATTER_TENSOR, _scaled([input], factor), [output], code)
 
     def reduce_scatter_single_coalesced(self, outputs: list[Tensor], inputs: list[Tensor], opts: Any = None) -> Work:
         work = Work(self.communicator, outputs, opts)
@@ -167,7 +171,7 @@ class Operations:
 
     def allgather(self, outputs: OneList, input: OneTensor, opts: Any = None, timeout: timedelta | None = None) -> Work:
         parts = self._per_rank(outputs)
-        return Work(self.communicator, parts, timeout or opts).start(ALL_GATHER, _one(input), parts).started()
+        return issue(self.communicator, timeout or opts, parts, ALL_GATHER, _one(input), parts)
 
     def allgather_coalesced(self, output_lists: list[list[Tensor]], input_list: list[Tensor], opts: Any = None) -> Work:
         """`output_lists` has a list for each rank, which gets that rank's inputs."""
@@ -179,7 +183,7 @@ class Operations:
         return work.started()
 
     def all_gather_single(self, output: Tensor, input: Tensor, opts: Any = None) -> Work:
-        return Work(self.communicator, [output], opts).start(ALL_GATHER_INTO_TENSOR, [input], [output]).started()
+        return issue(self.communicator, opts, [output], ALL_GATHER_INTO_TENSOR, [input], [output])
 
     def all_gather_single_coalesced(self, outputs: list[Tensor], inputs: list[Tensor], opts: Any = None) -> Work:
         work = Work(self.communicator, outputs, opts)
@@ -192,30 +196,30 @@ class Operations:
     ) -> Work:
         root = _root(opts, root)
         parts = self._per_rank(outputs) if root == self.communicator.rank else []
-        return Work(self.communicator, parts, timeout or opts).start(GATHER, _one(input), parts, 0, root).started()
+        return issue(self.communicator, timeout or opts, parts, GATHER, _one(input), parts, 0, root)
 
     def gather_single(self, output: Tensor, input: Tensor, opts: Any = None) -> Work:
         root = _root(opts, None)
         outputs = [output] if root == self.communicator.rank else []
-        return Work(self.communicator, outputs, opts).start(GATHER, [input], outputs, 0, root).started()
+        return issue(self.communicator, opts, outputs, GATHER, [input], outputs, 0, root)
 
     def scatter(
         self, output: OneTensor, inputs: OneList, opts: Any = None, timeout: timedelta | None = None, *, root: int | None = None
     ) -> Work:
         outputs, root = _one(output), _root(opts, root)
         parts = self._per_rank(inputs) if root == self.communicator.rank else []
-        return Work(self.communicator, outputs, timeout or opts).start(SCATTER, parts, outputs, 0, root).started()
+        return issue(self.communicator, timeout or opts, outputs, SCATTER, parts, outputs, 0, root)
 
     def alltoall(self, outputs: list[Tensor], inputs: list[Tensor], opts: Any = None) -> Work:
-        return Work(self.communicator, outputs, opts).start(ALL_TO_ALL, self._per_rank(inputs), self._per_rank(outputs)).started()
+        return issue(self.communicator, opts, outputs, ALL_TO_ALL, self._per_rank(inputs), self._per_rank(outputs))
 
     def all_to_all_single(
         self, output: Tensor, input: Tensor, output_split_sizes: list[int], input_split_sizes: list[int], opts: Any = None
     ) -> Work:
-        work = Work(self.communicator, [output], opts)
         if not output_split_sizes and not input_split_sizes:
-            return work.start(ALL_TO_ALL_SINGLE, [input], [output]).started()
-        return work.start(ALL_TO_ALL_SPLITS, self._split(input, input_split_sizes), self._split(output, output_split_sizes)).started()
+            return issue(self.communicator, opts, [output], ALL_TO_ALL_SINGLE, [input], [output])
+        inputs, outputs = self._split(input, input_split_sizes), self._split(output, output_split_sizes)
+        return issue(self.communicator, opts, [output], ALL_TO_ALL_SPLITS, inputs, outputs)
 
     def _split(self, tensor: Tensor, rows: Sequence[int]) -> Sequence[Tensor]:
         size = self.communicator.size

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
+import struct
+from functools import lru_cache
+from typing import Any, Callable, Sequence
 
 import torch
 from torch import Tensor
@@ -67,6 +69,28 @@ def is_plain(tensor: Tensor) -> bool:
         and not tensor.is_neg()
         and not tensor.is_conj()
     )
+
+
+@lru_cache(maxsize=None)
+def _packer(words: int) -> Callable[..., bytes]:
+    return struct.Struct(f"{9 + words}q").pack
+
+
+def pack_call(
+    group: int, key: int, call: int, inputs: Sequence[Tensor], outputs: Sequence[Tensor], op: int, peer: int, tag: int
+) -> bytes | None:
+    """The argument of `native.start`, or None if a tensor is not plain."""
+    dtype = None
+    memory: list[int] = []
+    for tensor in (*inputs, *outputs):
+        if not is_plain(tensor):
+            return None
+        if dtype is None:
+            dtype = tensor.dtype
+        elif tensor.dtype is not dtype:
+            raise Error(f"the tensors of a call must have one dtype, but there are {dtype} and {tensor.dtype}")
+        memory += tensor.data_ptr(), tensor.nbytes
+    return _packer(len(memory))(group, key, call, ELEMENTS.get(dtype, BYTES), op, peer, tag, len(inputs), len(outputs), *memory)
 
 
 def check_device(tensor: Tensor) -> None:

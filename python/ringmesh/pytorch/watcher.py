@@ -78,7 +78,7 @@ class Watcher:
                 watched = list(self._deadlines)
                 most_urgent = min(watched, key=self._deadlines.__getitem__)
                 seconds = self._deadlines[most_urgent] - time.monotonic()
-            keys = (ctypes.c_uint64 * len(watched))(*map(id, watched))
+            keys = (ctypes.c_uint64 * len(watched))(*(work.key for work in watched))
             index = native.wait_any(self._world, keys, len(watched), native.milliseconds(seconds))
             if index != native.PENDING or seconds <= 0:
                 break

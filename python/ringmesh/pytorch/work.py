@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 import struct
 import sys
 import threading
 import time
 from datetime import timedelta
-from functools import lru_cache
 from types import FrameType
 from typing import Callable, Sequence
 from weakref import WeakKeyDictionary
@@ -21,7 +21,7 @@ from . import tensors
 from .dynamo import never_compiled
 from .errors import Error, checked
 from .job import Communicator
-from .tensors import BYTES, ELEMENTS, is_plain
+from .tensors import is_plain, pack_call
 
 # A caller waits this long in the library itself, where no signal reaches Python. Then the watcher takes over.
 DIRECT_WAIT_MILLISECONDS = 50
@@ -34,17 +34,13 @@ _kept: dict[Work, int] = {}
 # All versions do so if the work goes from Python to C++, as the one does by which DDP counts its ranks under `Join`.
 _latest_counts: WeakKeyDictionary[object, Work] = WeakKeyDictionary()
 
-_pack_wait = struct.Struct("3q").pack
-
-
-@lru_cache(maxsize=None)
-def _packer(words: int) -> Callable[..., bytes]:
-    return struct.Struct(f"{words}q").pack
+pack_wait = struct.Struct("3q").pack
+new_key = itertools.count(1).__next__
 
 
 @never_compiled
 class Work(dist.Work):
-    """Is made empty, is given operations by `start`, and goes to the caller as `started()`. Its `id` is its key."""
+    """Is made empty, is given operations by `start`, and goes to the caller as `started()`."""
 
     # Most work never changes these, so they are not set on each instance.
     is_started = False
@@ -53,41 +49,41 @@ class Work(dist.Work):
     _error: str | None = None
     _source = 0
     _watched_since = 0.0
+    _tensors: tuple[Tensor, ...] = ()
     _sequels: tuple[Callable[[], None], ...] = ()
     # Made when a caller has to sleep.
     _ended: threading.Event | None = None
     # Made by `get_future`: the one that is completed, and the one that is handed out.
     _futures: tuple[torch.futures.Future[None], torch.futures.Future[list[Tensor]]] | None = None
 
-    def __init__(self, communicator: Communicator, result: Sequence[Tensor], options: object = None) -> None:
-        super().__init__()
-        if communicator.refusal:
+    def __init__(self, communicator: Communicator, result: Sequence[Tensor], options: object = None, key: int = 0) -> None:
+        dist.Work.__init__(self)
+        if communicator.refusal and not key:
             raise Error(communicator.refusal)
         if len(communicator.pending) > communicator.sweep_at:
             communicator.sweep()
         self._communicator, self._result, self._options = communicator, result, options
-        self._tensors: list[Tensor] = []
-        self._lock = threading.Lock()
+        self.key, self._lock = key or new_key(), threading.Lock()
 
     def start(self, call: int, inputs: Sequence[Tensor], outputs: Sequence[Tensor], op: int = 0, peer: int = 0, tag: int = 0) -> Work:
-        communicator, key = self._communicator, id(self)
-        dtype = inputs[0].dtype if inputs else outputs[0].dtype if outputs else None
-        words = [communicator.handle, key, call, ELEMENTS.get(dtype, BYTES), op, peer, tag, len(inputs), len(outputs)]
-        for side, is_output in ((inputs, False), (outputs, True)):
-            for tensor in side:
-                if tensor.dtype is not dtype:
-                    raise Error(f"the tensors of a call must have one dtype, but there are {dtype} and {tensor.dtype}")
-                if not is_plain(tensor):
-                    tensor = self._stand_in(tensor, is_output)
-                self._tensors.append(tensor)
-                words += tensor.data_ptr(), tensor.nbytes
+        communicator, key = self._communicator, self.key
+        packed = pack_call(communicator.handle, key, call, inputs, outputs, op, peer, tag)
+        if packed is None:
+            inputs, outputs = [self._stand_in(each, False) for each in inputs], [self._stand_in(each, True) for each in outputs]
+            packed = pack_call(communicator.handle, key, call, inputs, outputs, op, peer, tag)
+        self._tensors += (*inputs, *outputs)
         # Before the call, since KeyboardInterrupt may come right after it.
         was_pending, communicator.pending[key] = key in communicator.pending, self
-        if native.start(_packer(len(words))(*words)) == native.FAILED:
+        if packed is None or native.start(packed) == native.FAILED:
             if not was_pending:
                 del communicator.pending[key]
-            raise Error(native.error())
+            raise Error(native.error() if packed else "the tensors of a call must be real ones, not fake")
         return self
+
+    def adopt(self, used: tuple[Tensor, ...]) -> Work:
+        """Takes over what has been started under its key."""
+        self._tensors, self._communicator.pending[self.key] = used, self
+        return self.started()
 
     def started(self) -> Work:
         """From now on, other threads may finish it."""
@@ -110,6 +106,8 @@ class Work(dist.Work):
         return self
 
     def _stand_in(self, tensor: Tensor, is_output: bool) -> Tensor:
+        if is_plain(tensor):
+            return tensor
         copy = tensors.plain_copy(tensor)
         if is_output:
             self.afterwards(lambda: tensors.store(tensor, copy))
@@ -122,9 +120,10 @@ class Work(dist.Work):
             # A functional collective waits once for each of its results.
             if waits_left > 0 and sys._getframe(1).f_globals.get("__name__") == "torch._ops":
                 _kept[self] = waits_left
-        limit = timeout.total_seconds() if timeout else None
-        brief = DIRECT_WAIT_MILLISECONDS if limit is None else min(DIRECT_WAIT_MILLISECONDS, native.milliseconds(limit))
-        brief = 0 if self._watched_since else brief
+        limit, brief = None, 0 if self._watched_since else DIRECT_WAIT_MILLISECONDS
+        if timeout:
+            limit = timeout.total_seconds()
+            brief = min(brief, native.milliseconds(limit))
         try:
             if not self._poll(brief):
                 self._sleep(limit, brief / 1000)
@@ -146,7 +145,7 @@ class Work(dist.Work):
         # The group must not fail before the caller's own, longer time is up.
         self._watch(max(self._timeout(), 0 if limit is None else limit + 1), waited)
         if limit is not None and not ended.wait(limit - waited):
-            checked(native.time_out(self._communicator.handle, id(self), native.milliseconds(limit), False))
+            checked(native.time_out(self._communicator.handle, self.key, native.milliseconds(limit), False))
         ended.wait()
 
     def _timeout(self) -> float:
@@ -161,7 +160,7 @@ class Work(dist.Work):
         """For the watcher: finishes the work, as a timeout unless it has ended."""
         if not self._poll(0):
             waited = native.milliseconds(time.monotonic() - self._watched_since)
-            native.time_out(self._communicator.handle, id(self), waited, True)
+            native.time_out(self._communicator.handle, self.key, waited, True)
             while not self._poll(DIRECT_WAIT_MILLISECONDS):
                 pass
 
@@ -170,15 +169,15 @@ class Work(dist.Work):
         with self._lock:
             if self._is_done:
                 return True
-            outcome = native.wait(_pack_wait(self._communicator.handle, id(self), milliseconds))
+            outcome = native.wait(pack_wait(self._communicator.handle, self.key, milliseconds))
             if outcome == native.PENDING:
                 return False
             if outcome == native.FAILED:
                 self._error = native.error()
             elif self._sequels:
                 self._run_sequels()
-            self._communicator.pending.pop(id(self), None)
-            self._source, self._tensors, self._is_done = outcome, [], True
+            self._communicator.pending.pop(self.key, None)
+            self._source, self._tensors, self._is_done = outcome, (), True
         if self._ended:
             self._ended.set()
         if self._futures:
