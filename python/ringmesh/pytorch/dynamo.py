@@ -24,5 +24,5 @@ def never_compiled(cls: Class) -> Class:
                 skip = eval_frame._FrameAction.SKIP
                 eval_frame.set_code_exec_strategy(method.__code__, eval_frame._FrameExecStrategy(skip, skip))
             else:
-                eval_frame.skip_code(method.__code__)
+                vars(eval_frame)["skip_code"](method.__code__)
     return cls
