@@ -130,7 +130,12 @@ def test_ctrl_c_early_in_a_blocking_call_keeps_its_tensor(rank: Rank) -> None:
         # The other thread gets the GIL only when the call releases it.
         sys.setswitchinterval(60)
         calling = threading.Event()
-        threading.Thread(target=lambda: calling.wait() and os.kill(os.getpid(), signal.SIGINT)).start()
+
+        def interrupt() -> None:
+            calling.wait()
+            os.kill(os.getpid(), signal.SIGINT)
+
+        threading.Thread(target=interrupt).start()
         with pytest.raises(KeyboardInterrupt):
             calling.set()
             dist.all_reduce(tensor)

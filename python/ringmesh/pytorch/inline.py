@@ -31,7 +31,7 @@ class Ended(Work):
 
 
 # PyTorch drops the work of a call without `async_op`, so those can share one.
-_ENDED = Ended()
+_ENDED: Work = Ended()
 
 
 def issue(
@@ -63,6 +63,6 @@ def issue(
         raise Error(native.error())
     if not is_send:
         return _ENDED
-    sent = Ended()
+    sent: Work = Ended()
     sent._result = result
     return sent
