@@ -354,9 +354,12 @@ impl Window {
 impl Drop for Window {
     fn drop(&mut self) {
         let rank = self.comm.engine().rank();
-        let mut state = self.comm.engine().shared.enter_quietly();
+        let (cause, mut state) = (self.comm.error(), self.comm.engine().shared.enter_quietly());
         if !self.closed.load(Relaxed) {
-            let error = Error::new(ErrorKind::Aborted, format!("rank {rank} gave up a window without freeing it"));
+            // The others may hear of this before they hear of the loss that led to it.
+            let error = cause.unwrap_or_else(|| {
+                Error::new(ErrorKind::Aborted, format!("rank {rank} gave up a window without freeing it"))
+            });
             state.revoke(self.comm.id(), error, true);
         }
         state.windows.close(self.comm.id());
