@@ -98,8 +98,8 @@ impl Collectives {
         let (reducer, rank, slot) = (checked.reducer, site.group.rank, self.next_slot());
         if let Some(pattern) = pattern {
             self.runs[slot].load_exchange(exchange, reducer.is_some(), rank);
-            self.add_relay(slot, pattern, checked.signature, site.group, messages)
-                .inspect_err(|_| self.unload(slot))?;
+            let signature = checked.signature.after(self.histories.open[site.slot].empty_call);
+            self.add_relay(slot, pattern, signature, site.group, messages).inspect_err(|_| self.unload(slot))?;
         }
         let (signature, tag) = self.histories.open[site.slot].record(checked.signature, site.call);
         let (peers, context, mut next) = (&*site.group.peers, site.id | 1, 0);

@@ -91,7 +91,7 @@ impl Entered<'_> {
     pub fn unlocked<R>(&mut self, away: impl FnOnce() -> R) -> R {
         let deferred = self.has_deferred().then(|| self.take_deferred());
         let outcome = self.state.unlocked(|| {
-            deferred.map(Deferred::run);
+            deferred.into_iter().for_each(Deferred::run);
             away()
         });
         self.note_entry();

@@ -13,13 +13,17 @@ const CALL: Call = Call::named("test");
 
 /// Runs `body` on each rank of a job, once per transport.
 fn on_ranks(size: u32, body: impl Fn(Comm) + Sync) {
+    on_ranks_with(Settings::default(), size, body);
+}
+
+fn on_ranks_with(settings: Settings, size: u32, body: impl Fn(Comm) + Sync) {
     for tcp_only in [false, true] {
         let id = UniqueId::serve(true).unwrap();
-        let body = &body;
+        let (body, settings) = (&body, &settings);
         std::thread::scope(|scope| {
             for rank in 0..size {
                 scope.spawn(move || {
-                    let engine = Engine::join(&id, rank, size, Settings { tcp_only, ..Settings::default() }).unwrap();
+                    let engine = Engine::join(&id, rank, size, Settings { tcp_only, ..settings.clone() }).unwrap();
                     body(engine.world());
                     // Tests that fail a job on purpose have checked its error already.
                     let healthy = engine.world().error().is_none();

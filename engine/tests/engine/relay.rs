@@ -3,9 +3,9 @@
 use ringmesh_collectives::{Kernel, Op};
 use ringmesh_datatypes::Basic;
 use ringmesh_engine::exchange::Side;
-use ringmesh_engine::{Collective, Comm, ErrorKind, Pattern, Reducer};
+use ringmesh_engine::{Buffer, Collective, Comm, ErrorKind, Pattern, Reducer, Settings};
 
-use crate::{CALL, buffer, on_ranks, pattern};
+use crate::{CALL, buffer, on_ranks, on_ranks_with, pattern};
 
 const SIZE: u32 = 35;
 
@@ -62,6 +62,14 @@ fn blocks_of_any_length_arrive_in_every_pattern() {
             gathered.and_then(|()| world.run(CALL, &Collective::Barrier)).unwrap_err().kind(),
             ErrorKind::Mismatch
         );
+    });
+}
+
+#[test]
+fn an_empty_call_before_it_is_no_mismatch() {
+    on_ranks_with(Settings { strict: true, ..Settings::default() }, SIZE, |world| {
+        world.run(CALL, &Collective::Broadcast { buffer: Buffer::EMPTY, root: 0 }).unwrap();
+        check(&world, Pattern::Allgather { longest: Some(4) }, |_, _| Some(1));
     });
 }
 

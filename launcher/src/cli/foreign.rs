@@ -113,7 +113,10 @@ impl ForeignOptions {
         match &self.pid_channel {
             None => Ok(()),
             Some(channel) if channel == "-" => print(&pid.to_string()),
-            Some(channel) if channel == "+" => Ok(super::write_error_line(&pid.to_string())),
+            Some(channel) if channel == "+" => {
+                super::write_error_line(&pid.to_string());
+                Ok(())
+            }
             Some(path) => fs::write(path, format!("{pid}\n"))
                 .context(format_args!("cannot write to {}", Path::new(path).display())),
         }

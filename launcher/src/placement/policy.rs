@@ -112,7 +112,10 @@ impl Policy {
                 self.binding.map = (unit != Unit::Host).then_some((unit, 1));
             }
             _ if directive.contains('=') => self.modify_mapping(&directive)?,
-            _ if is_by_device(&directive) => return Ok(self.ignored.push(format!("--map-by {text}"))),
+            _ if is_by_device(&directive) => {
+                self.ignored.push(format!("--map-by {text}"));
+                return Ok(());
+            }
             _ => {
                 let unit = unit(&directive).map_err(|_| {
                     format!("it must be slot, seq, rankfile, ppr:N:UNIT, pe-list=LIST or a unit: {UNITS}")
@@ -193,7 +196,10 @@ impl Policy {
             }
             "" | "cpu-list" | "cpulist" => Target::Default,
             "slot" => Target::Units(Unit::Core, 1),
-            _ if is_by_device(directive) => return Ok(self.ignored.push(format!("--bind-to {text}"))),
+            _ if is_by_device(directive) => {
+                self.ignored.push(format!("--bind-to {text}"));
+                return Ok(());
+            }
             _ => Target::Units(
                 unit(directive).map_err(|_| format!("it must be none, rr, user:LIST or a unit: {UNITS}"))?,
                 1,

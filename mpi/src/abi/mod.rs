@@ -36,7 +36,13 @@ mod constants {
     include!(concat!(env!("OUT_DIR"), "/constants.rs"));
 }
 
-#[allow(non_snake_case, unsafe_op_in_unsafe_fn, unused_variables, clippy::useless_conversion)]
+#[allow(
+    non_snake_case,
+    unsafe_op_in_unsafe_fn,
+    unused_variables,
+    clippy::useless_conversion,
+    clippy::redundant_closure
+)]
 mod exports {
     use ringmesh_engine::Call;
 

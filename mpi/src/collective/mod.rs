@@ -21,7 +21,7 @@ use crate::abi::*;
 use crate::comm::Communicator;
 use crate::errors::Result;
 use crate::objects::Ref;
-use crate::request::{Form, Mode, hand_out_plain};
+use crate::request::{Activity, Form, Mode};
 
 /// Runs, starts or prepares a collective.
 #[inline(always)]
@@ -29,7 +29,10 @@ fn launch(comm: &Ref<Communicator>, collective: Collective, form: Form) -> Resul
     match form.mode {
         _ if lenient::is_needed(&collective, comm) => lenient::launch(comm, collective, form),
         Mode::Blocking(_) => Ok(comm.engine.run(form.call, &collective)?),
-        Mode::Immediate(handle) => hand_out_plain(comm.engine.start(form.call, &collective), None, comm, handle),
+        Mode::Immediate(_) => {
+            let started = comm.engine.start(form.call, &collective).map(Activity::Transfer);
+            form.follow(started.or_else(|error| Activity::failed(error.into()))?, comm.origin())
+        }
         Mode::Persistent(_) => Staged::new(collective).launch(comm, form),
     }
 }

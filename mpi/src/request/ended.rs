@@ -1,4 +1,4 @@
-//! Requests for operations that ended in the call that started them, as short sends do. They need no entry in the table.
+//! Requests for sends that ended in the call that started them, as short ones do. They need no entry in the table.
 
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
@@ -13,7 +13,7 @@ const COUNT: usize = 1 << 24;
 #[inline(always)]
 pub(super) fn handle() -> RequestHandle {
     static LATEST: AtomicU32 = AtomicU32::new(0);
-    // An atomic addition would wait for the message's stores, and it does no harm if two threads get one number.
+    // An atomic addition would wait for the message's stores, and such a send has no result that two threads with one number could lose.
     let number = LATEST.load(Relaxed).wrapping_add(1);
     LATEST.store(number, Relaxed);
     RequestHandle::new(FIRST + number as usize % COUNT)

@@ -87,7 +87,7 @@ pub fn hand_out(activity: Activity, blame: Blame, request: Out<RequestHandle>) -
     insert(Entry { activity, blame, restart: None }, request)
 }
 
-/// The same for one operation of the engine's, which may have failed to start. A receive has a `first_peer`.
+/// The same for a send or a receive, which may have failed to start. A receive has a `first_peer`.
 #[inline(always)]
 pub fn hand_out_plain(
     started: ringmesh_engine::Result<Request>,

@@ -10,6 +10,9 @@ use crate::communicator::varying::Blocks;
 use crate::nonblocking::Operation;
 use crate::{Intercommunicator, Op, Reduction, Request, Result, Root, Sink, Source};
 
+/// Makes the pattern of a root and its leaves.
+type Direction = fn(u32, Range<u32>) -> Pattern;
+
 /// Collectives, which all ranks of both groups call. A buffer of blocks has one for each remote rank.
 /// The other ranks of the root's group use no buffer.
 impl Intercommunicator {
@@ -226,7 +229,7 @@ impl Intercommunicator {
         &self,
         call: Call,
         root: Root,
-        pattern: fn(u32, Range<u32>) -> Pattern,
+        pattern: Direction,
         at_root: impl FnOnce() -> Result<Transfers>,
         at_leaf: &Buffer,
         reducer: Option<Reducer>,

@@ -33,6 +33,7 @@ fn each_choice_is_told_with_its_reason() {
             &["rank 0 links to rank 1 by shared memory, since they share a host", "may take a single copy"],
             &["frames of about", "start with the method"],
             &["Allreduce of 4 bytes among 2 ranks", "algorithm: the cost model finds it cheapest"],
+            &["an exchange sends each block straight to its peer, since"],
             &["rank 1 on ", " bound", ", because "],
         ],
     );
@@ -41,6 +42,7 @@ fn each_choice_is_told_with_its_reason() {
         &[
             &["rank 0 links to rank 1 by TCP at 127.0.0.1:", "since RINGMESH_TRANSPORT is tcp"],
             &["Allreduce", "the ring algorithm: RINGMESH_ALGORITHM names it"],
+            &["Barrier", "family has no plan"],
             &["rank 1 on ", "is not bound, because binding is turned off"],
         ],
     );

@@ -35,12 +35,14 @@ enum Tagged {
 #[derive(Serialize, Deserialize, Debug, PartialEq)]
 struct Metres(f64);
 
+type Lists = (Vec<Vec<i64>>, Vec<u8>, [u32; 2]);
+
 #[derive(Serialize, Deserialize, Debug, PartialEq)]
 struct Everything {
     scalars: (bool, char, u128, i128, usize, Metres),
     #[serde(default, skip_serializing_if = "Option::is_none")]
     absent: Option<u8>,
-    lists: (Vec<Vec<i64>>, Vec<u8>, [u32; 2]),
+    lists: Lists,
     boxed: (Box<[f64]>, std::ffi::CString),
     by_key: BTreeMap<(u8, u8), Shape>,
     untagged: Vec<Untagged>,

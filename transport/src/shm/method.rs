@@ -119,7 +119,7 @@ impl Class {
             // The more a trial loses, the longer until the next.
             let growth =
                 if self.untried > 0 { 1 } else { (2.0 + 16.0 * (time / self.time - 1.0)).clamp(2.0, 16.0) as u32 };
-            self.hold = (self.hold * growth).min(LONGEST_HOLD);
+            self.hold = (self.hold * growth).clamp(1, LONGEST_HOLD);
         }
         (self.current, self.countdown) = (self.best, self.hold);
     }

@@ -125,7 +125,7 @@ impl Translation {
         let values: Vec<OsString> = row.values().map(|_| self.value(flag)).collect::<Result<_>>()?;
         match row.effect {
             Effect::SameAs(words) => return self.substitute(words, row.values().zip(&values).next(), flag),
-            Effect::NoEffect => self.ignore(flag),
+            Effect::Ignored => self.ignore(flag),
             Effect::NotNeeded | Effect::Special => {}
         }
         Ok(())

@@ -16,7 +16,7 @@ pub(super) enum Effect {
     /// These words, with the row's values in place of their names.
     SameAs(&'static str),
     NotNeeded,
-    NoEffect,
+    Ignored,
     /// Nothing: the code has a case for the row's first name.
     Special,
 }
@@ -43,7 +43,7 @@ impl Section {
             let effect = match cells.next()? {
                 "" => Effect::Special,
                 "not needed" => Effect::NotNeeded,
-                "no effect" => Effect::NoEffect,
+                "no effect" => Effect::Ignored,
                 words => Effect::SameAs(words.trim_matches('`')),
             };
             Some(Row { spellings, launchers, effect })

@@ -24,7 +24,7 @@ fn every_flag_of_the_table_is_understood_under_each_of_its_names() {
             let read = translate(None, words.chain(["x".to_owned()]).map(Into::into).collect());
             let read = read.unwrap_or_else(|error| panic!("-{name}: {error}"));
             assert_eq!(read.programs[0].command, ["x"], "-{name}");
-            assert!(row.effect != Effect::NoEffect || read.foreign.ignored == [format!("-{name}")]);
+            assert!(row.effect != Effect::Ignored || read.foreign.ignored == [format!("-{name}")]);
             JobOptions::from_flags("mpiexec", read.flags).unwrap_or_else(|error| panic!("-{name}: {error}"));
         }
     }
@@ -35,7 +35,7 @@ fn every_flag_of_the_table_is_understood_under_each_of_its_names() {
 fn every_variable_of_the_tables_is_understood() {
     let rows = Vec::from_iter(Section::Variables.rows().chain(Section::ClusterVariables.rows()));
     assert!(rows.len() > 30, "the tables have lost their rows");
-    for row in rows.into_iter().filter(|row| row.effect != Effect::NoEffect) {
+    for row in rows.into_iter().filter(|row| row.effect != Effect::Ignored) {
         let name = row.first_name();
         let value = match name {
             "HYDRA_LAUNCHER" | "HYDRA_RMK" => "slurm",

@@ -20,6 +20,9 @@ use crate::placement::{Binding, Plan, Shape};
 use crate::tree::Access;
 use crate::{Error, RankSet, Result};
 
+/// A host's name, and how it is reached.
+type HostAccess = (String, Access);
+
 /// After this long, the user is told which hosts have not answered.
 const SLOW_START: Duration = Duration::from_secs(10);
 
@@ -76,11 +79,7 @@ impl Supervisor<'_> {
     }
 
     /// Those of the plan, or all that it may use if it depends on their shapes.
-    fn hosts_to_start(
-        &self,
-        programs: &[Program],
-        plan: Option<Plan>,
-    ) -> Result<(Vec<(String, Access)>, Option<Plan>)> {
+    fn hosts_to_start(&self, programs: &[Program], plan: Option<Plan>) -> Result<(Vec<HostAccess>, Option<Plan>)> {
         let surveyed = if plan.is_some() { Vec::new() } else { self.planner.hosts_to_survey(programs)? };
         if !surveyed.is_empty() {
             return Ok((surveyed, None));
