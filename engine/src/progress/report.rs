@@ -125,6 +125,13 @@ impl State {
                 self.most_buffered() >> 20
             );
         }
+        // This rank's coordinator knows nothing of another job, whose ranks may help until they have left.
+        let is_foreign = |peer: &u32| messages.peers.number(*peer).is_none();
+        let has_left = |peer: &u32| messages.peers.has_finalized(*peer) && messages.is_closed(*peer);
+        if let Some(peer) = needs.peers.iter().copied().filter(is_foreign).find(has_left) {
+            let separator = if detail.is_empty() { "" } else { "; " };
+            detail += &format!("{separator}{} has finalized", messages.peers.name(peer));
+        }
         let mut involved = needs.peers.iter().chain(&also).copied();
         Wait {
             epoch: messages.epoch(),
@@ -135,8 +142,7 @@ impl State {
             needs: numbers(&needs.peers),
             kind: if needs.any { WaitKind::Any } else { WaitKind::All },
             also: numbers(&also),
-            // This rank's coordinator knows nothing of another job.
-            certain: !needs.is_uncertain && involved.clone().all(|peer| messages.peers.number(peer).is_some()),
+            certain: !needs.is_uncertain && involved.clone().filter(is_foreign).all(|peer| has_left(&peer)),
             draining: involved.any(|peer| self.is_draining(peer)),
             throttled: numbers(&messages.throttled().filter(|_| can_raise).collect()),
         }

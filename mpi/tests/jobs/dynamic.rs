@@ -18,7 +18,7 @@ fn a_failure_of_spawned_ranks_is_diagnosed() {
     program.job(2, "auto").arg("crash").run().fails(9, &["rank 2 on ", "status 9"]);
     program.job(1, "auto").arg("stuck").run().fails(1, &["deadlock", "MPI_Recv"]);
     program.alone().arg("crash").finish().fails(58, &["status 9", "MPI_Recv"]);
-    program.alone().arg("leave").finish().fails(58, &["MPI_Recv", "finalized"]);
+    program.alone().arg("leave").finish().fails(16, &["deadlock", "MPI_Recv", "rank 0 of another job has finalized"]);
     let left_waiting = program.alone().args(["stuck", "and finalize"]).finish();
     assert!(left_waiting.stderr.contains("MPI_Recv") && left_waiting.stderr.contains("finalized"), "{left_waiting}");
 }
