@@ -75,6 +75,7 @@ pub enum Collective {
 }
 
 impl Collective {
+    #[inline]
     pub(crate) fn reducer(&self) -> Option<&Reducer> {
         match self {
             Self::Reduce { reducer, .. }

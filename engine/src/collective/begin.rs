@@ -9,6 +9,7 @@ use ringmesh_collectives::{InPlace, Shape, reduce_scatter_uneven};
 use super::checked::{Checked, Exchange, Form, NO_BUFFER, elements};
 use super::program::{Act, Program};
 use super::run::{Run, Urgency};
+use super::signature::Signature;
 use super::steps::Steps;
 use super::{Collectives, Pattern};
 use crate::membership::Group;
@@ -24,17 +25,36 @@ pub(crate) struct Site<'a> {
     pub group: &'a Arc<Group>,
 }
 
+/// How far a call has got without waiting.
+#[derive(Clone, Copy)]
+pub(crate) enum Begun {
+    Ended,
+    /// The run in this slot must be launched next.
+    Loaded(usize),
+    /// Only with [`Urgency::Pausing`]. The engine keeps nothing of the call meanwhile.
+    Paused(Pause),
+}
+
+/// Where a call goes on from.
+#[derive(Clone, Copy)]
+pub(crate) struct Pause {
+    signature: Signature,
+    tag: u32,
+    next: usize,
+}
+
 impl Collectives {
-    /// Does the steps that need not wait. Unless those are all, it gives the slot of a run that must be launched next.
-    /// A refused call leaves no trace.
+    /// Does the steps that need not wait: from the first or, if this call was `paused`, from there. A refused call leaves
+    /// no trace.
     #[inline(always)]
     pub fn begin(
         &mut self,
         messages: &mut Messages,
         site: Site,
         checked: &Checked,
+        paused: Option<Pause>,
         urgency: &mut Urgency,
-    ) -> Result<Option<usize>> {
+    ) -> Result<Begun> {
         let (shape, [input, output], uneven) = match checked.form {
             Form::Planned { ref shape, buffers, uneven } => (shape, buffers, uneven),
             Form::Exchange { exchange, pattern } => {
@@ -55,7 +75,7 @@ impl Collectives {
         if checked.signature.is_empty() {
             // Programs leave out such calls on some ranks, so it sends nothing and takes no number.
             history.empty_call = checked.signature.as_empty_call();
-            return Ok(None);
+            return Ok(Begun::Ended);
         }
         let mut buffers = [input, output, &NO_BUFFER, &NO_BUFFER];
         let has_scratch = program.scratch != [0; 2];
@@ -63,11 +83,17 @@ impl Collectives {
             scratch = self.runs[slot].scratch.buffers([program.scratch[0] * scale, program.scratch[1] * scale])?;
             (buffers[2], buffers[3]) = (&scratch[0], &scratch[1]);
         }
-        let (signature, tag) = history.record(checked.signature, site.call);
+        let Pause { signature, tag, next: first } = paused.unwrap_or_else(|| {
+            let (signature, tag) = history.record(checked.signature, site.call);
+            Pause { signature, tag, next: 0 }
+        });
         let (reducer, peers, context) = (checked.reducer, &*site.group.peers, site.id | 1);
         let steps = Steps { buffers, reducer, scale, peers, context, tag, signature, is_exchange: false };
-        for (next, instruction) in program.instructions.iter().enumerate() {
+        for (next, instruction) in (first..).zip(&program.instructions[first..]) {
             if !steps.try_now(&instruction.act, messages, *urgency) {
+                if *urgency == Urgency::Pausing && program.can_pause_before(next) {
+                    return Ok(Begun::Paused(Pause { signature, tag, next }));
+                }
                 let run = &mut self.runs[slot];
                 if !Arc::ptr_eq(&run.planned, program) {
                     run.planned = program.clone();
@@ -77,13 +103,13 @@ impl Collectives {
                     .for_each(|&it| run.operands.buffers.push(it.clone()));
                 run.take_over(&steps, site.group, checked.element_size, next, urgency);
                 self.name_steps(slot);
-                return Ok(Some(slot));
+                return Ok(Begun::Loaded(slot));
             }
         }
         if has_scratch {
             self.runs[slot].scratch.trim();
         }
-        Ok(None)
+        Ok(Begun::Ended)
     }
 
     #[inline(never)]
@@ -94,7 +120,7 @@ impl Collectives {
         checked: &Checked,
         (exchange, pattern): (Exchange, Option<&Pattern>),
         urgency: &mut Urgency,
-    ) -> Result<Option<usize>> {
+    ) -> Result<Begun> {
         let (reducer, rank, slot) = (checked.reducer, site.group.rank, self.next_slot());
         if let Some(pattern) = pattern {
             self.runs[slot].load_exchange(exchange, reducer.is_some(), rank);
@@ -112,13 +138,13 @@ impl Collectives {
                 #[inline(always)]
                 |act| steps.try_now(&act, messages, *urgency).then(|| next += 1).is_some(),
             ) {
-                return Ok(None);
+                return Ok(Begun::Ended);
             }
             self.runs[slot].load_exchange(exchange, reducer.is_some(), rank);
         }
         self.runs[slot].take_over(&steps, site.group, checked.element_size, next, urgency);
         self.name_steps(slot);
-        Ok(Some(slot))
+        Ok(Begun::Loaded(slot))
     }
 
     fn name_steps(&mut self, slot: usize) {

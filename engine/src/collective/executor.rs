@@ -52,31 +52,6 @@ impl Collectives {
         request
     }
 
-    /// Like [`Self::launch`], but `None` if the run has only sent, and has nothing in flight. The engine then leaves it
-    /// alone, even in a failure, until [`Self::resume`] or [`Self::discard`].
-    #[inline(always)]
-    pub fn launch_and_pause(&mut self, slot: usize, messages: &mut Messages) -> Option<Request> {
-        let run = &mut self.runs[slot];
-        if run.advance(messages, Urgency::Pausing) || !run.in_flight.is_empty() {
-            return Some(self.launch(slot, messages, Urgency::Blocking { polls: 0 }));
-        }
-        self.idle.pop();
-        None
-    }
-
-    /// Takes a paused run as far as it goes.
-    #[inline(always)]
-    pub fn resume(&mut self, slot: usize, messages: &mut Messages, urgency: Urgency) -> Request {
-        self.idle.push(slot as u32);
-        self.launch(slot, messages, urgency)
-    }
-
-    /// Ends a paused run whose communicator has failed.
-    pub fn discard(&mut self, slot: usize) {
-        self.unload(slot);
-        self.idle.push(slot as u32);
-    }
-
     #[inline(always)]
     pub(super) fn unload(&mut self, slot: usize) {
         let run = &mut self.runs[slot];

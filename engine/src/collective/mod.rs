@@ -20,7 +20,7 @@ mod user_op;
 use std::collections::VecDeque;
 
 pub use arguments::Collective;
-pub(crate) use begin::Site;
+pub(crate) use begin::{Begun, Pause, Site};
 pub(crate) use checked::Checked;
 pub(crate) use mismatch::Mismatch;
 pub use relay::Pattern;

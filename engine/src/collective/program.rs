@@ -115,6 +115,13 @@ impl Program {
         program
     }
 
+    /// Whether that step is a receive, and nothing in scratch memory is needed from the steps before it.
+    #[inline]
+    pub fn can_pause_before(&self, step: usize) -> bool {
+        let only_sends = || self.instructions[..step].iter().all(|earlier| matches!(earlier.act, Act::Send { .. }));
+        matches!(self.instructions[step].act, Act::Receive { .. }) && (self.scratch == [0; 2] || only_sends())
+    }
+
     fn annotate(&mut self) {
         for index in 1..self.instructions.len() {
             if let [earlier, later] = &mut self.instructions[index - 1..=index]

@@ -23,7 +23,7 @@ pub(crate) enum Urgency {
     Nonblocking,
     /// It flushes and waits. So a step may poll this many times for a short message before it posts a receive.
     Blocking { polls: u32 },
-    /// It starts other runs first, and then comes back. So the run pauses before its first receive.
+    /// It begins other calls first, and then comes back. So the call pauses before its first receive.
     Pausing,
 }
 
@@ -141,7 +141,6 @@ impl Run {
             let has_ended = match *act {
                 _ if self.steps().try_now(act, messages, urgency) => true,
                 Act::Send { to, from, same_as } => self.start_send(messages, step, (to, from, same_as), urgency),
-                Act::Receive { .. } if urgency == Urgency::Pausing => return false,
                 Act::Receive { .. } => {
                     self.start_receive(messages, step);
                     urgency.stop_polling();

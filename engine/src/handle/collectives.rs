@@ -5,7 +5,7 @@ use std::time::Duration;
 use ringmesh_collectives::Algorithm;
 
 use super::Comm;
-use crate::collective::{Checked, Site, Urgency};
+use crate::collective::{Begun, Checked, Site, Urgency};
 use crate::progress::State;
 use crate::{Call, Collective, Error, ErrorKind, Request, Result};
 
@@ -40,8 +40,12 @@ impl Comm {
         if let Some(other) = *collectives.blocked_in(self.0.slot) {
             return Err(self.refuse_second_thread(&mut state, call, other));
         }
-        let run = collectives.begin(messages, self.site(call), &checked, &mut urgency).map_err(in_call)?;
-        match (run.map_or(Request::COMPLETE, |slot| collectives.launch(slot, messages, urgency)), urgency) {
+        let request =
+            match collectives.begin(messages, self.site(call), &checked, None, &mut urgency).map_err(in_call)? {
+                Begun::Loaded(slot) => collectives.launch(slot, messages, urgency),
+                Begun::Ended | Begun::Paused(_) => Request::COMPLETE,
+            };
+        match (request, urgency) {
             (request, Urgency::Nonblocking) if collectives.has_work(messages) => {
                 state.follow_up();
                 Ok(request)

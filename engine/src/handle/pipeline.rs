@@ -5,7 +5,7 @@
 use std::collections::VecDeque;
 
 use super::Comm;
-use crate::collective::Urgency;
+use crate::collective::{Begun, Checked, Pause, Urgency};
 use crate::progress::{Entered, State};
 use crate::{Call, Collective, Error, Request, Result};
 
@@ -13,8 +13,7 @@ use crate::{Call, Collective, Error, Request, Result};
 const DEPTH: usize = 32;
 
 enum Started {
-    /// The slot of a run that has paused before its first receive.
-    Paused(usize),
+    Paused(Pause),
     Running(Request),
 }
 
@@ -28,51 +27,62 @@ impl Comm {
     ) {
         let mut calls = calls.enumerate().peekable();
         let Some(&(_, (first, _))) = calls.peek() else { return };
-        let (mut state, mut started) = (self.engine().shared.enter(first), VecDeque::with_capacity(DEPTH));
+        let (mut state, mut started) = (
+            self.engine().shared.enter(first),
+            VecDeque::with_capacity(calls.size_hint().1.unwrap_or(DEPTH).min(DEPTH)),
+        );
         let in_call = |error: Error, call| error.in_call(call, self.engine().rank());
+        let blocking = Urgency::Blocking { polls: self.engine().shared.polls };
         while calls.peek().is_some() || !started.is_empty() {
             for (index, (call, collective)) in calls.by_ref().take(DEPTH - started.len()) {
-                match self.send_ahead(&mut state, call, collective) {
-                    Ok(run) => started.push_back((index, call, run)),
+                let begun = self.check(collective).and_then(|checked| {
+                    self.go_on(&mut state, call, &checked, None, Urgency::Pausing).map(|begun| (checked, begun))
+                });
+                match begun {
+                    Ok((checked, begun)) => started.push_back((index, call, checked, begun)),
                     Err(error) => failed(index, in_call(error, call)),
                 }
             }
             state.follow_up();
             // Half at a time, so that over TCP the messages of the next half leave in one write.
-            for (index, call, run) in started.drain(..started.len().min(DEPTH / 2)) {
-                let outcome = match self.resume(&mut state, run) {
-                    Ok(Request::COMPLETE) => Ok(()),
-                    Ok(request) => state.wait(call, request).map(drop),
-                    Err(error) => Err(in_call(error, call)),
+            let half = started.len().min(DEPTH / 2);
+            for &(index, call, ref checked, ref begun) in started.range(..half) {
+                let resumed = match *begun {
+                    Started::Paused(pause) => self.go_on(&mut state, call, checked, Some(pause), blocking),
+                    Started::Running(request) => Ok(Started::Running(request)),
+                };
+                let outcome = match resumed {
+                    Ok(Started::Running(request)) if request != Request::COMPLETE => {
+                        state.wait(call, request).map(drop)
+                    }
+                    resumed => resumed.map(drop).map_err(|error| in_call(error, call)),
                 };
                 outcome.unwrap_or_else(|error| failed(index, error));
             }
+            started.drain(..half);
         }
         state.messages.flush();
     }
 
     #[inline(always)]
-    fn send_ahead(&self, state: &mut Entered, call: Call, collective: &Collective) -> Result<Started> {
+    fn go_on(
+        &self,
+        state: &mut Entered,
+        call: Call,
+        checked: &Checked,
+        paused: Option<Pause>,
+        mut urgency: Urgency,
+    ) -> Result<Started> {
         let State { collectives, messages, .. } = &mut **state;
+        // The lock is released in a wait, and whoever fails the communicator then may free the buffers.
         messages.communicators[self.0.slot].error().cloned().map_or(Ok(()), Err)?;
-        let run = collectives.begin(messages, self.site(call), &self.check(collective)?, &mut Urgency::Pausing)?;
-        let Some(slot) = run else { return Ok(Started::Running(Request::COMPLETE)) };
-        Ok(collectives.launch_and_pause(slot, messages).map_or(Started::Paused(slot), Started::Running))
-    }
-
-    #[inline(always)]
-    fn resume(&self, state: &mut Entered, run: Started) -> Result<Request> {
-        let State { collectives, messages, .. } = &mut **state;
-        match (run, messages.communicators[self.0.slot].error()) {
-            (Started::Running(request), _) => Ok(request),
-            // The lock was released in a wait, and whoever failed the communicator may have freed the buffers.
-            (Started::Paused(slot), Some(error)) => {
-                collectives.discard(slot);
-                Err(error.clone())
+        Ok(match collectives.begin(messages, self.site(call), checked, paused, &mut urgency)? {
+            Begun::Ended => Started::Running(Request::COMPLETE),
+            Begun::Paused(pause) => Started::Paused(pause),
+            Begun::Loaded(slot) => {
+                let urgency = if urgency == Urgency::Pausing { Urgency::Blocking { polls: 0 } } else { urgency };
+                Started::Running(collectives.launch(slot, messages, urgency))
             }
-            (Started::Paused(slot), None) => {
-                Ok(collectives.resume(slot, messages, Urgency::Blocking { polls: self.engine().shared.polls }))
-            }
-        }
+        })
     }
 }
