@@ -82,16 +82,24 @@ impl Messages {
         None
     }
 
-    /// Polls for a frame, if all peers that operations wait for share memory and run on other cores. True if one came.
-    pub fn spin_if_senders_run_elsewhere(&mut self, core: u32, polls: u32) -> bool {
+    /// Polls for a frame, if all peers that operations wait for share memory and are on other cores. True if one came.
+    /// Without `even_if_they_wait`, it gives up once none of them works.
+    pub fn spin_if_senders_run_elsewhere(&mut self, core: u32, polls: u32, even_if_they_wait: bool) -> bool {
         let Self { expected, mesh, backlog, .. } = self;
-        let spins =
-            !expected.is_empty() && backlog.is_empty() && expected.iter().all(|&peer| mesh.runs_elsewhere(peer, core));
-        let mut poll = || {
+        let is_elsewhere = |&peer: &u32| mesh.core_of(peer).is_some_and(|(theirs, _)| theirs != core);
+        if expected.is_empty() || !backlog.is_empty() || !expected.iter().all(is_elsewhere) {
+            return false;
+        }
+        for _ in 0..polls {
+            let one_works = expected.iter().any(|&peer| mesh.core_of(peer).is_some_and(|(_, works)| works));
+            if expected.iter().any(|&peer| mesh.has_frame(peer)) {
+                return true;
+            } else if !one_works && !even_if_they_wait {
+                break;
+            }
             std::hint::spin_loop();
-            expected.iter().any(|&peer| mesh.has_frame(peer))
-        };
-        spins && (0..polls).any(|_| poll())
+        }
+        false
     }
 
     #[inline(always)]

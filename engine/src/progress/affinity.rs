@@ -10,7 +10,7 @@ use nix::sched::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 use nix::unistd::Pid;
 use smallvec::SmallVec;
 
-const YIELDS_PER_LOOK: u32 = 64;
+const YIELDS_PER_LOOK: u32 = 8;
 /// A move costs tens of microseconds, and the kernel may have had its reasons.
 const BETWEEN_MOVES: Duration = Duration::from_millis(5);
 

@@ -17,6 +17,8 @@ const OVERSUBSCRIBED_YIELD_TIME: Duration = Duration::from_millis(20);
 /// About as long as a switch between processes takes on another core, and in how many turns of a wait a rank tries that.
 pub(super) const OVERSUBSCRIBED_POLLS: u32 = 96;
 pub(super) const KEPT_TURNS: u32 = 3;
+/// A sender that is at work may also be computing for long, so it gets less than that.
+pub(super) const POLLS_FOR_WORKING_SENDER: u32 = 40;
 /// Reading the clock costs as much as several passes.
 const PASSES_PER_CLOCK: u32 = 16;
 const YIELDS_PER_CLOCK: u32 = 4;

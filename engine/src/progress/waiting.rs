@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Instant;
 
-use super::pacing::{KEPT_TURNS, OVERSUBSCRIBED_POLLS, OVERSUBSCRIBED_YIELDS, Pace, Pause};
+use super::pacing::{KEPT_TURNS, OVERSUBSCRIBED_POLLS, OVERSUBSCRIBED_YIELDS, POLLS_FOR_WORKING_SENDER, Pace, Pause};
 use super::sleepers::Sleeper;
 use super::watchdog::{Awaited, Watch};
 use super::{Entered, IS_EXTRA_CALLER, Look, State};
@@ -92,7 +92,7 @@ impl Entered<'_> {
                     if turns >= 8 && !self.is_collective(awaited) {
                         look = Look::All;
                     }
-                    if turns < KEPT_TURNS && self.keeps_core(awaited) {
+                    if self.keeps_core(awaited, turns) {
                         continue;
                     }
                     self.yield_now();
@@ -115,11 +115,14 @@ impl Entered<'_> {
 
     /// Where ranks share cores, the last of a core to join a collective spins for a moment, until a frame comes. If the
     /// other cores are as far, it ends this call and begins the next in one turn, which saves a switch between processes.
-    fn keeps_core(&mut self, awaited: Awaited) -> bool {
+    /// So does a rank whose sender is at work on another core.
+    fn keeps_core(&mut self, awaited: Awaited, turns: u32) -> bool {
         let Some(core) = self.affinity.current_core() else { return false };
-        self.messages.mesh.announce_core(core);
-        matches!(awaited, Awaited::Requests(&[request]) if self.collectives.hears_from_all(request))
-            && self.messages.spin_if_senders_run_elsewhere(core, OVERSUBSCRIBED_POLLS)
+        self.messages.mesh.announce_core(core, false);
+        let is_last = turns < KEPT_TURNS
+            && matches!(awaited, Awaited::Requests(&[request]) if self.collectives.hears_from_all(request));
+        let polls = if is_last { OVERSUBSCRIBED_POLLS } else { POLLS_FOR_WORKING_SENDER };
+        self.messages.spin_if_senders_run_elsewhere(core, polls, is_last)
     }
 
     fn is_collective(&self, awaited: Awaited) -> bool {
@@ -131,6 +134,9 @@ impl Entered<'_> {
     fn end_wait(&mut self, began: Instant, long_wait: Option<LongWait>) {
         let (waited, sender) = (self.platform.now() - began, self.messages.last_sender.take());
         self.watchdog.time_waiting += waited;
+        if let Some(core) = self.affinity.current_core() {
+            self.messages.mesh.announce_core(core, true);
+        }
         if self.shared.trace.is_some() {
             super::trace::waited(waited, sender);
         }

@@ -114,7 +114,7 @@ pub struct JobOptions {
     /// Run this rank under gdb, and give it the terminal
     #[arg(long, env = "RINGMESH_GDB", value_name = "RANK", help_heading = "Failures")]
     pub gdb: Option<u32>,
-    /// End the job when it has run this long, in seconds or as [[DAYS:]HOURS:]MINUTES:SECONDS
+    /// End the job when it has run this long, in seconds or as `[[DAYS:]HOURS:]MINUTES:SECONDS`
     #[arg(long, env = "RINGMESH_TIME_LIMIT", value_name = "TIME", value_parser = parse_time, help_heading = "Failures")]
     pub time_limit: Option<Duration>,
     /// Fail when a rank waits longer than this in one call

@@ -117,19 +117,21 @@ impl Mesh {
         self.links.resources.pool.view().sleep_flag().lower();
     }
 
-    /// Tells the local peers on which core this rank waits.
+    /// Tells the local peers on which core this rank is, and whether it `works` there or waits.
     #[inline]
-    pub fn announce_core(&self, core: u32) {
-        let announced = self.links.resources.pool.view().core();
+    pub fn announce_core(&self, core: u32, works: bool) {
+        let (announced, core) = (self.links.resources.pool.view().core(), core << 1 | u32::from(works));
         // They read this line with every frame that they send.
         if announced.load(Relaxed) != core {
             announced.store(core, Relaxed);
         }
     }
 
-    /// Whether `peer` shares memory with this rank, and last waited on another core.
+    /// What a peer that shares memory last gave to [`Mesh::announce_core`].
     #[inline]
-    pub fn runs_elsewhere(&self, peer: u32, core: u32) -> bool {
-        matches!(&self.links.slots[peer as usize].state, State::Shm(link) if link.core() != core)
+    pub fn core_of(&self, peer: u32) -> Option<(u32, bool)> {
+        let State::Shm(link) = &self.links.slots[peer as usize].state else { return None };
+        let announced = link.core();
+        Some((announced >> 1, announced & 1 == 1))
     }
 }

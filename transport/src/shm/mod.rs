@@ -127,7 +127,7 @@ impl ShmLink {
         len <= ring::BODY
     }
 
-    /// The core on which the peer last waited.
+    /// What the peer last announced of its core.
     #[inline]
     pub fn core(&self) -> u32 {
         self.peer.pool.core().load(sync::Ordering::Relaxed)

@@ -57,7 +57,7 @@ impl PoolView {
         unsafe { &*self.head.as_ptr().cast() }
     }
 
-    /// The core on which the owner last waited.
+    /// The core on which the owner last was, and in the lowest bit whether it works there.
     #[inline]
     pub fn core(&self) -> &AtomicU32 {
         // SAFETY: as above, for the second word.
