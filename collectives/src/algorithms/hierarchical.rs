@@ -5,9 +5,10 @@
 //! of consecutive ranks, and so does a scan.
 
 use super::direct::DirectPhases;
+use super::halving::HalvingPhases;
 use super::sharded::Phases;
 use crate::build::{Builder, Goal, Task, Team};
-use crate::choice::cost::{Problem, SCRATCH_BUDGET, Time};
+use crate::choice::cost::{Problem, SCRATCH_BUDGET, Time, Work};
 use crate::topology::Groups;
 use crate::{Kind, Place, Span, choice};
 
@@ -185,6 +186,46 @@ pub(crate) fn allreduce(b: &mut Builder, team: Team, task: Task) {
 
 pub(crate) fn allreduce_time(problem: &Problem) -> Option<Time> {
     Some(choose_leaders(problem, problem.reducing_groups()?).1)
+}
+
+/// For short blocks: the leaders gather their groups', share them in log H rounds, and broadcast the whole.
+pub(crate) fn allgather(b: &mut Builder, team: Team, task: Task) {
+    let view = GroupView::new(b, team, task);
+    let (members, len) = (&view.groups.members, task.source.len);
+    // The blocks lie group by group, which is the output's order only if the groups are consecutive.
+    let whole = len * team.size;
+    let all = if view.groups.consecutive { Span { len: whole, ..task.target } } else { b.temporary(whole, false) };
+    let mut starts = vec![0];
+    members.iter().enumerate().for_each(|(group, members)| starts.push(starts[group] + members.len() * len));
+    let blocks_of = |group: usize| all.part(starts[group]..starts[group + 1]);
+    let own = blocks_of(view.group);
+    view.run_within(b, Kind::Gather, Task { target: own.part(0..len), stride: len, root: 0, ..task });
+    b.next_round();
+    if view.local.me == 0 {
+        let leaders = view.members_at(0);
+        b.within_round(|b| HalvingPhases::share_shards(b, Team::of(&leaders, view.group), own, &blocks_of));
+    }
+    b.next_round();
+    let view = GroupView { problem: Problem { count: whole, ..view.problem }, ..view };
+    view.run_within(b, Kind::Broadcast, Task { source: all, target: all, root: 0, ..task });
+    if !view.groups.consecutive {
+        for (index, &rank) in members.iter().flatten().enumerate() {
+            b.copy(all.part(index * len..(index + 1) * len), task.target_block(rank as usize));
+        }
+    }
+}
+
+/// There is no plan if the blocks do not fit in working memory.
+pub(crate) fn allgather_time(problem: &Problem) -> Option<Time> {
+    let groups = problem.groups.filter(|_| problem.size() * problem.bytes() <= SCRATCH_BUDGET as f64)?;
+    let within = problem.within(groups, groups.largest);
+    let sorting = Work::copies(if groups.consecutive { 0.0 } else { problem.size() }, problem.bytes());
+    Some(
+        stage_time(Kind::Gather, within)
+            + HalvingPhases::share_time(&problem.between(groups, 1), within.size() * problem.bytes())
+            + stage_time(Kind::Broadcast, Problem { count: problem.count * problem.ranks, ..within })
+            + within.even(0.0, sorting),
+    )
 }
 
 fn scan_kind(exclusive: bool) -> Kind {

@@ -103,6 +103,7 @@ const ALLGATHER: &[Row] = &[
     row(Doubling, uncut, sharded::allgather_time::<HalvingPhases>, sharded::allgather::<HalvingPhases>),
     row(Bruck, uncut, sharded::allgather_time::<HalvingPhases>, bruck::allgather),
     row(Ring, segment, sharded::allgather_time::<RingPhases>, sharded::allgather::<RingPhases>),
+    row(Hierarchical, uncut, hierarchical::allgather_time, hierarchical::allgather),
     row(Hierarchical, segment, relay::allgather_time, relay::allgather),
 ];
 

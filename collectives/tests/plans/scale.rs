@@ -54,6 +54,17 @@ fn small_block_exchanges_send_logarithmically_many_messages() {
 }
 
 #[test]
+fn short_blocks_of_crowded_hosts_are_allgathered_by_leaders() {
+    for (ranks, count) in [(1000, 1), (4096, 8), (4096, 64)] {
+        let shape = floats(Kind::Allgather, count);
+        for rank in [0, 1, 999] {
+            let plan = plan(&shape, &Blocks(64).topology(ranks), rank, None);
+            assert!(sends(&shape, &plan).count() <= 128, "{count} elements on {ranks} ranks by {}", plan.algorithm);
+        }
+    }
+}
+
+#[test]
 fn large_allreduces_send_the_least_possible() {
     for ranks in [2, 3, 5, 8, 24, 256, 1000, 4096] {
         for (placement, commutative) in
@@ -92,7 +103,7 @@ fn working_memory_is_bounded() {
 
 /// Prints the table of `docs/performance.md`. The last three rows are the slots in which the `v` forms relay short blocks.
 #[test]
-#[ignore = "takes a minute"]
+#[ignore = "slow in a debug build"]
 fn costs_up_to_100_000_ranks() {
     let calls = [
         (Kind::Allreduce, 8),
@@ -105,6 +116,11 @@ fn costs_up_to_100_000_ranks() {
     for (kind, bytes) in calls {
         print!("| {kind:?}, {bytes} B |");
         for ranks in [128, 4096, 100_000_usize] {
+            if kind == Kind::AllToAll && ranks > 4096 {
+                // One rank's plan would have millions of steps.
+                print!(" - |");
+                continue;
+            }
             let (shape, topology) = (floats(kind, bytes / 4), Blocks(64).topology(ranks));
             let sampled = [0, 63, ranks / 2, ranks - 1].map(|rank| plan(&shape, &topology, rank as u32, None));
             let messages = sampled.iter().map(|plan| sends(&shape, plan).count()).max().unwrap();
