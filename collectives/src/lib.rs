@@ -28,5 +28,5 @@ pub use algorithm::{Algorithm, UnknownAlgorithm};
 pub use kernel::{Element, Float8, FloatMode, FloatModeGuard, Kernel, Op};
 pub use planner::{estimate, plan, reduce_scatter_uneven, size_class, template};
 pub use shape::{InPlace, Kind, Shape};
-pub use step::{Action, Place, Plan, Span, Step};
+pub use step::{Action, Fetch, LONGEST_POST, Place, Plan, Slot, Span, Step};
 pub use topology::Topology;

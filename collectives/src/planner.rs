@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use crate::algorithms::{direct::DirectPhases, pairwise::PairwisePhases, sharded::Phases};
 use crate::build::{Builder, Goal, Task, Team};
+use crate::choice::Choice;
 use crate::choice::cost::{self, Problem};
-use crate::choice::{Choice, Row};
 use crate::{Algorithm, InPlace, Kind, Place, Plan, Shape, Span, Topology, choice};
 
 /// The steps of `rank` in one collective.
@@ -17,8 +17,7 @@ use crate::{Algorithm, InPlace, Kind, Place, Plan, Shape, Span, Topology, choice
 ///
 /// If `rank` or the root is not a rank of the topology.
 pub fn plan(shape: &Shape, topology: &Topology, rank: u32, forced: Option<Algorithm>) -> Plan {
-    let Choice { row, problem: cut, .. } = choice::choose(shape.kind, &Problem::new(shape, topology), forced);
-    build(shape, topology, rank, row, cut)
+    build(shape, topology, rank, choice::choose(shape.kind, &Problem::new(shape, topology), forced))
 }
 
 /// How long the cost model expects that plan to take. It is an order of magnitude, and no measurement.
@@ -42,28 +41,31 @@ pub fn size_class(count: usize) -> usize {
 /// As [`plan`].
 pub fn template(shape: &Shape, topology: &Topology, rank: u32, forced: Option<Algorithm>) -> Option<Plan> {
     use Algorithm::*;
-    let Choice { row, problem: cut, .. } = choice::choose(shape.kind, &Problem::new(shape, topology), forced);
+    let choice @ Choice { row, problem: cut, .. } = choice::choose(shape.kind, &Problem::new(shape, topology), forced);
     let shards = match shape.kind {
         Kind::Allreduce => !matches!(row.algorithm, Direct | Star | Doubling | Tree),
         Kind::Broadcast | Kind::Reduce => !matches!(row.algorithm, Direct | Tree | Ring),
         _ => row.algorithm == Hierarchical,
     };
-    let one = Shape { count: 1, ..*shape };
-    (cut.chunks == 1 && cut.count > 0 && !shards).then(|| build(&one, topology, rank, row, Problem { count: 1, ..cut }))
+    let (one, choice) = (Shape { count: 1, ..*shape }, Choice { problem: Problem { count: 1, ..cut }, ..choice });
+    (cut.chunks == 1 && cut.count > 0 && !shards).then(|| build(&one, topology, rank, choice))
 }
 
-fn build(shape: &Shape, topology: &Topology, rank: u32, row: &Row, cut: Problem) -> Plan {
+fn build(shape: &Shape, topology: &Topology, rank: u32, choice: Choice) -> Plan {
     assert!(rank < topology.size() && shape.root < topology.size(), "no such rank");
     if moves_to_front(shape, rank as usize * shape.count) {
-        return build(&Shape { in_place: InPlace::No, ..*shape }, topology, rank, row, cut).into_front(shape.count);
+        return build(&Shape { in_place: InPlace::No, ..*shape }, topology, rank, choice).into_front(shape.count);
     }
-    let team = Team::all(topology.ranks, rank);
-    let mut builder = Builder::new(shape, cut);
-    for chunk in cut.ranges(Problem::new(shape, topology).count) {
-        builder.start_chunk();
-        (row.build)(&mut builder, team, task(shape, team.me, chunk.start, chunk.len()));
-    }
-    builder.finish(row.algorithm)
+    let (team, cut) = (Team::all(topology.ranks, rank), choice.problem);
+    let write = |through_slots| {
+        let mut builder = Builder::new(shape, cut, through_slots);
+        for chunk in cut.ranges(Problem::new(shape, topology).count) {
+            builder.start_chunk();
+            builder.run(shape.kind, choice, team, task(shape, team.me, chunk.start, chunk.len()));
+        }
+        builder.finish(choice.row.algorithm)
+    };
+    Plan { through_slots: cut.has_slots.then(|| Box::new(write(true))), ..write(false) }
 }
 
 /// The steps of `rank` in a reduce-scatter whose block r has `counts[r]` elements. `shape.count` is not used.
@@ -85,7 +87,7 @@ pub fn reduce_scatter_uneven(shape: &Shape, counts: &[usize], rank: u32) -> Plan
         choice::choose_among(Kind::ReduceScatter, &problem, &[Algorithm::Direct, Algorithm::Pairwise]);
     let reduce =
         if row.algorithm == Algorithm::Direct { DirectPhases::reduce_shards } else { PairwisePhases::reduce_shards };
-    let mut builder = Builder::new(shape, cut);
+    let mut builder = Builder::new(shape, cut, false);
     for chunk in cut.ranges(problem.count) {
         let within = |owner: usize| chunk.start.min(counts[owner])..chunk.end.min(counts[owner]);
         let block = |owner| Span { place: source_place(shape), start: starts[owner], len: 0 }.part(within(owner));

@@ -52,6 +52,27 @@ impl Span {
     }
 }
 
+/// The most bytes that a slot holds.
+pub const LONGEST_POST: usize = 4 << 10;
+
+/// One of the two slots that a rank has for each call, in memory that all ranks of its host read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Slot {
+    /// For operands and partial results.
+    Up,
+    /// For the result.
+    Down,
+}
+
+/// Where a receive finds its data, if that is no message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Fetch {
+    /// The sender's slot.
+    pub slot: Slot,
+    /// The index there of the first element.
+    pub start: usize,
+}
+
 /// What a step does. All spans of one action have the same length.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
@@ -62,12 +83,21 @@ pub enum Action {
         /// The data.
         from: Span,
     },
+    /// Fills one of this rank's slots. It never waits, and stands for the sends to all ranks that fetch from it.
+    Post {
+        /// Which one.
+        slot: Slot,
+        /// The data.
+        from: Span,
+    },
     /// Receives the next message from a rank.
     Recv {
         /// The sending rank.
         from: u32,
         /// Where the data goes.
         into: Span,
+        /// Set if it is read from a slot. No later step starts until that has been filled.
+        fetch: Option<Fetch>,
     },
     /// Receives the next message from a rank and reduces it as it arrives.
     RecvReduce {
@@ -81,6 +111,8 @@ pub enum Action {
         incoming_wide: bool,
         /// Whether the message is the left operand.
         incoming_left: bool,
+        /// As for [`Action::Recv`].
+        fetch: Option<Fetch>,
     },
     /// Reduces two local spans.
     Reduce {
@@ -128,4 +160,7 @@ pub struct Plan {
     pub wide: usize,
     /// The family that made this plan.
     pub algorithm: Algorithm,
+    /// The same call, with the same bits in its result, for a host whose ranks all use their slots. All ranks have such
+    /// a plan or none, and it ends on no rank before all have begun it.
+    pub through_slots: Option<Box<Plan>>,
 }

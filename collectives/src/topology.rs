@@ -1,8 +1,14 @@
 //! Where the ranks are.
 
 use std::collections::{HashMap, HashSet};
+use std::hash::Hash;
 
 use crate::choice::cost::{self, Link};
+
+/// Up to this many ranks of one cache all meet at one leader's slots.
+const MOST_UNDIVIDED: usize = 16;
+/// Beyond, they form groups of about the square root of their host's ranks, or this many if that is more.
+const USUAL_GROUP: usize = 8;
 
 /// Which ranks of a communicator share memory and which share a host. All its ranks must give the same one.
 #[derive(Clone, Debug)]
@@ -13,6 +19,8 @@ pub struct Topology {
     pub(crate) link: Link,
     /// `None` where no hierarchy helps: there is one group, or each rank is alone in its own.
     pub(crate) groups: Option<Groups>,
+    /// The same for a call through slots, where a host is divided further so that no rank has many slots to read.
+    pub(crate) slot_groups: Option<Groups>,
 }
 
 /// The ranks by host or, on a single host, by shared-memory domain or by cache.
@@ -28,6 +36,8 @@ pub(crate) struct Groups {
     pub consecutive: bool,
     /// The slowest link within a group.
     pub link: Link,
+    /// Empty, or for each group its slowest link and how it is divided. There, `positions` go by the index in the group.
+    pub inner: Vec<(Link, Option<Groups>)>,
 }
 
 impl Topology {
@@ -49,15 +59,18 @@ impl Topology {
             1 => (within_host, Groups::new(&shm_domains, cost::SHARED_MEMORY)),
             _ => (cost::NETWORK, Groups::new(&hosts, within_host)),
         };
-        Topology { ranks: hosts.len(), ranks_per_core, link, groups }
+        Topology { ranks: hosts.len(), ranks_per_core, link, slot_groups: groups.clone(), groups }
     }
 
-    /// Where all ranks share memory, groups those with equal `caches`: a last-level cache, or a NUMA node.
-    pub fn with_caches(self, caches: &[u32]) -> Topology {
-        match Groups::new(caches, cost::SHARED_MEMORY).filter(|_| self.link.multicasts) {
-            Some(groups) => Topology { link: cost::BETWEEN_CACHES, groups: Some(groups), ..self },
-            None => self,
+    /// Groups the ranks of a host that have equal `caches`: a last-level cache, or a NUMA node.
+    pub fn with_caches(mut self, caches: &[u32]) -> Topology {
+        if self.link.multicasts {
+            self.groups = Groups::new(caches, cost::SHARED_MEMORY);
+            (self.link, self.slot_groups) = divide_host(&Vec::from_iter(0..self.size()), caches);
+        } else if let Some(hosts) = self.slot_groups.as_mut().filter(|hosts| hosts.link.multicasts) {
+            hosts.inner = hosts.members.iter().map(|ranks| divide_host(ranks, caches)).collect();
         }
+        self
     }
 
     /// The number of ranks.
@@ -66,8 +79,24 @@ impl Topology {
     }
 }
 
+/// The slowest link between these ranks of one host, and the groups in which they read each other's slots.
+fn divide_host(ranks: &[u32], caches: &[u32]) -> (Link, Option<Groups>) {
+    let caches = Vec::from_iter(ranks.iter().map(|&rank| caches[rank as usize]));
+    let by_cache = Groups::new(&caches, cost::SHARED_MEMORY);
+    let labels = Vec::from_iter((0..ranks.len()).map(|member| {
+        let (cache, index) = by_cache.as_ref().map_or((0, member), |groups| groups.positions[member]);
+        let sharers = by_cache.as_ref().map_or(ranks.len(), |groups| groups.members[cache].len());
+        let parts = if sharers > MOST_UNDIVIDED { sharers.div_ceil(ranks.len().isqrt().max(USUAL_GROUP)) } else { 1 };
+        (cache, index * parts / sharers)
+    }));
+    let mut groups = Groups::new(&labels, cost::SHARED_MEMORY);
+    let members = groups.iter_mut().flat_map(|groups| &mut groups.members).flatten();
+    members.for_each(|member| *member = ranks[*member as usize]);
+    (if by_cache.is_some() { cost::BETWEEN_CACHES } else { cost::SHARED_MEMORY }, groups)
+}
+
 impl Groups {
-    fn new(labels: &[u32], link: Link) -> Option<Groups> {
+    fn new(labels: &[impl Eq + Hash], link: Link) -> Option<Groups> {
         let mut numbers = HashMap::new();
         let mut members: Vec<Vec<u32>> = Vec::new();
         let mut positions = Vec::with_capacity(labels.len());
@@ -89,6 +118,7 @@ impl Groups {
             largest,
             consecutive,
             link,
+            inner: Vec::new(),
         })
     }
 }

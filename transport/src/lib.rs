@@ -7,6 +7,7 @@
 //! This crate is internal to ringmesh and has no stable interface.
 
 mod address_book;
+mod descriptors;
 mod frame;
 mod huge_pages;
 mod link;
@@ -22,6 +23,6 @@ pub use frame::{Header, MAX_INLINE, MAX_PAYLOAD, Runs, SingleCopy, Sink, Source}
 pub use link::{Link, Resources};
 pub use mesh::{LinkKind, Mesh, Options};
 pub use network::{Event, Links, Network};
-pub use shm::{Segment, allow_single_copy_under};
+pub use shm::{Post, Segment, SlotId, Slots, allow_single_copy_under};
 pub use sockets::{Listeners, Sockets, raise_descriptor_limit};
 pub use stream::Inbox;

@@ -12,6 +12,9 @@ use crate::choice::cost::{Problem, Time, Work};
 
 /// The most peers that an all-to-all addresses in one round.
 const PEERS_PER_ROUND: usize = 64;
+/// See [`Problem::between_all_pairs`]. An all-to-all has no cheaper way through a leader.
+const MOST_READING_ALL: usize = 8;
+const MOST_IN_ALL_TO_ALL: usize = 32;
 
 /// The receiving half of a reduction of one operand from each of the first `members` members, in rank order.
 #[derive(Clone, Copy)]
@@ -23,16 +26,20 @@ pub(super) struct Fold {
     pub own_is_sent: bool,
     /// This member and the next are reduced first, and the rest join them from either side.
     pub first: usize,
+    /// Whether each operand is awaited in its turn and reduced on arrival. That saves a copy, but a member whose sends
+    /// may wait must not do it.
+    pub in_turn: bool,
 }
 
 impl Fold {
     /// For a result that only this member computes, so that it can reduce its neighbour's operand on arrival.
     pub fn private(team: Team, own: Span) -> Fold {
-        Fold { members: team.size, own, own_is_sent: false, first: team.me.min(team.size.saturating_sub(2)) }
+        let first = team.me.min(team.size.saturating_sub(2));
+        Fold { members: team.size, own, own_is_sent: false, first, in_turn: false }
     }
 
     pub fn run(self, b: &mut Builder, team: Team, goal: Goal) {
-        let Fold { members, own, first, .. } = self;
+        let Fold { members, own, first, in_turn, .. } = self;
         let operand = |b: &mut Builder, member: usize| {
             if member == team.me {
                 return own;
@@ -52,23 +59,26 @@ impl Fold {
             2 => b.result_span(goal),
             _ => b.accumulator(goal),
         };
+        let incoming = |member: usize| Incoming { from: team.rank(member), wide: own.is_wide(), left: member <= first };
+        let held = |b: &mut Builder, member: usize| (!in_turn || member == team.me).then(|| operand(b, member));
         let pair = if in_first_pair {
-            let left = team.me != first;
-            let from = team.rank(if left { first } else { first + 1 });
-            b.recv_reduce(Incoming { from, wide: own.is_wide(), left }, own, value);
+            b.recv_reduce(incoming(if team.me == first { first + 1 } else { first }), own, value);
             None
         } else {
-            Some((operand(b, first), operand(b, first + 1)))
+            Some((operand(b, first), held(b, first + 1)))
         };
-        let rest: Vec<_> =
-            (0..first).rev().chain(first + 2..members).map(|member| (member, operand(b, member))).collect();
+        let rest: Vec<_> = (0..first).rev().chain(first + 2..members).map(|member| (member, held(b, member))).collect();
+        let join = |b: &mut Builder, value, (member, held), into| match held {
+            None => b.recv_reduce(incoming(member), value, into),
+            Some(held) if member < first => b.reduce(held, value, into),
+            Some(held) => b.reduce(value, held, into),
+        };
         if let Some((left, right)) = pair {
-            b.reduce(left, right, value);
+            join(b, left, (first + 1, right), value);
         }
-        for (done, &(member, held)) in rest.iter().enumerate() {
+        for (done, &next) in rest.iter().enumerate() {
             let into = if done + 1 == rest.len() { b.result_span(goal) } else { value };
-            let (left, right) = if member < first { (held, value) } else { (value, held) };
-            b.reduce(left, right, into);
+            join(b, value, next, into);
             value = into;
         }
         b.deliver(value, goal);
@@ -83,28 +93,32 @@ fn fold_bytes(problem: &Problem, bytes: f64) -> f64 {
 pub(crate) fn allreduce(b: &mut Builder, team: Team, task: Task) {
     team.others().for_each(|member| b.send(team.rank(member), task.source));
     // Every member groups the operands alike, so all get the same bits.
-    Fold { members: team.size, own: task.source, own_is_sent: true, first: 0 }.run(b, team, task.goal());
+    let posts = b.posts();
+    Fold { members: team.size, own: task.source, own_is_sent: !posts, first: 0, in_turn: posts }.run(
+        b,
+        team,
+        task.goal(),
+    );
 }
 
 pub(crate) fn allreduce_time(problem: &Problem) -> Option<Time> {
-    let n = problem.bytes();
+    let (problem, n) = (&problem.between_all_pairs(MOST_READING_ALL), problem.bytes());
     Some(problem.even(1.0, problem.multicast(n) + problem.fan(n) + Work::local(fold_bytes(problem, n))))
 }
 
 pub(crate) fn reduce(b: &mut Builder, team: Team, task: Task) {
     if team.me == task.root {
-        Fold::private(team, task.source).run(b, team, task.goal());
+        // In shared memory the operands wait at no cost.
+        Fold { in_turn: b.problem.link.multicasts, ..Fold::private(team, task.source) }.run(b, team, task.goal());
     } else {
         b.send(team.rank(task.root), task.source);
     }
 }
 
 pub(crate) fn reduce_time(problem: &Problem) -> Option<Time> {
-    Some(rooted_time(
-        problem,
-        problem.fan(problem.bytes()) + Work::local(fold_bytes(problem, problem.bytes())),
-        problem.bytes(),
-    ))
+    let n = problem.bytes();
+    let local = if problem.link.multicasts { problem.peers() * n } else { fold_bytes(problem, n) };
+    Some(rooted_time(problem, problem.fan(n) + Work::local(local), n))
 }
 
 pub(crate) fn broadcast(b: &mut Builder, team: Team, task: Task) {
@@ -150,11 +164,22 @@ pub(super) fn collect(b: &mut Builder, team: Team, root: usize, own: Span, block
 }
 
 pub(crate) fn all_to_all(b: &mut Builder, team: Team, task: Task) {
-    pairwise::swap_blocks(b, team, task, PEERS_PER_ROUND);
+    if !b.posts() {
+        return pairwise::swap_blocks(b, team, task, PEERS_PER_ROUND);
+    }
+    let len = task.source.len;
+    b.send(team.rank(team.ahead(1)), Span { len: team.size * len, ..task.source });
+    b.copy(task.source_block(team.me), task.target_block(team.me));
+    team.others().for_each(|member| b.recv_part(team.rank(member), team.me * len, task.target_block(member)));
 }
 
 pub(crate) fn all_to_all_time(problem: &Problem) -> Option<Time> {
-    Some(problem.even(problem.ranks.div_ceil(PEERS_PER_ROUND) as f64, problem.fan(problem.bytes()) * 2.0))
+    let fan = problem.between_all_pairs(MOST_IN_ALL_TO_ALL).fan(problem.bytes());
+    Some(problem.even(problem.ranks.div_ceil(PEERS_PER_ROUND) as f64, fan * 2.0))
+}
+
+pub(crate) fn allgather_time(problem: &Problem) -> Option<Time> {
+    Some(DirectPhases::share_time(&problem.between_all_pairs(MOST_READING_ALL), problem.bytes()))
 }
 
 /// Each phase in one round.
@@ -173,7 +198,7 @@ impl Phases for DirectPhases {
     fn share_shards(b: &mut Builder, team: Team, own: Span, blocks: Blocks) {
         let send = |b: &mut Builder| team.others().for_each(|member| b.send(team.rank(member), own));
         let recv = |b: &mut Builder| team.others().rev().for_each(|member| b.recv(team.rank(member), blocks(member)));
-        if own == blocks(team.me) {
+        if own == blocks(team.me) && !b.posts() {
             // It may still be being reduced, and the receives need not wait for that.
             recv(b);
             send(b);

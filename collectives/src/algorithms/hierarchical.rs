@@ -8,6 +8,7 @@ use super::direct::DirectPhases;
 use super::halving::HalvingPhases;
 use super::sharded::Phases;
 use crate::build::{Builder, Goal, Task, Team};
+use crate::choice::Choice;
 use crate::choice::cost::{Problem, SCRATCH_BUDGET, Time, Work};
 use crate::topology::Groups;
 use crate::{Kind, Place, Span, choice};
@@ -16,6 +17,21 @@ impl<'a> Problem<'a> {
     /// A stage among `ranks` ranks of one group.
     pub(super) fn within(&self, groups: &Groups, ranks: usize) -> Problem<'a> {
         Problem { ranks, link: groups.link, ranks_per_link: 1, groups: None, ..*self }
+    }
+
+    /// A stage of `kind` among all ranks of `group`. A reduce or a broadcast is itself hierarchical, if the group has
+    /// groups of its own.
+    fn stage_within(&self, kind: Kind, groups: &'a Groups, group: usize) -> Choice<'a> {
+        let flat = self.within(groups, groups.members[group].len());
+        let inner = groups.inner.get(group).filter(|_| matches!(kind, Kind::Reduce | Kind::Broadcast));
+        let nested = inner.map(|(link, groups)| Problem { link: *link, groups: groups.as_ref(), ..flat });
+        choice::choose_stage(kind, &nested.unwrap_or(flat))
+    }
+
+    /// The time of that in the largest group.
+    fn time_within(&self, kind: Kind, groups: &'a Groups) -> Time {
+        let largest = groups.members.iter().position(|members| members.len() == groups.largest);
+        self.stage_within(kind, groups, largest.unwrap_or(0)).time
     }
 
     /// A stage among one rank of each group, with `per_group` such stages at once.
@@ -49,7 +65,7 @@ impl<'a> GroupView<'a> {
     fn leaders(&self, root: usize) -> (usize, Vec<u32>) {
         let (root_group, root_index) = self.groups.positions[root];
         let mut leaders = self.members_at(0);
-        leaders[root_group] = root as u32;
+        leaders[root_group] = self.groups.members[root_group][root_index];
         (if self.group == root_group { root_index } else { 0 }, leaders)
     }
 
@@ -57,19 +73,17 @@ impl<'a> GroupView<'a> {
         self.groups.members.iter().map(|members| members[index]).collect()
     }
 
-    fn run_within(&self, b: &mut Builder, kind: Kind, task: Task) {
-        let row = choice::choose_stage(kind, &self.problem.within(self.groups, self.local.size)).row;
-        b.within_round(|b| (row.build)(b, self.local, task));
+    fn run_within(&self, b: &mut Builder<'a>, kind: Kind, task: Task) {
+        b.within_round(|b| b.run(kind, self.problem.stage_within(kind, self.groups, self.group), self.local, task));
     }
 
-    fn run_between(&self, b: &mut Builder, kind: Kind, ranks: &[u32], per_group: usize, task: Task) {
+    fn run_between(&self, b: &mut Builder<'a>, kind: Kind, ranks: &[u32], per_group: usize, task: Task) {
         let problem = Problem { count: task.source.len, ..self.problem.between(self.groups, per_group) };
-        let row = choice::choose_stage(kind, &problem).row;
-        b.within_round(|b| (row.build)(b, Team::of(ranks, self.group), task));
+        b.within_round(|b| b.run(kind, choice::choose_stage(kind, &problem), Team::of(ranks, self.group), task));
     }
 
     /// Reduces this group's `source`s at its `leader`, and says where.
-    fn reduce_within(&self, b: &mut Builder, source: Span, leader: usize) -> Span {
+    fn reduce_within(&self, b: &mut Builder<'a>, source: Span, leader: usize) -> Span {
         if self.local.size == 1 && !self.problem.widens {
             return source;
         }
@@ -108,7 +122,7 @@ pub(crate) fn broadcast(b: &mut Builder, team: Team, task: Task) {
 
 pub(crate) fn broadcast_time(problem: &Problem) -> Option<Time> {
     let groups = problem.groups?;
-    let within = stage_time(Kind::Broadcast, problem.within(groups, groups.largest));
+    let within = problem.time_within(Kind::Broadcast, groups);
     Some(stage_time(Kind::Broadcast, problem.between(groups, 1)).feeding(within))
 }
 
@@ -130,19 +144,15 @@ pub(crate) fn reduce(b: &mut Builder, team: Team, task: Task) {
 
 pub(crate) fn reduce_time(problem: &Problem) -> Option<Time> {
     let groups = problem.reducing_groups()?;
-    Some(stage_time(Kind::Reduce, problem.within(groups, groups.largest)).feeding(partials_time(
-        Kind::Reduce,
-        problem,
-        groups,
-        1,
-    )))
+    Some(problem.time_within(Kind::Reduce, groups).feeding(partials_time(Kind::Reduce, problem, groups, 1)))
 }
 
 /// How many ranks of each group talk to the other groups, each for one shard, and the time that takes: only the leader,
 /// which needs the fewest messages, or as many as the smallest group has, which spreads the work.
-fn choose_leaders(problem: &Problem, groups: &Groups) -> (usize, Time) {
-    let within = problem.within(groups, groups.largest);
-    let one_leader = stage_time(Kind::Reduce, within) + stage_time(Kind::Broadcast, within);
+fn choose_leaders<'a>(problem: &Problem<'a>, groups: &'a Groups) -> (usize, Time) {
+    // Shards always travel as messages.
+    let within = Problem { has_slots: false, ..problem.within(groups, groups.largest) };
+    let one_leader = problem.time_within(Kind::Reduce, groups) + problem.time_within(Kind::Broadcast, groups);
     let one_leader = one_leader.round_trip(partials_time(Kind::Allreduce, problem, groups, 1));
     let shard = problem.bytes() / groups.smallest as f64;
     let sharded = DirectPhases::reduce_time(&within, shard).map(|reduce| {
@@ -223,7 +233,7 @@ pub(crate) fn allgather_time(problem: &Problem) -> Option<Time> {
     Some(
         stage_time(Kind::Gather, within)
             + HalvingPhases::share_time(&problem.between(groups, 1), within.size() * problem.bytes())
-            + stage_time(Kind::Broadcast, Problem { count: problem.count * problem.ranks, ..within })
+            + Problem { count: problem.count * problem.ranks, ..*problem }.time_within(Kind::Broadcast, groups)
             + within.even(0.0, sorting),
     )
 }

@@ -16,7 +16,8 @@ pub(crate) fn direct<const EXCLUSIVE: bool>(b: &mut Builder, team: Team, task: T
         0 => {}
         1 if EXCLUSIVE => receive_prefix(b, team, task),
         _ => {
-            Fold { members, own: task.source, own_is_sent, first: members.saturating_sub(2) }.run(b, team, task.goal())
+            let first = members.saturating_sub(2);
+            Fold { members, own: task.source, own_is_sent, first, in_turn: false }.run(b, team, task.goal())
         }
     }
 }

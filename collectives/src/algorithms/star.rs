@@ -4,16 +4,29 @@
 //! is what counts for small messages among many ranks on few cores.
 
 use super::direct;
+use crate::Span;
 use crate::build::{Builder, Task, Team};
 use crate::choice::cost::{Problem, Time};
 
 pub(crate) fn allreduce(b: &mut Builder, team: Team, task: Task) {
     let task = Task { root: 0, ..task };
     direct::reduce(b, team, task);
-    b.next_round();
+    b.turn_back();
     direct::broadcast(b, team, task);
 }
 
 pub(crate) fn allreduce_time(problem: &Problem) -> Option<Time> {
     Some(direct::reduce_time(problem)?.round_trip(direct::broadcast_time(problem)?))
+}
+
+pub(crate) fn allgather(b: &mut Builder, team: Team, task: Task) {
+    let task = Task { root: 0, ..task };
+    direct::gather(b, team, task);
+    b.turn_back();
+    direct::broadcast(b, team, Task { target: Span { len: team.size * task.target.len, ..task.target }, ..task });
+}
+
+pub(crate) fn allgather_time(problem: &Problem) -> Option<Time> {
+    let whole = Problem { count: problem.count * problem.ranks, ..*problem };
+    Some(direct::gather_time(problem)?.round_trip(direct::broadcast_time(&whole)?))
 }

@@ -110,7 +110,7 @@ fn vector_time(problem: &Problem, bytes: f64, local: f64) -> Time {
 pub(crate) fn allreduce(b: &mut Builder, team: Team, task: Task) {
     let task = Task { root: 0, ..task };
     reduce(b, team, task);
-    b.next_round();
+    b.turn_back();
     broadcast(b, team, task);
 }
 

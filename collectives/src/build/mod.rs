@@ -9,8 +9,9 @@ mod team;
 
 pub(crate) use team::{Blocks, Goal, Task, Team};
 
+use crate::choice::Choice;
 use crate::choice::cost::Problem;
-use crate::{Action, Algorithm, Kind, Place, Plan, Shape, Span};
+use crate::{Action, Algorithm, Fetch, Kind, Place, Plan, Shape, Slot, Span};
 
 /// An action, and where it stands in the pipeline.
 struct Entry {
@@ -43,13 +44,18 @@ pub(crate) struct Builder<'a> {
     round: usize,
     used: Memory,
     most: Memory,
+    /// Whether it writes [`Plan::through_slots`].
+    through_slots: bool,
+    /// The slot that stands for the messages of the present stage, and the slots that have been filled.
+    slot: Option<Slot>,
+    posted: [bool; 2],
 }
 
 impl<'a> Builder<'a> {
     /// What a barrier sends: a barrier is an allreduce of this.
     pub const NOTHING: Span = Span { place: Place::Scratch, start: 0, len: 0 };
 
-    pub fn new(shape: &Shape, problem: Problem<'a>) -> Self {
+    pub fn new(shape: &Shape, problem: Problem<'a>, through_slots: bool) -> Self {
         Builder {
             problem,
             averages: shape.averages,
@@ -59,7 +65,33 @@ impl<'a> Builder<'a> {
             round: 0,
             used: Memory::default(),
             most: Memory::default(),
+            through_slots,
+            slot: None,
+            posted: [false; 2],
         }
+    }
+
+    /// Writes the steps of the algorithm that was chosen for a call, or for one stage of it.
+    pub fn run(&mut self, kind: Kind, Choice { row, problem, .. }: Choice<'a>, team: Team, task: Task) {
+        let outer = (self.problem, self.slot);
+        let Problem { link, groups, has_slots, .. } = problem;
+        self.problem = Problem { link, groups, has_slots, ..self.problem };
+        // Each stage of a hierarchical plan decides for itself.
+        let posts = self.through_slots && problem.uses_slots() && row.algorithm != Algorithm::Hierarchical;
+        self.slot = posts.then_some(if kind == Kind::Broadcast { Slot::Down } else { Slot::Up });
+        (row.build)(self, team, task);
+        (self.problem, self.slot) = outer;
+    }
+
+    /// Whether sends become a post, and receives fetches. All sends of one stage must then have the same data.
+    pub fn posts(&self) -> bool {
+        self.slot.is_some()
+    }
+
+    /// Lies between a flow to a root and the flow back.
+    pub fn turn_back(&mut self) {
+        self.slot = self.slot.and(Some(Slot::Down));
+        self.next_round();
     }
 
     pub fn start_chunk(&mut self) {
@@ -138,18 +170,28 @@ impl<'a> Builder<'a> {
     }
 
     pub fn send(&mut self, to: u32, from: Span) {
-        self.push(Action::Send { to, from });
+        match self.slot {
+            None => self.push(Action::Send { to, from }),
+            Some(slot) if std::mem::replace(&mut self.posted[slot as usize], true) => {}
+            Some(slot) => self.push(Action::Post { slot, from }),
+        }
     }
 
     pub fn recv(&mut self, from: u32, into: Span) {
-        self.push(Action::Recv { from, into });
+        self.recv_part(from, 0, into);
+    }
+
+    /// Takes the elements from `start` on. Only a post can be received in parts.
+    pub fn recv_part(&mut self, from: u32, start: usize, into: Span) {
+        self.push(Action::Recv { from, into, fetch: self.slot.map(|slot| Fetch { slot, start }) });
     }
 
     pub fn recv_reduce(&mut self, incoming: Incoming, with: Span, into: Span) {
         let Incoming { from, wide: incoming_wide, left: incoming_left } = incoming;
+        let fetch = self.slot.map(|slot| Fetch { slot, start: 0 });
         match into.len {
             0 => self.recv(from, Self::NOTHING),
-            _ => self.push(Action::RecvReduce { from, with, into, incoming_wide, incoming_left }),
+            _ => self.push(Action::RecvReduce { from, with, into, incoming_wide, incoming_left, fetch }),
         }
     }
 
@@ -174,6 +216,7 @@ impl<'a> Builder<'a> {
         let in_flight = self.problem.link.chunks_in_flight.min(self.chunks);
         let timed = order::interleave(self.entries, self.round + 1, in_flight, self.most);
         let steps = order::with_waits(timed, self.barrier);
-        Plan { steps, scratch: self.most.scratch * in_flight, wide: self.most.wide * in_flight, algorithm }
+        let (scratch, wide) = (self.most.scratch * in_flight, self.most.wide * in_flight);
+        Plan { steps, scratch, wide, algorithm, through_slots: None }
     }
 }

@@ -63,7 +63,7 @@ impl Plan {
 /// What an action only reads, and what it writes.
 fn spans(action: &mut Action) -> ([Option<&mut Span>; 2], Option<&mut Span>) {
     match action {
-        Action::Send { from, .. } => ([Some(from), None], None),
+        Action::Send { from, .. } | Action::Post { from, .. } => ([Some(from), None], None),
         Action::Recv { into, .. } | Action::Average { span: into } => ([None, None], Some(into)),
         Action::RecvReduce { with: from, into, .. } | Action::Copy { from, into } => ([Some(from), None], Some(into)),
         Action::Reduce { left, right, into } => ([Some(left), Some(right)], Some(into)),
@@ -108,7 +108,7 @@ pub(super) fn with_waits(actions: impl Iterator<Item = (usize, Action)>, barrier
         }
         match action {
             Action::Recv { .. } => received = index + 1,
-            Action::Send { .. } if barrier => after = after.max(received),
+            Action::Send { .. } | Action::Post { .. } if barrier => after = after.max(received),
             _ => {}
         }
         let (reads, write) = spans(&mut action);

@@ -24,6 +24,8 @@ const SHORT_MESSAGE: f64 = 8_192.0;
 const WARM_PEERS: f64 = 32.0;
 /// What a message to such a peer costs, in ordinary ones.
 const COLD_MESSAGE: f64 = 8.0;
+/// What a fetch from a slot costs, in messages.
+const FETCH: f64 = 0.4;
 /// On an oversubscribed host, what a further round costs: about one switch between processes.
 const CONTEXT_SWITCH: f64 = 1_500.0;
 /// On an oversubscribed host, what a message costs beyond its overhead: other ranks have had the caches since the last.
@@ -45,7 +47,7 @@ pub(crate) struct Link {
     byte: f64,
     /// Whether the ranks of a host share the bandwidth.
     shares_bandwidth: bool,
-    /// Whether consecutive sends of one span are a single copy, which all receivers read.
+    /// Whether it is shared memory, where consecutive sends of one span are one copy that all receivers read.
     pub multicasts: bool,
     pub segment: usize,
     /// With one chunk, what was just reduced is sent at once, from cache. A second one hides the latency.
@@ -178,6 +180,10 @@ pub(crate) struct Problem<'a> {
     /// How many ranks share a core.
     pub ranks_per_core: u32,
     pub groups: Option<&'a Groups>,
+    /// What `groups` becomes for a call that has slots.
+    pub slot_groups: Option<&'a Groups>,
+    /// Whether slots stand for its messages between ranks that share memory.
+    pub has_slots: bool,
 }
 
 impl<'a> Problem<'a> {
@@ -188,6 +194,7 @@ impl<'a> Problem<'a> {
             groups,
             ranks_per_link,
             ranks_per_core: topology.ranks_per_core,
+            slot_groups: topology.slot_groups.as_ref(),
             ..Problem::flat(shape, topology.ranks, topology.link)
         }
     }
@@ -207,6 +214,8 @@ impl<'a> Problem<'a> {
             ranks_per_link: 1,
             ranks_per_core: 1,
             groups: None,
+            slot_groups: None,
+            has_slots: false,
         }
     }
 
@@ -263,14 +272,35 @@ impl<'a> Problem<'a> {
         self.depth().max(1) as f64
     }
 
+    /// Whether slots stand for the messages on its own link.
+    pub fn uses_slots(&self) -> bool {
+        self.has_slots && self.link.multicasts
+    }
+
+    /// A communicator's first calls go as messages, so slots must not lead to a plan with more peers than stay warm.
+    fn counts_on_slots(&self) -> bool {
+        self.uses_slots() && self.peers() <= WARM_PEERS
+    }
+
+    /// For a round in which every rank reads every other's slot. Among more than `most` ranks that gets no credit for
+    /// its slots: each line goes to all cores, and a new communicator's first calls need a link for each pair.
+    pub fn between_all_pairs(&self, most: usize) -> Self {
+        Problem { has_slots: self.has_slots && self.ranks <= most, ..*self }
+    }
+
     /// Sending a message of its own to each other rank, or receiving one from each.
     pub fn fan(&self, bytes: f64) -> Work {
         let cold = (self.peers() - WARM_PEERS).max(0.0);
-        Work { messages: self.peers() + cold * (COLD_MESSAGE - 1.0), bytes: self.peers() * bytes, local: 0.0 }
+        let messages =
+            if self.counts_on_slots() { self.peers() * FETCH } else { self.peers() + cold * (COLD_MESSAGE - 1.0) };
+        Work { messages, bytes: self.peers() * bytes, local: 0.0 }
     }
 
     /// Sending the same message to each other rank.
     pub fn multicast(&self, bytes: f64) -> Work {
+        if self.counts_on_slots() {
+            return Work::message(bytes);
+        }
         Work { bytes: self.copies_sent(self.peers()) * bytes, ..self.fan(bytes) }
     }
 

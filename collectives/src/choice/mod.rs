@@ -6,7 +6,7 @@ mod table;
 use cost::{Problem, Time};
 
 use crate::build::{Builder, Task, Team};
-use crate::{Algorithm, Kind};
+use crate::{Algorithm, Kind, LONGEST_POST};
 
 /// One algorithm for one kind of collective.
 pub(crate) struct Row {
@@ -17,6 +17,8 @@ pub(crate) struct Row {
     pub time: fn(&Problem) -> Option<Time>,
     /// Writes one chunk's steps.
     pub build: fn(&mut Builder, Team, Task),
+    /// Whether it can go through slots: each rank sends one thing on the way to the result, and the result.
+    pub fits_slots: bool,
 }
 
 /// A row, the problem as it cuts it, and the time of one chunk.
@@ -28,18 +30,37 @@ pub(crate) struct Choice<'a> {
 }
 
 pub(crate) fn choose<'a>(kind: Kind, problem: &Problem<'a>, forced: Option<Algorithm>) -> Choice<'a> {
-    let forced = forced.and_then(|forced| cheapest(kind, &[forced], |row| problem.cut((row.chunk)(problem))));
+    let forced = forced.and_then(|forced| cheapest(kind, &[forced], |row| row.prepare(kind, problem)));
     forced.unwrap_or_else(|| choose_among(kind, problem, &Algorithm::ALL))
 }
 
 /// `allowed` must include [`Algorithm::Direct`].
 pub(crate) fn choose_among<'a>(kind: Kind, problem: &Problem<'a>, allowed: &[Algorithm]) -> Choice<'a> {
-    cheapest(kind, allowed, |row| problem.cut((row.chunk)(problem))).expect("direct has a plan for every call")
+    cheapest(kind, allowed, |row| row.prepare(kind, problem)).expect("direct has a plan for every call")
 }
 
 /// For one stage of a hierarchical plan, whose chunks are cut already.
 pub(crate) fn choose_stage<'a>(kind: Kind, problem: &Problem<'a>) -> Choice<'a> {
-    cheapest(kind, &Algorithm::ALL, |_| *problem).expect("direct has a plan for every call")
+    let stage = |row: &Row| Problem { has_slots: problem.has_slots && row.fits_slots, ..*problem };
+    cheapest(kind, &Algorithm::ALL, stage).expect("direct has a plan for every call")
+}
+
+impl Row {
+    /// Cuts a call into chunks, and decides whether it has slots. Only a call that every rank waits for can: its end
+    /// tells each rank that the slots of earlier calls have been read.
+    fn prepare<'a>(&self, kind: Kind, problem: &Problem<'a>) -> Problem<'a> {
+        let cut = problem.cut((self.chunk)(problem));
+        let longest_post = match kind {
+            Kind::Barrier | Kind::Allreduce => problem.widened(problem.bytes()),
+            Kind::Allgather | Kind::AllToAll => problem.size() * problem.bytes(),
+            _ => return cut,
+        };
+        let grouped = Problem { groups: problem.slot_groups, ..cut };
+        let link = grouped.groups.filter(|_| self.algorithm == Algorithm::Hierarchical).map_or(cut.link, |it| it.link);
+        // Between two ranks a link is as good.
+        let fits = self.fits_slots && cut.ranks > 2 && cut.chunks == 1 && longest_post <= LONGEST_POST as f64;
+        if fits && link.multicasts { Problem { has_slots: true, ..grouped } } else { cut }
+    }
 }
 
 /// Among equals, the row that stands first.

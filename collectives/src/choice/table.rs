@@ -25,44 +25,44 @@ pub(super) fn rows(kind: Kind) -> &'static [Row] {
 }
 
 const BARRIER: &[Row] = &[
-    row(Direct, uncut, direct::allreduce_time, direct::allreduce),
-    row(Star, uncut, star::allreduce_time, star::allreduce),
+    row(Direct, uncut, direct::allreduce_time, direct::allreduce).with_slots(),
+    row(Star, uncut, star::allreduce_time, star::allreduce).with_slots(),
     row(Doubling, uncut, doubling::allreduce_time, doubling::allreduce),
     row(Dissemination, uncut, dissemination::barrier_time, dissemination::barrier),
-    row(Tree, uncut, tree::allreduce_time, tree::allreduce),
-    row(Hierarchical, uncut, hierarchical::allreduce_time, hierarchical::allreduce),
+    row(Tree, uncut, tree::allreduce_time, tree::allreduce).with_slots(),
+    row(Hierarchical, uncut, hierarchical::allreduce_time, hierarchical::allreduce).with_slots(),
 ];
 
 const BROADCAST: &[Row] = &[
-    row(Direct, segment_unless_two, direct::broadcast_time, direct::broadcast),
-    row(Tree, segment, tree::broadcast_time, tree::broadcast),
+    row(Direct, segment_unless_two, direct::broadcast_time, direct::broadcast).with_slots(),
+    row(Tree, segment, tree::broadcast_time, tree::broadcast).with_slots(),
     row(Ring, segment, ring::broadcast_time, ring::broadcast),
     row(Bruck, segment_per_level, bruck::broadcast_time, bruck::broadcast),
-    row(Hierarchical, segment, hierarchical::broadcast_time, hierarchical::broadcast),
-    row(Hierarchical, hierarchical::chunk, hierarchical::broadcast_time, hierarchical::broadcast),
+    row(Hierarchical, segment, hierarchical::broadcast_time, hierarchical::broadcast).with_slots(),
+    row(Hierarchical, hierarchical::chunk, hierarchical::broadcast_time, hierarchical::broadcast).with_slots(),
 ];
 
 const REDUCE: &[Row] = &[
-    row(Direct, held_segment, direct::reduce_time, direct::reduce),
-    row(Tree, segment, tree::reduce_time, tree::reduce),
+    row(Direct, held_segment, direct::reduce_time, direct::reduce).with_slots(),
+    row(Tree, segment, tree::reduce_time, tree::reduce).with_slots(),
     row(Sharded, held_segment_per_rank, sharded::reduce_time::<DirectPhases>, sharded::reduce::<DirectPhases>),
     row(Ring, segment, ring::reduce_time, ring::reduce),
     row(Pairwise, segment_per_rank, sharded::reduce_time::<PairwisePhases>, sharded::reduce::<PairwisePhases>),
     row(Halving, segment_per_level, sharded::reduce_time::<HalvingPhases>, sharded::reduce::<HalvingPhases>),
-    row(Hierarchical, segment, hierarchical::reduce_time, hierarchical::reduce),
-    row(Hierarchical, hierarchical::chunk, hierarchical::reduce_time, hierarchical::reduce),
+    row(Hierarchical, segment, hierarchical::reduce_time, hierarchical::reduce).with_slots(),
+    row(Hierarchical, hierarchical::chunk, hierarchical::reduce_time, hierarchical::reduce).with_slots(),
 ];
 
 const ALLREDUCE: &[Row] = &[
-    row(Direct, held_segment, direct::allreduce_time, direct::allreduce),
-    row(Star, held_segment, star::allreduce_time, star::allreduce),
+    row(Direct, held_segment, direct::allreduce_time, direct::allreduce).with_slots(),
+    row(Star, held_segment, star::allreduce_time, star::allreduce).with_slots(),
     row(Doubling, segment, doubling::allreduce_time, doubling::allreduce),
-    row(Tree, segment, tree::allreduce_time, tree::allreduce),
+    row(Tree, segment, tree::allreduce_time, tree::allreduce).with_slots(),
     row(Sharded, held_segment_per_rank, sharded::allreduce_time::<DirectPhases>, sharded::allreduce::<DirectPhases>),
     row(Ring, segment_per_rank, sharded::allreduce_time::<RingPhases>, sharded::allreduce::<RingPhases>),
     row(Pairwise, segment_per_rank, sharded::allreduce_time::<PairwisePhases>, sharded::allreduce::<PairwisePhases>),
     row(Halving, segment_per_level, sharded::allreduce_time::<HalvingPhases>, sharded::allreduce::<HalvingPhases>),
-    row(Hierarchical, hierarchical::chunk, hierarchical::allreduce_time, hierarchical::allreduce),
+    row(Hierarchical, hierarchical::chunk, hierarchical::allreduce_time, hierarchical::allreduce).with_slots(),
 ];
 
 const REDUCE_SCATTER: &[Row] = &[
@@ -92,23 +92,26 @@ const EXCLUSIVE_SCAN: &[Row] = &[
     row(Hierarchical, held_segment, hierarchical::scan_time::<true>, hierarchical::scan::<true>),
 ];
 
-const GATHER: &[Row] =
-    &[row(Direct, uncut, direct::gather_time, direct::gather), row(Tree, uncut, tree::gather_time, tree::gather)];
+const GATHER: &[Row] = &[
+    row(Direct, uncut, direct::gather_time, direct::gather).with_slots(),
+    row(Tree, uncut, tree::gather_time, tree::gather).with_slots(),
+];
 
 const SCATTER: &[Row] =
     &[row(Direct, uncut, direct::gather_time, direct::scatter), row(Tree, uncut, tree::gather_time, tree::scatter)];
 
 const ALLGATHER: &[Row] = &[
-    row(Direct, segment, sharded::allgather_time::<DirectPhases>, sharded::allgather::<DirectPhases>),
+    row(Direct, segment, direct::allgather_time, sharded::allgather::<DirectPhases>).with_slots(),
+    row(Star, uncut, star::allgather_time, star::allgather).with_slots(),
     row(Doubling, uncut, sharded::allgather_time::<HalvingPhases>, sharded::allgather::<HalvingPhases>),
     row(Bruck, uncut, sharded::allgather_time::<HalvingPhases>, bruck::allgather),
     row(Ring, segment, sharded::allgather_time::<RingPhases>, sharded::allgather::<RingPhases>),
-    row(Hierarchical, uncut, hierarchical::allgather_time, hierarchical::allgather),
+    row(Hierarchical, uncut, hierarchical::allgather_time, hierarchical::allgather).with_slots(),
     row(Hierarchical, segment, relay::allgather_time, relay::allgather),
 ];
 
 const ALL_TO_ALL: &[Row] = &[
-    row(Direct, held_segment, direct::all_to_all_time, direct::all_to_all),
+    row(Direct, held_segment, direct::all_to_all_time, direct::all_to_all).with_slots(),
     row(Pairwise, segment, pairwise::all_to_all_time, pairwise::all_to_all),
     row(Bruck, share_of_segment, bruck::all_to_all_time, bruck::all_to_all),
 ];
@@ -119,7 +122,13 @@ const fn row(
     time: fn(&Problem) -> Option<Time>,
     build: fn(&mut Builder, Team, Task),
 ) -> Row {
-    Row { algorithm, chunk, time, build }
+    Row { algorithm, chunk, time, build, fits_slots: false }
+}
+
+impl Row {
+    const fn with_slots(self) -> Row {
+        Row { fits_slots: true, ..self }
+    }
 }
 
 // The chunk sizes. Each makes its algorithms' messages about one segment long.

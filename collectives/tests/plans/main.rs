@@ -6,5 +6,6 @@ mod placements;
 mod proofs;
 mod rejections;
 mod scale;
+mod slots;
 mod templates;
 mod traffic;

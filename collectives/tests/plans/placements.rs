@@ -16,6 +16,8 @@ pub enum Placement {
     HostPerRank,
     /// Hosts of so many consecutive ranks; the last may have fewer.
     Blocks(u32),
+    /// The same, and on each host the ranks go round so many caches.
+    Sockets(u32, u32),
     /// Round-robin over so many hosts.
     Cyclic(u32),
     /// Hosts of 2, 3, 4, … consecutive ranks.
@@ -33,7 +35,7 @@ impl Placement {
             | Placement::OneOnTcp
             | Placement::Caches(_) => 0,
             Placement::HostPerRank => rank,
-            Placement::Blocks(size) => rank / size,
+            Placement::Blocks(size) | Placement::Sockets(size, _) => rank / size,
             Placement::Cyclic(hosts) => rank % hosts,
             Placement::Growing => (8 * (rank + 1) + 1).isqrt().div_ceil(2),
             Placement::Scattered => [7, 2, 7, 7, 5, 2, 7][rank as usize % 7],
@@ -49,8 +51,11 @@ impl Placement {
         let ranks_per_core = if self == Placement::Oversubscribed { ranks.div_ceil(2) as u32 } else { 1 };
         let ranks = 0..ranks as u32;
         let hosts = ranks.clone().map(|rank| self.host(rank)).collect();
-        let caches =
-            Vec::from_iter(ranks.clone().map(|rank| if let Placement::Caches(size) = self { rank / size } else { 0 }));
+        let caches = Vec::from_iter(ranks.clone().map(|rank| match self {
+            Placement::Caches(size) => rank / size,
+            Placement::Sockets(_, caches) => rank % caches,
+            _ => 0,
+        }));
         Topology::new(ranks.map(shm_domain).collect(), hosts, ranks_per_core).with_caches(&caches)
     }
 }

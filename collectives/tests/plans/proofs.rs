@@ -16,7 +16,8 @@ const EXHAUSTIVE: usize = 7;
 const HUGE_ELEMENT: usize = 128 << 10;
 
 const FLAT: &[Placement] = &[OneHost, Tcp];
-const GROUPED: &[Placement] = &[OneOnTcp, Blocks(2), Blocks(4), Cyclic(2), Cyclic(3), Growing, Scattered];
+const GROUPED: &[Placement] =
+    &[OneOnTcp, Blocks(2), Blocks(4), Cyclic(2), Cyclic(3), Growing, Scattered, Caches(3), Sockets(6, 2)];
 const ANY: &[Placement] = &[OneHost, Oversubscribed, Tcp, HostPerRank, Blocks(3), Caches(4), Scattered];
 
 struct Draw(u64);
@@ -64,7 +65,7 @@ fn sizes(kind: Kind, ranks: usize) -> Vec<(usize, usize)> {
 fn messages(plan: &Plan) -> Vec<(u32, bool, usize)> {
     let message = |step: &ringmesh_collectives::Step| match step.action {
         Action::Send { to, from } => Some((to, true, from.len)),
-        Action::Recv { from, into } | Action::RecvReduce { from, into, .. } => Some((from, false, into.len)),
+        Action::Recv { from, into, .. } | Action::RecvReduce { from, into, .. } => Some((from, false, into.len)),
         _ => None,
     };
     let mut messages: Vec<_> = plan.steps.iter().filter_map(message).collect();

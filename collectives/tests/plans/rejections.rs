@@ -53,8 +53,8 @@ fn any_wait_that_is_cut_short() {
 #[test]
 fn a_contribution_dropped_or_doubled() {
     let drop = |action: &mut Action| {
-        if let Action::RecvReduce { from, into, .. } = *action {
-            *action = Action::Recv { from, into };
+        if let Action::RecvReduce { from, into, fetch, .. } = *action {
+            *action = Action::Recv { from, into, fetch };
         }
     };
     let double = |action: &mut Action| {

@@ -18,7 +18,7 @@ pub(crate) use decision::{Absence, Decision};
 use instance::{Instance, Name, Step};
 use ringmesh_transport::Header;
 
-use crate::message::{Messages, kind};
+use crate::message::{Messages, Violation, kind};
 use crate::{Error, Request};
 
 /// The context is the communicator and the tag a [`Step`]. The arguments are the agreement's number and the flags, and
@@ -71,7 +71,7 @@ impl Agreements {
         from: u32,
         header: &Header,
         payload: &[u8],
-    ) -> Result<(), &'static str> {
+    ) -> Result<(), Violation> {
         let [number, flags] = header.arguments;
         let name = Name { communicator: header.context, number };
         let (step, value) = Step::decode(header.tag).zip(Decision::decode(flags, payload)).ok_or("a malformed vote")?;

@@ -5,12 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ringmesh_collectives::{InPlace, Shape, reduce_scatter_uneven};
+use ringmesh_transport::{MAX_INLINE, SlotId};
 
 use super::checked::{Checked, Exchange, Form, NO_BUFFER, elements};
 use super::program::{Act, Program};
 use super::run::{Run, Urgency};
 use super::signature::Signature;
-use super::steps::Steps;
+use super::slots::SlotCall;
+use super::steps::{Buffers, Steps};
 use super::{Collectives, Pattern};
 use crate::membership::Group;
 use crate::message::Messages;
@@ -33,6 +35,25 @@ pub(crate) enum Begun {
     Loaded(usize),
     /// Only with [`Urgency::Pausing`]. The engine keeps nothing of the call meanwhile.
     Paused(Pause),
+    /// Only if the caller allows a pause. It must [keep](Collectives::keep_scratch) the call's scratch memory.
+    Lacks(Missing, Pause),
+}
+
+/// The short message or the post that a call cannot go on without.
+#[derive(Clone, Copy)]
+pub(crate) struct Missing {
+    pub peer: u32,
+    pub(super) post: Option<(SlotCall, SlotId)>,
+    /// All other ranks of this core have done their part.
+    pub is_last_of_core: bool,
+}
+
+impl Missing {
+    /// The next message from `peer`.
+    #[inline(always)]
+    pub fn message(peer: u32) -> Self {
+        Self { peer, post: None, is_last_of_core: false }
+    }
 }
 
 /// Where a call goes on from.
@@ -40,7 +61,8 @@ pub(crate) enum Begun {
 pub(crate) struct Pause {
     signature: Signature,
     tag: u32,
-    next: usize,
+    pub next: usize,
+    slot_call: Option<SlotCall>,
 }
 
 impl Collectives {
@@ -58,7 +80,7 @@ impl Collectives {
         let (shape, [input, output], uneven) = match checked.form {
             Form::Planned { ref shape, buffers, uneven } => (shape, buffers, uneven),
             Form::Exchange { exchange, pattern } => {
-                return self.begin_exchange(messages, site, checked, (exchange, pattern), urgency);
+                return self.begin_exchange(messages, site, checked, (exchange, pattern), paused, urgency);
             }
         };
         let (own_program, scratch);
@@ -83,16 +105,33 @@ impl Collectives {
             scratch = self.runs[slot].scratch.buffers([program.scratch[0] * scale, program.scratch[1] * scale])?;
             (buffers[2], buffers[3]) = (&scratch[0], &scratch[1]);
         }
-        let Pause { signature, tag, next: first } = paused.unwrap_or_else(|| {
+        let (pause, is_held) = paused.map(|pause| (pause, false)).unwrap_or_else(|| {
             let (signature, tag) = history.record(checked.signature, site.call);
-            Pause { signature, tag, next: 0 }
+            // What is left of a final barrier that was skipped is told by its messages.
+            let may_use_slots = program.through_slots.is_some() && !signature.is_finalize();
+            let slot_call =
+                may_use_slots.then(|| self.slots.begin(&mut history.slots, site.id, site.group, messages)).flatten();
+            (
+                Pause { signature, tag, next: 0, slot_call },
+                slot_call.is_some_and(|call| self.slots.holds_back(call, slot)),
+            )
         });
+        let Pause { signature, tag, next: first, slot_call } = pause;
+        let program = slot_call.and(program.through_slots.as_ref()).unwrap_or(program);
+        let slots = slot_call.map(|call| (&**self.slots.slots(call), call.number));
         let (reducer, peers, context) = (checked.reducer, &*site.group.peers, site.id | 1);
-        let steps = Steps { buffers, reducer, scale, peers, context, tag, signature, is_exchange: false };
+        let steps = Steps { buffers, reducer, scale, peers, context, tag, signature, is_exchange: false, slots };
         for (next, instruction) in (first..).zip(&program.instructions[first..]) {
-            if !steps.try_now(&instruction.act, messages, *urgency) {
-                if *urgency == Urgency::Pausing && program.can_pause_before(next) {
-                    return Ok(Begun::Paused(Pause { signature, tag, next }));
+            if is_held || !steps.try_now(&instruction.act, messages, *urgency) {
+                if !is_held && *urgency == Urgency::Pausing && program.can_pause_before(next) {
+                    return Ok(Begun::Paused(Pause { next, ..pause }));
+                } else if !is_held
+                    && uneven.is_none()
+                    && let Some(missing) = steps.missing(&instruction.act, slot_call, *urgency)
+                {
+                    let is_last_of_core = program.hears_from_all(peers.len())
+                        && steps.lacks_none_of_own_core(&program.instructions[next..], messages);
+                    return Ok(Begun::Lacks(Missing { is_last_of_core, ..missing }, Pause { next, ..pause }));
                 }
                 let run = &mut self.runs[slot];
                 if !Arc::ptr_eq(&run.planned, program) {
@@ -102,12 +141,16 @@ impl Collectives {
                     .iter()
                     .for_each(|&it| run.operands.buffers.push(it.clone()));
                 run.take_over(&steps, site.group, checked.element_size, next, urgency);
+                (run.slots, run.is_held) = (slot_call.map(|call| (self.slots.slots(call).clone(), call)), is_held);
                 self.name_steps(slot);
                 return Ok(Begun::Loaded(slot));
             }
         }
         if has_scratch {
             self.runs[slot].scratch.trim();
+        }
+        if let Some(call) = slot_call {
+            self.end_slot_call(call, context);
         }
         Ok(Begun::Ended)
     }
@@ -119,6 +162,7 @@ impl Collectives {
         site: Site,
         checked: &Checked,
         (exchange, pattern): (Exchange, Option<&Pattern>),
+        paused: Option<Pause>,
         urgency: &mut Urgency,
     ) -> Result<Begun> {
         let (reducer, rank, slot) = (checked.reducer, site.group.rank, self.next_slot());
@@ -127,21 +171,41 @@ impl Collectives {
             let signature = checked.signature.after(self.histories.open[site.slot].empty_call);
             self.add_relay(slot, pattern, signature, site.group, messages).inspect_err(|_| self.unload(slot))?;
         }
-        let (signature, tag) = self.histories.open[site.slot].record(checked.signature, site.call);
-        let (peers, context, mut next) = (&*site.group.peers, site.id | 1, 0);
-        let steps = Steps { buffers: exchange, reducer, scale: 1, peers, context, tag, signature, is_exchange: true };
+        let pause @ Pause { signature, tag, next: first, .. } = paused.unwrap_or_else(|| {
+            let (signature, tag) = self.histories.open[site.slot].record(checked.signature, site.call);
+            Pause { signature, tag, next: 0, slot_call: None }
+        });
+        let (peers, context, mut next, slots) = (&*site.group.peers, site.id | 1, 0, None);
+        let steps =
+            Steps { buffers: exchange, reducer, scale: 1, peers, context, tag, signature, is_exchange: true, slots };
         if pattern.is_none() {
             self.plans.note_direct_exchange(&messages.peers.book);
+            let mut missing = None;
             if exchange.each_step(
                 reducer.is_some(),
                 rank,
                 #[inline(always)]
-                |act| steps.try_now(&act, messages, *urgency).then(|| next += 1).is_some(),
+                |act| {
+                    let has_ended = next < first || steps.try_now(&act, messages, *urgency);
+                    if has_ended {
+                        next += 1
+                    } else {
+                        missing = steps.missing(&act, None, *urgency)
+                    }
+                    has_ended
+                },
             ) {
                 return Ok(Begun::Ended);
+            } else if let Some(missing) = missing {
+                let lacks = |peer: u32| messages.is_yet_to_send(peer) && messages.mesh.works_elsewhere(peer).is_none();
+                let later = exchange.receives.iter().skip_while(|(from, _)| peers[*from as usize] != missing.peer);
+                let is_last_of_core = exchange.receives.len().min(exchange.sends.len()) + 1 >= peers.len()
+                    && !later.filter(|(from, _)| *from != rank).any(|(from, _)| lacks(peers[*from as usize]));
+                return Ok(Begun::Lacks(Missing { is_last_of_core, ..missing }, Pause { next, ..pause }));
             }
             self.runs[slot].load_exchange(exchange, reducer.is_some(), rank);
         }
+        self.runs[slot].is_held = false;
         self.runs[slot].take_over(&steps, site.group, checked.element_size, next, urgency);
         self.name_steps(slot);
         Ok(Begun::Loaded(slot))
@@ -156,6 +220,20 @@ impl Collectives {
     pub fn estimate(&self, messages: &Messages, group: &Group, checked: &Checked) -> Option<Duration> {
         let Form::Planned { shape, .. } = &checked.form else { return None };
         Some(self.plans.estimate(shape, group, &messages.peers.book))
+    }
+}
+
+impl<B: Buffers> Steps<'_, B> {
+    /// What a step that could not be done lacks, if the call may pause for that.
+    #[inline(always)]
+    fn missing(&self, act: &Act, slot_call: Option<SlotCall>, urgency: Urgency) -> Option<Missing> {
+        let (&Act::Receive { from, len, may_spin: true, fetch, .. }, Urgency::Blocking { may_pause: true, .. }) =
+            (act, urgency)
+        else {
+            return None;
+        };
+        let post = slot_call.zip(fetch.map(|fetch| self.slot(Some(from), fetch.slot).1));
+        (len * self.scale <= MAX_INLINE).then_some(Missing { post, ..Missing::message(self.key(from).peer) })
     }
 }
 

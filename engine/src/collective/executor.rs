@@ -49,6 +49,7 @@ impl Collectives {
             run.user_steps.float_mode = FloatMode::current();
         }
         self.note_user_steps(slot);
+        self.note_fetching(slot);
         request
     }
 
@@ -60,6 +61,9 @@ impl Collectives {
         run.scratch.trim();
         if let Some(custom @ Reducer::Custom(_)) = run.operands.reducer.take() {
             self.to_drop.push(custom);
+        }
+        if let (Some((_, call)), context) = (run.slots.take(), run.context) {
+            self.end_slot_call(call, context);
         }
     }
 
@@ -83,7 +87,7 @@ impl Collectives {
     /// Whether [`Self::advance`] has anything to do.
     #[inline(always)]
     pub fn has_work(&self, messages: &Messages) -> bool {
-        !messages.children_ended.is_empty() || !self.ready.is_empty()
+        !messages.children_ended.is_empty() || !self.ready.is_empty() || self.has_new_post()
     }
 
     /// Goes on with the runs of which a step has ended. A flush must follow.
@@ -92,14 +96,16 @@ impl Collectives {
             while let Some(ended) = messages.children_ended.pop() {
                 self.step_ended(ended, messages);
             }
+            self.poll_slots();
             let mut ready = std::mem::take(&mut self.ready);
             for slot in ready.drain(..).map(|slot| slot as usize) {
                 self.runs[slot].listed_as_ready = false;
                 messages.changes += 1;
-                if self.runs[slot].advance(messages, Urgency::Blocking { polls: 0 }) {
+                if self.runs[slot].advance(messages, Urgency::WAITING) {
                     self.end(slot, messages);
                 } else {
                     self.note_user_steps(slot);
+                    self.note_fetching(slot);
                 }
             }
             self.ready = ready;
@@ -139,26 +145,37 @@ impl Collectives {
         messages.fail_where(error, |key| contexts.binary_search(&key.context).is_ok());
         let is_spared = |slot: &u32| slots.binary_search(slot).is_err();
         messages.children_ended.retain(|ended| is_spared(&split_token(ended.token).0));
-        self.ready.retain(is_spared);
         self.awaiting_user.retain(is_spared);
-        for slot in slots.into_iter().map(|slot| slot as usize) {
+        for slot in slots.iter().map(|&slot| slot as usize) {
             let run = &mut self.runs[slot];
             run.in_flight.clear();
-            (run.listed_as_ready, run.failure) = (false, Some(error.clone()));
+            (run.fetch, run.failure) = (None, Some(error.clone()));
             if run.user_steps.abandon() {
                 self.end(slot, messages);
             }
         }
+        // The end of one may have released another.
+        self.ready.retain(is_spared);
+        slots.iter().for_each(|&slot| self.runs[slot as usize].listed_as_ready = false);
     }
 
-    /// Whether `request` is a collective of one round, in which every member sends to every other.
-    pub fn hears_from_all(&self, request: Request) -> bool {
+    /// Whether `request` is a collective for which all other ranks of this core have done their part.
+    pub fn is_last_of_core(&self, request: Request, messages: &Messages) -> bool {
         self.runs.iter().take(MOST_SEARCHED).find(|run| run.request == Some(request)).is_some_and(|run| {
-            let program = run.program();
-            let is_direct =
-                program.algorithm.is_none_or(|algorithm| algorithm == ringmesh_collectives::Algorithm::Direct);
-            is_direct && program.is_two_way && program.instructions.len() >= 2 * (run.group.size() - 1)
+            run.program().hears_from_all(run.group.size())
+                && run.steps().lacks_none_of_own_core(&run.program().instructions[run.next as usize..], messages)
         })
+    }
+
+    /// Keeps the scratch memory of a call that has paused from any other, until [`Self::give_back_scratch`].
+    #[inline]
+    pub fn keep_scratch(&mut self) -> Option<u32> {
+        self.idle.pop()
+    }
+
+    #[inline]
+    pub fn give_back_scratch(&mut self, kept: Option<u32>) {
+        self.idle.extend(kept);
     }
 
     /// The id of the communicator whose final barrier is in progress.

@@ -7,6 +7,7 @@ use ringmesh_collectives::Algorithm;
 
 use super::Collectives;
 use super::signature::{CHECKS, CallKind, Signature};
+use super::slots::SlotUse;
 use crate::Call;
 use crate::message::{Key, Messages};
 
@@ -24,6 +25,7 @@ pub(super) struct History {
     pub empty_call: u64,
     /// The blocking collective in which a thread waits.
     pub blocked_in: Option<&'static str>,
+    pub slots: SlotUse,
 }
 
 /// The tag on the messages of a communicator's `sequence`th collective.
@@ -67,6 +69,7 @@ impl Collectives {
     /// `id` is `None` if the communicator has failed.
     pub fn close(&mut self, communicator: usize, id: Option<u64>) {
         let history = std::mem::take(&mut self.histories.open[communicator]);
+        self.slots.close(history.slots, id.is_none());
         if let Some(id) = id {
             self.histories.freed.truncate(REMEMBERED - 1);
             self.histories.freed.push_front((id, history));

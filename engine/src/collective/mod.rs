@@ -7,6 +7,7 @@ mod arguments;
 mod begin;
 mod checked;
 mod executor;
+mod fetching;
 mod history;
 mod mismatch;
 mod plans;
@@ -14,18 +15,20 @@ mod program;
 mod relay;
 mod run;
 mod signature;
+mod slots;
 mod steps;
 mod user_op;
 
 use std::collections::VecDeque;
 
 pub use arguments::Collective;
-pub(crate) use begin::{Begun, Pause, Site};
+pub(crate) use begin::{Begun, Missing, Pause, Site};
 pub(crate) use checked::Checked;
 pub(crate) use mismatch::Mismatch;
 pub use relay::Pattern;
 use ringmesh_collectives::Algorithm;
 pub(crate) use run::Urgency;
+pub(crate) use slots::WINDOW as SLOT_WINDOW;
 
 use crate::Reducer;
 
@@ -39,11 +42,14 @@ pub(crate) struct Collectives {
 
     plans: plans::Plans,
     histories: history::Histories,
+    slots: slots::SlotTables,
     /// Ended runs are reused, so that a warm call allocates nothing.
     runs: Vec<run::Run>,
     idle: Vec<u32>,
     /// The runs of which a step has ended.
     ready: Vec<u32>,
+    /// The runs that wait for a slot to be filled, and perhaps some that no longer do.
+    fetching: Vec<u32>,
     /// The runs that have a step for a user's operation to do.
     awaiting_user: VecDeque<u32>,
     /// How many steps have been given a name for the bytes that they send.

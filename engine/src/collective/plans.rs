@@ -86,7 +86,7 @@ impl Plans {
             return (index, 1);
         }
         if self.kept > MOST_KEPT.max(4 * group.size()) {
-            *self = Self::new(self.forced);
+            *self = Self { has_logged_exchange: self.has_logged_exchange, ..Self::new(self.forced) };
         }
         let (kept, programs, forced) = (&mut self.kept, &mut self.programs, self.forced);
         let topology = self.topologies.entry(key.placement).or_insert_with(|| {
@@ -130,11 +130,7 @@ fn log_direct_exchange(rank: u32) {
 /// From what all members know alike, so that they come to the same plan.
 fn topology_of(group: &Group, book: &AddressBook) -> Topology {
     let places = group.places(book);
-    let mut firsts: FxHashMap<u32, u32> = FxHashMap::default();
-    let domains = (0..)
-        .zip(places.clone())
-        .map(|(rank, place)| if place.shares_memory { *firsts.entry(place.host).or_insert(rank) } else { rank });
     let ranks_per_core = places.clone().map(|place| place.ranks_per_core).max().unwrap_or(1);
     let caches = Vec::from_iter(places.clone().map(|place| place.cache_domain));
-    Topology::new(domains.collect(), places.map(|place| place.host).collect(), ranks_per_core).with_caches(&caches)
+    Topology::new(group.domains(book), places.map(|place| place.host).collect(), ranks_per_core).with_caches(&caches)
 }

@@ -1,6 +1,8 @@
 //! A plan made ready to run, with offsets in bytes.
 
-use ringmesh_collectives::{Action, Algorithm, Place, Plan, Span};
+use std::sync::Arc;
+
+use ringmesh_collectives::{Action, Algorithm, Fetch, Place, Plan, Slot, Span};
 
 use super::checked::Exchange;
 use crate::Buffer;
@@ -38,13 +40,18 @@ pub(super) enum Act {
         from: Part,
         same_as: Option<u32>,
     },
-    /// `len` bytes will come. `may_spin` says that waiting for them holds up no send.
+    Post {
+        slot: Slot,
+        from: Part,
+    },
+    /// `len` bytes will come. `may_spin` says that waiting for them holds up no send. A `fetch` starts at a byte.
     Receive {
         from: u32,
         into: Part,
         len: usize,
         folding: Option<Folding>,
         may_spin: bool,
+        fetch: Option<Fetch>,
     },
     Reduce {
         left: Part,
@@ -75,11 +82,21 @@ pub(super) struct Program {
     pub algorithm: Option<Algorithm>,
     /// Whether it both sends and receives.
     pub is_two_way: bool,
+    /// What runs instead once the communicator has slots. It has the same `scratch`.
+    pub through_slots: Option<Arc<Program>>,
 }
 
 impl Program {
     /// The buffers are input, output, scratch and accumulators.
     pub fn compile(plan: &Plan, element_size: usize) -> Self {
+        let plans = || [Some(plan), plan.through_slots.as_deref()].into_iter().flatten();
+        let most = |length: fn(&Plan) -> usize| plans().map(length).max().unwrap_or(0);
+        let scratch = [most(|plan| plan.scratch) * element_size, most(|plan| plan.wide) * WIDE];
+        let compile = |plan: &Plan| Self { scratch, ..Self::of_steps(plan, element_size) };
+        Self { through_slots: plan.through_slots.as_deref().map(compile).map(Arc::new), ..compile(plan) }
+    }
+
+    fn of_steps(plan: &Plan, element_size: usize) -> Self {
         let size = |wide| if wide { WIDE } else { element_size };
         let part = |Span { place, start, len }| {
             let (buffer, wide) = match place {
@@ -92,14 +109,18 @@ impl Program {
             let (buffer, start) = if len == 0 { (0, 0) } else { (buffer, start) };
             Part { buffer, wide, start: start * size(wide), len: len * size(wide) }
         };
-        let receive = |from, into, len, folding| Act::Receive { from, into, len, folding, may_spin: false };
+        let receive = |from, into, len, folding, fetch: Option<Fetch>| {
+            let fetch = fetch.map(|fetch| Fetch { start: fetch.start * element_size, ..fetch });
+            Act::Receive { from, into, len, folding, may_spin: false, fetch }
+        };
         let instructions = plan.steps.iter().map(|step| {
             let act = match step.action {
                 Action::Send { to, from } => Act::Send { to, from: part(from), same_as: None },
-                Action::Recv { from, into } => receive(from, part(into), part(into).len, None),
-                Action::RecvReduce { from, with, into, incoming_wide, incoming_left } => {
+                Action::Post { slot, from } => Act::Post { slot, from: part(from) },
+                Action::Recv { from, into, fetch } => receive(from, part(into), part(into).len, None, fetch),
+                Action::RecvReduce { from, with, into, incoming_wide, incoming_left, fetch } => {
                     let folding = Folding { with: part(with), incoming_wide, incoming_left };
-                    receive(from, part(into), into.len * size(incoming_wide), Some(folding))
+                    receive(from, part(into), into.len * size(incoming_wide), Some(folding), fetch)
                 }
                 Action::Reduce { left, right, into } => {
                     Act::Reduce { left: part(left), right: part(right), into: part(into) }
@@ -109,8 +130,8 @@ impl Program {
             };
             Instruction { act, after: step.after }
         });
-        let (instructions, scratch) = (instructions.collect(), [plan.scratch * element_size, plan.wide * WIDE]);
-        let mut program = Self { instructions, scratch, algorithm: Some(plan.algorithm), is_two_way: false };
+        let mut program =
+            Self { instructions: instructions.collect(), algorithm: Some(plan.algorithm), ..Self::default() };
         program.annotate();
         program
     }
@@ -118,8 +139,16 @@ impl Program {
     /// Whether that step is a receive, and nothing in scratch memory is needed from the steps before it.
     #[inline]
     pub fn can_pause_before(&self, step: usize) -> bool {
-        let only_sends = || self.instructions[..step].iter().all(|earlier| matches!(earlier.act, Act::Send { .. }));
+        let sends = |earlier: &Instruction| matches!(earlier.act, Act::Send { .. } | Act::Post { .. });
+        let only_sends = || self.instructions[..step].iter().all(sends);
         matches!(self.instructions[step].act, Act::Receive { .. }) && (self.scratch == [0; 2] || only_sends())
+    }
+
+    /// Whether all other `ranks` send to this one at once, and wait for it.
+    #[inline]
+    pub fn hears_from_all(&self, ranks: usize) -> bool {
+        let is_flat = matches!(self.algorithm, None | Some(Algorithm::Direct | Algorithm::Star));
+        is_flat && self.is_two_way && self.instructions.len() >= ranks
     }
 
     fn annotate(&mut self) {
@@ -135,8 +164,10 @@ impl Program {
         let (mut holds_up_nothing, mut sends, mut receives) = (true, false, false);
         for (index, instruction) in self.instructions.iter_mut().enumerate().rev() {
             match &mut instruction.act {
-                Act::Receive { may_spin, .. } => (*may_spin, receives) = (holds_up_nothing, true),
-                Act::Send { .. } => (holds_up_nothing, sends) = (false, true),
+                Act::Receive { may_spin, fetch, .. } => {
+                    (*may_spin, receives) = (holds_up_nothing || fetch.is_some(), true);
+                }
+                Act::Send { .. } | Act::Post { .. } => (holds_up_nothing, sends) = (false, true),
                 _ => {}
             }
             holds_up_nothing |= instruction.after as usize >= index;
@@ -199,7 +230,7 @@ impl Exchange<'_> {
                     })
                 } else {
                     let folding = folds.then_some(Folding { with: into, incoming_wide: false, incoming_left: false });
-                    take(Act::Receive { from, into, len: into.len, folding, may_spin: true })
+                    take(Act::Receive { from, into, len: into.len, folding, may_spin: true, fetch: None })
                 };
                 if !goes_on {
                     return false;

@@ -186,9 +186,10 @@ impl Program {
                     len: len * scale,
                     folding: None,
                     may_spin: false,
+                    fetch: None,
                 },
                 Act::Copy { from, into } => Act::Copy { from: part(from), into: part(into) },
-                Act::Reduce { .. } | Act::Average { .. } => unreachable!("slots are only moved"),
+                Act::Post { .. } | Act::Reduce { .. } | Act::Average { .. } => unreachable!("it only sends messages"),
             };
             Instruction { act, after }
         });

@@ -3,16 +3,17 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use ringmesh_transport::Sink;
+use ringmesh_transport::{Post, Sink};
 
 use super::program::{Act, Instruction, Part, Program};
 use super::relay::Relay;
 use super::signature::Signature;
+use super::slots::{HostSlots, SlotCall};
 use super::steps::Steps;
 use super::user_op::UserSteps;
 use crate::data::{CopyHints, CopySink, PendingFold, ReceiveSink, Scratch, View};
 use crate::membership::Group;
-use crate::message::{ChildEnded, Messages, ReceiveOptions, SendOptions};
+use crate::message::{ChildEnded, Messages, ReceiveOptions, SendOptions, Transfer};
 use crate::request::Owner;
 use crate::{Buffer, Error, Reducer, Request};
 
@@ -21,13 +22,17 @@ use crate::{Buffer, Error, Reducer, Request};
 pub(crate) enum Urgency {
     /// It returns to the program, and may not flush for a while.
     Nonblocking,
-    /// It flushes and waits. So a step may poll this many times for a short message before it posts a receive.
-    Blocking { polls: u32 },
+    /// It flushes and waits. So a step may poll this many times for a short message before it posts a receive, and
+    /// with `may_pause` first returns to the caller, who may know a cheaper way to wait.
+    Blocking { polls: u32, may_pause: bool },
     /// It begins other calls first, and then comes back. So the call pauses before its first receive.
     Pausing,
 }
 
 impl Urgency {
+    /// For a caller that goes on to a wait of the general kind.
+    pub const WAITING: Self = Self::Blocking { polls: 0, may_pause: false };
+
     #[inline(always)]
     pub(super) fn will_flush(self) -> bool {
         self != Self::Nonblocking
@@ -36,7 +41,7 @@ impl Urgency {
     /// Once a message has been waited for in vain, polling for another would only hold up the steps behind it.
     #[inline(always)]
     pub(super) fn stop_polling(&mut self) {
-        if let Self::Blocking { polls } = self {
+        if let Self::Blocking { polls, .. } = self {
             *polls = 0;
         }
     }
@@ -89,6 +94,11 @@ pub(super) struct Run {
     /// The steps that have started and not ended, in order.
     pub in_flight: VecDeque<u32>,
     pub user_steps: UserSteps,
+    pub slots: Option<(Arc<HostSlots>, SlotCall)>,
+    /// It may not start before earlier calls have done with the slots.
+    pub is_held: bool,
+    /// While the next step waits for a slot, this tells reports and failures whose that is.
+    pub fetch: Option<Request>,
     /// Only made if the run has to wait.
     pub request: Option<Request>,
     pub listed_as_ready: bool,
@@ -112,7 +122,8 @@ impl Run {
         let Self { context, tag, signature, is_exchange, .. } = *self;
         let Operands { buffers, reducer, scale } = &self.operands;
         let (reducer, peers) = (reducer.as_ref(), &self.group.peers);
-        Steps { buffers, reducer, scale: *scale, peers, context, tag, signature, is_exchange }
+        let slots = self.slots.as_ref().map(|(slots, call)| (&**slots, call.number));
+        Steps { buffers, reducer, scale: *scale, peers, context, tag, signature, is_exchange, slots }
     }
 
     fn token(&self, step: u32) -> u64 {
@@ -130,6 +141,11 @@ impl Run {
 
     /// Starts every step that may start. True if the run has ended.
     pub fn advance(&mut self, messages: &mut Messages, mut urgency: Urgency) -> bool {
+        if self.is_held {
+            return false;
+        } else if let Some(fetch) = self.fetch.take() {
+            messages.finish(fetch, None);
+        }
         loop {
             let step = self.next;
             let Some(Instruction { act, after }) = self.program().instructions.get(step as usize) else {
@@ -142,7 +158,9 @@ impl Run {
                 _ if self.steps().try_now(act, messages, urgency) => true,
                 Act::Send { to, from, same_as } => self.start_send(messages, step, (to, from, same_as), urgency),
                 Act::Receive { .. } => {
-                    self.start_receive(messages, step);
+                    if !self.start_receive(messages, step) {
+                        return false;
+                    }
                     urgency.stop_polling();
                     false
                 }
@@ -179,27 +197,39 @@ impl Run {
         messages.send(envelope, &self.operands.buffer(from), options) == Request::COMPLETE
     }
 
+    /// False if the step has to be started again, once a slot has been filled.
     #[inline(never)]
-    fn start_receive(&mut self, messages: &mut Messages, step: u32) {
-        let Act::Receive { from, into, len, folding, .. } = self.program().instructions[step as usize].act else {
-            return;
+    fn start_receive(&mut self, messages: &mut Messages, step: u32) -> bool {
+        let Act::Receive { from, into, len, folding, fetch, .. } = self.program().instructions[step as usize].act
+        else {
+            return true;
         };
         let (steps, operands) = (self.steps(), &self.operands);
         let (key, len) = (steps.key(from), len * operands.scale);
         let fold = folding.and_then(|folding| Some((steps.fold(into, folding)?, operands.buffer(folding.with))));
         let is_for_user = folding.is_some() && fold.is_none();
-        if is_for_user && steps.has_arrived(messages, key, into, len, 0) {
+        if fetch.is_some_and(|fetch| steps.fetch(messages, (from, fetch), len, 0).is_none()) {
+            self.fetch = Some(messages.begin(key, Owner::Nobody, || Transfer::Reply("a slot in")));
+            return false;
+        } else if fetch.is_none() && is_for_user && steps.has_arrived(messages, key, into, len, 0) {
             messages.receive_inline(key.peer, len, &mut CopySink(self.user_steps.stage(step, len).view()));
-            return self.user_steps.due.push_back(step);
+            self.user_steps.due.push_back(step);
+            return true;
         }
         let buffer = if is_for_user { self.user_steps.stage(step, len) } else { operands.buffer(into) };
-        if let Some((signature, bytes)) = self.relay.as_ref().and_then(|relay| relay.block(step, from)) {
+        let (steps, relayed) = (self.steps(), self.relay.as_ref().and_then(|relay| relay.block(step, from)));
+        let posted = fetch.and_then(|fetch| steps.fetch(messages, (from, fetch), len, 0));
+        if let Some(Post { arguments, bytes }) =
+            posted.or(relayed.as_ref().map(|(signature, bytes)| Post { arguments: signature.0, bytes }))
+        {
             let fold = fold.map(|(fold, with)| PendingFold::new(fold, with, None));
-            ReceiveSink { into: buffer, fold, received: 0 }.put(&bytes);
-            let ended = ChildEnded { token: self.token(step), received: Some((signature.0, bytes.len())) };
-            return messages.children_ended.push(ended);
+            ReceiveSink { into: buffer, fold, received: 0 }.put(bytes);
+            let ended = ChildEnded { token: self.token(step), received: Some((arguments, bytes.len())) };
+            messages.children_ended.push(ended);
+        } else {
+            let options = ReceiveOptions { owner: Owner::Parent(self.token(step)), fold, ..ReceiveOptions::PLAIN };
+            messages.receive(key, &buffer, options);
         }
-        let options = ReceiveOptions { owner: Owner::Parent(self.token(step)), fold, ..ReceiveOptions::PLAIN };
-        messages.receive(key, &buffer, options);
+        true
     }
 }

@@ -1,11 +1,13 @@
 //! The steps of a collective that need not wait: short messages whose link is ready, and local work.
 
-use ringmesh_transport::MAX_INLINE;
+use ringmesh_collectives::{Fetch, Slot};
+use ringmesh_transport::{MAX_INLINE, Post, Sink, SlotId};
 
 use super::checked::Exchange;
-use super::program::{Act, Folding, Part};
+use super::program::{Act, Folding, Instruction, Part};
 use super::run::Urgency;
 use super::signature::{CHECKS, Signature};
+use super::slots::HostSlots;
 use crate::data::{self, CopySink, Discard, Fold, FoldSink, View, WIDE};
 use crate::message::{Envelope, Key, Messages};
 use crate::{Buffer, Reducer};
@@ -36,6 +38,22 @@ impl Buffers for Exchange<'_> {
     }
 }
 
+/// Where the bytes of a receive lie: next in the link to a peer, with their length, or in a slot.
+enum Origin<'a> {
+    Link(&'a mut Messages, u32, usize),
+    Slot(&'a [u8]),
+}
+
+impl Origin<'_> {
+    #[inline(always)]
+    fn drain(self, sink: &mut impl Sink) {
+        match self {
+            Self::Link(messages, peer, len) => messages.receive_inline(peer, len, sink),
+            Self::Slot(bytes) => sink.put(bytes),
+        }
+    }
+}
+
 /// What the steps of one call work on. It borrows the caller's arguments until a step has to wait, and then a `Run`.
 pub(super) struct Steps<'a, B> {
     pub buffers: B,
@@ -49,6 +67,8 @@ pub(super) struct Steps<'a, B> {
     pub signature: Signature,
     /// Each message then has the signature of its own buffer.
     pub is_exchange: bool,
+    /// The slots of a call that uses them, and its number there.
+    pub slots: Option<(&'a HostSlots, u64)>,
 }
 
 impl<B: Buffers> Steps<'_, B> {
@@ -89,15 +109,25 @@ impl<B: Buffers> Steps<'_, B> {
                 let more = urgency.will_flush() || messages.in_burst(key.peer);
                 messages.send_inline(key, arguments, self.view(from), more)
             }
-            Act::Receive { from, ref into, len, ref folding, may_spin } => {
+            Act::Post { slot, from } => {
+                let (slots, id) = self.slot(None, slot);
+                slots.post(id, self.signature.0, self.view(from), messages);
+                true
+            }
+            Act::Receive { from, ref into, len, ref folding, may_spin, fetch } => {
                 let polls = match urgency {
                     Urgency::Pausing => return false,
-                    Urgency::Blocking { polls } if may_spin => polls,
+                    Urgency::Blocking { polls, .. } if may_spin => polls,
                     _ => 0,
                 };
                 let (key, len) = (self.key(from), len * self.scale);
+                if let Some(fetch) = fetch {
+                    let Some(post) = self.fetch(messages, (from, fetch), len, polls) else { return false };
+                    return self.is_expected(*into, len, post.arguments, post.bytes.len())
+                        && self.receive(Origin::Slot(post.bytes), into, folding);
+                }
                 self.has_arrived(messages, key, *into, len, polls)
-                    && self.receive(messages, key.peer, into, len, folding)
+                    && self.receive(Origin::Link(messages, key.peer, len), into, folding)
             }
             Act::Copy { from, into } if from.wide == into.wide => {
                 self.view(into).copy_from(self.view(from));
@@ -110,21 +140,58 @@ impl<B: Buffers> Steps<'_, B> {
     /// Whether the message of a receive is short, is next in its link, and is exactly what this rank expects.
     #[inline(always)]
     pub fn has_arrived(&self, messages: &mut Messages, key: Key, into: Part, len: usize, polls: u32) -> bool {
-        let expected = self.signature_of(into);
         len <= MAX_INLINE
             && (messages.peek_inline(key, polls))
-                .is_some_and(|header| header.payload_len() == len && (!CHECKS || header.arguments == expected.0))
+                .is_some_and(|header| self.is_expected(into, len, header.arguments, header.payload_len()))
     }
 
     #[inline(always)]
-    fn receive(&self, messages: &mut Messages, peer: u32, into: &Part, len: usize, folding: &Option<Folding>) -> bool {
+    fn is_expected(&self, into: Part, len: usize, signature: [u64; 2], sent: usize) -> bool {
+        sent == len && (!CHECKS || signature == self.signature_of(into).0)
+    }
+
+    /// A slot of `rank`, or of this rank.
+    #[inline(always)]
+    pub fn slot(&self, rank: Option<u32>, slot: Slot) -> (&HostSlots, SlotId) {
+        let (slots, call) = self.slots.expect("a program that has slots runs only with them");
+        (slots, slots.id((call, self.tag), rank, slot))
+    }
+
+    /// Up to `len` bytes of what a rank has posted. It polls up to `polls` times for that.
+    #[inline(always)]
+    pub fn fetch(
+        &self,
+        messages: &mut Messages,
+        (from, fetch): (u32, Fetch),
+        len: usize,
+        polls: u32,
+    ) -> Option<Post<'_>> {
+        let (slots, id) = self.slot(Some(from), fetch.slot);
+        let post = slots.memory.read(id).or_else(|| slots.poll(id, polls, messages))?;
+        let bytes = post.bytes.get(fetch.start * self.scale..).unwrap_or_default();
+        Some(Post { bytes: &bytes[..len.min(bytes.len())], ..post })
+    }
+
+    /// Whether the receives at the start of `steps` lack only what ranks on other cores have to send.
+    pub fn lacks_none_of_own_core(&self, steps: &[Instruction], messages: &Messages) -> bool {
+        let senders = steps.iter().take_while(|step| !matches!(step.act, Act::Send { .. } | Act::Post { .. }));
+        senders.map(|step| &step.act).all(|act| {
+            let &Act::Receive { from, fetch, .. } = act else { return true };
+            let (peer, slot) = (self.key(from).peer, fetch.map(|fetch| self.slot(Some(from), fetch.slot)));
+            slot.map_or_else(|| !messages.is_yet_to_send(peer), |(slots, id)| slots.memory.is_posted(id))
+                || messages.mesh.works_elsewhere(peer).is_some()
+        })
+    }
+
+    #[inline(always)]
+    fn receive(&self, origin: Origin, into: &Part, folding: &Option<Folding>) -> bool {
         match folding {
             Some(folding) => {
                 let Some(fold) = self.fold(*into, *folding) else { return false };
-                messages.receive_inline(peer, len, &mut FoldSink([self.view(*into), self.view(folding.with)], fold));
+                origin.drain(&mut FoldSink([self.view(*into), self.view(folding.with)], fold));
             }
-            None if len == 0 => messages.receive_inline(peer, 0, &mut Discard),
-            None => messages.receive_inline(peer, len, &mut CopySink(self.view(*into))),
+            None if into.len == 0 => origin.drain(&mut Discard),
+            None => origin.drain(&mut CopySink(self.view(*into))),
         }
         true
     }
@@ -144,7 +211,7 @@ impl<B: Buffers> Steps<'_, B> {
                 data::combine(*kernel, operands, count, [into.wide, left.wide, right.wide]);
             }
             Act::Average { data } => data::average(kernel, self.view(data), data.wide, self.peers.len()),
-            Act::Send { .. } | Act::Receive { .. } => return false,
+            Act::Send { .. } | Act::Post { .. } | Act::Receive { .. } => return false,
         }
         true
     }

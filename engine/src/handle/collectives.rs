@@ -5,15 +5,16 @@ use std::time::Duration;
 use ringmesh_collectives::Algorithm;
 
 use super::Comm;
-use crate::collective::{Begun, Checked, Site, Urgency};
-use crate::progress::State;
+use crate::collective::{Begun, Checked, Missing, Pause, Site, Urgency};
+use crate::progress::{Entered, State};
 use crate::{Call, Collective, Error, ErrorKind, Request, Result};
 
 impl Comm {
     /// Does a collective.
     #[inline]
     pub fn run(&self, call: Call, collective: &Collective) -> Result<()> {
-        self.begin_collective(call, collective, Urgency::Blocking { polls: self.engine().shared.polls }).map(drop)
+        let urgency = Urgency::Blocking { polls: self.engine().shared.polls, may_pause: true };
+        self.begin_collective(call, collective, urgency).map(drop)
     }
 
     /// Starts a collective.
@@ -36,15 +37,28 @@ impl Comm {
         let in_call = |error: Error| error.in_call(call, self.engine().rank());
         let checked = self.check(collective).map_err(in_call)?;
         let mut state = self.enter_for(call, true)?;
-        let State { collectives, messages, .. } = &mut *state;
-        if let Some(other) = *collectives.blocked_in(self.0.slot) {
+        if let Some(other) = *state.collectives.blocked_in(self.0.slot) {
             return Err(self.refuse_second_thread(&mut state, call, other));
         }
-        let request =
-            match collectives.begin(messages, self.site(call), &checked, None, &mut urgency).map_err(in_call)? {
-                Begun::Loaded(slot) => collectives.launch(slot, messages, urgency),
-                Begun::Ended | Begun::Paused(_) => Request::COMPLETE,
-            };
+        let (mut paused, mut turns) = (None::<Pause>, 0);
+        let request = loop {
+            let State { collectives, messages, .. } = &mut *state;
+            match collectives.begin(messages, self.site(call), &checked, paused, &mut urgency).map_err(in_call)? {
+                Begun::Loaded(slot) => break collectives.launch(slot, messages, urgency),
+                Begun::Ended | Begun::Paused(_) => break Request::COMPLETE,
+                Begun::Lacks(missing, pause) => {
+                    turns = if paused.replace(pause).is_some_and(|before| before.next == pause.next) {
+                        turns + 1
+                    } else {
+                        0
+                    };
+                    if !self.wait_inline_for(&mut state, call, &missing, turns).map_err(in_call)? {
+                        urgency = Urgency::WAITING;
+                    }
+                }
+            }
+        };
+        let State { collectives, messages, .. } = &mut *state;
         match (request, urgency) {
             (request, Urgency::Nonblocking) if collectives.has_work(messages) => {
                 state.follow_up();
@@ -53,6 +67,9 @@ impl Comm {
             (request, Urgency::Nonblocking) => Ok(request),
             (Request::COMPLETE, _) => {
                 messages.flush();
+                if collectives.has_work(messages) {
+                    state.follow_up();
+                }
                 Ok(Request::COMPLETE)
             }
             (request, _) => {
@@ -62,6 +79,18 @@ impl Comm {
                 outcome.map(|_| Request::COMPLETE)
             }
         }
+    }
+
+    /// One turn of [`Entered::wait_inline`] for a collective that has paused.
+    #[inline(never)]
+    fn wait_inline_for(&self, state: &mut Entered, call: Call, missing: &Missing, turns: u32) -> Result<bool> {
+        let scratch = state.collectives.keep_scratch();
+        *state.collectives.blocked_in(self.0.slot) = Some(call.name);
+        let goes_on = state.wait_inline(missing, turns);
+        *state.collectives.blocked_in(self.0.slot) = None;
+        state.collectives.give_back_scratch(scratch);
+        // The lock was released, and whoever has failed the communicator meanwhile may have freed the buffers.
+        state.messages.communicators[self.0.slot].error().cloned().map_or(Ok(goes_on), Err)
     }
 
     /// Ranks pair collectives by their order, and these two have none. So the earlier one cannot be trusted either.

@@ -1,6 +1,7 @@
 //! Sends, receives and probes.
 
 use super::{Comm, Engine};
+use crate::collective::Missing;
 use crate::data::{CopyHints, CopySink};
 use crate::membership::check_rank;
 use crate::message::{ANY, Envelope, Key, Messages, ReceiveOptions, SendOptions};
@@ -103,9 +104,17 @@ impl Comm {
 
     #[inline(always)]
     fn receive_in(&self, state: &mut Entered, call: Call, key: Key, into: &Buffer, source: u32) -> Result<Status> {
-        if let Some(header) = state.messages.peek_inline(key, self.engine().shared.polls) {
-            state.messages.receive_inline(key.peer, header.payload_len(), &mut CopySink(into.view()));
-            return Ok(Status::of_message(source, header.tag, header.arguments, header.payload_len(), into.len()));
+        for turns in 0.. {
+            if let Some(header) = state.messages.peek_inline(key, self.engine().shared.polls) {
+                state.messages.receive_inline(key.peer, header.payload_len(), &mut CopySink(into.view()));
+                return Ok(Status::of_message(source, header.tag, header.arguments, header.payload_len(), into.len()));
+            }
+            let goes_on = key.peer != ANY && state.wait_inline(&Missing::message(key.peer), turns);
+            if let Some(error) = &state.messages.communicators[self.0.slot].revoked {
+                return Err(error.in_call(call, self.engine().rank()));
+            } else if !goes_on {
+                break;
+            }
         }
         let request = state.messages.receive(key, into, ReceiveOptions { source, ..ReceiveOptions::PLAIN });
         state.wait(call, request)

@@ -5,7 +5,7 @@
 use std::collections::VecDeque;
 
 use super::Comm;
-use crate::collective::{Begun, Checked, Pause, Urgency};
+use crate::collective::{Begun, Checked, Pause, SLOT_WINDOW, Urgency};
 use crate::progress::{Entered, State};
 use crate::{Call, Collective, Error, Request, Result};
 
@@ -32,9 +32,10 @@ impl Comm {
             VecDeque::with_capacity(calls.size_hint().1.unwrap_or(DEPTH).min(DEPTH)),
         );
         let in_call = |error: Error, call| error.in_call(call, self.engine().rank());
-        let blocking = Urgency::Blocking { polls: self.engine().shared.polls };
+        let blocking = Urgency::Blocking { polls: self.engine().shared.polls, may_pause: false };
         while calls.peek().is_some() || !started.is_empty() {
-            for (index, (call, collective)) in calls.by_ref().take(DEPTH - started.len()) {
+            let depth = if state.collectives.has_slots(self.0.slot) { SLOT_WINDOW as usize } else { DEPTH };
+            for (index, (call, collective)) in calls.by_ref().take(depth.saturating_sub(started.len())) {
                 let begun = self.check(collective).and_then(|checked| {
                     self.go_on(&mut state, call, &checked, None, Urgency::Pausing).map(|begun| (checked, begun))
                 });
@@ -45,7 +46,7 @@ impl Comm {
             }
             state.follow_up();
             // Half at a time, so that over TCP the messages of the next half leave in one write.
-            let half = started.len().min(DEPTH / 2);
+            let half = started.len().min(depth / 2);
             for &(index, call, ref checked, ref begun) in started.range(..half) {
                 let resumed = match *begun {
                     Started::Paused(pause) => self.go_on(&mut state, call, checked, Some(pause), blocking),
@@ -78,9 +79,9 @@ impl Comm {
         messages.communicators[self.0.slot].error().cloned().map_or(Ok(()), Err)?;
         Ok(match collectives.begin(messages, self.site(call), checked, paused, &mut urgency)? {
             Begun::Ended => Started::Running(Request::COMPLETE),
-            Begun::Paused(pause) => Started::Paused(pause),
+            Begun::Paused(pause) | Begun::Lacks(_, pause) => Started::Paused(pause),
             Begun::Loaded(slot) => {
-                let urgency = if urgency == Urgency::Pausing { Urgency::Blocking { polls: 0 } } else { urgency };
+                let urgency = if urgency == Urgency::Pausing { Urgency::WAITING } else { urgency };
                 Started::Running(collectives.launch(slot, messages, urgency))
             }
         })

@@ -60,6 +60,15 @@ impl Group {
         })
     }
 
+    /// For each member, the first rank with which it shares memory.
+    pub fn domains(&self, book: &AddressBook) -> Vec<u32> {
+        let mut firsts = FxHashMap::default();
+        let first = |(rank, place): (u32, Place)| {
+            if place.shares_memory { *firsts.entry(place.host).or_insert(rank) } else { rank }
+        };
+        (0..).zip(self.places(book)).map(first).collect()
+    }
+
     #[inline(always)]
     pub fn size(&self) -> usize {
         self.peers.len()

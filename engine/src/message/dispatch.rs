@@ -4,7 +4,7 @@ use ringmesh_transport::{Header, Sink};
 
 use super::operation::SendStage;
 use super::unexpected::{Bytes, Protocol};
-use super::{Event, Key, LONGEST_FOREIGN, Messages, Transfer, credit, kind};
+use super::{Event, Key, LONGEST_FOREIGN, Messages, Transfer, Violation, credit, kind};
 use crate::Request;
 use crate::data::Discard;
 
@@ -17,6 +17,30 @@ const MOST_EXPECTED: usize = 8;
 pub(crate) struct Frame {
     pub header: Header,
     pub payload: Vec<u8>,
+}
+
+/// Which frames are read from a link. It stops at the first other one.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Reading {
+    /// All, until an operation has ended and none needs any more.
+    All,
+    /// All while some operation needs any. Else their receive will probably come soon, and take them without a copy.
+    Needed,
+    /// Those that begin no message.
+    NoMessages,
+    /// Those of this layer.
+    NoForeign,
+}
+
+impl Reading {
+    #[inline(always)]
+    pub(super) fn leaves(self, header: &Header) -> bool {
+        match self {
+            Self::All | Self::Needed => false,
+            Self::NoMessages => matches!(header.kind(), kind::EAGER | kind::RTS),
+            Self::NoForeign => header.kind() >= kind::FIRST_FOREIGN,
+        }
+    }
 }
 
 /// A frame whose payload is being read.
@@ -68,40 +92,40 @@ impl Messages {
         &self.expected
     }
 
-    /// Reads what `from` has sent, up to the end of the first foreign frame. With `lazy`, frames stay in the link while
-    /// no operation needs any: their receive will probably come soon, and can then take them without a copy.
-    #[inline(always)]
-    pub fn pull(&mut self, from: u32, lazy: bool) -> Option<Frame> {
-        self.read_frames(from, lazy, true)
-    }
-
     /// Reads what `from` has sent, in case it has returned credit.
     #[cold]
     pub(super) fn read_credit(&mut self, from: u32) {
         self.mesh.refresh(&[from]);
-        self.read_frames(from, false, false);
+        self.pull(from, Reading::NoForeign);
     }
 
-    fn read_frames(&mut self, from: u32, lazy: bool, takes_foreign: bool) -> Option<Frame> {
+    /// Reads what `from` has sent, up to the end of the first foreign frame.
+    #[inline(always)]
+    pub fn pull(&mut self, from: u32, reading: Reading) -> Option<Frame> {
+        // Most looks find nothing.
+        let may_have_news = self.connections.to(from).incoming.is_some() || !self.mesh.is_surely_empty(from);
+        may_have_news.then(|| self.read_frames(from, reading))?
+    }
+
+    fn read_frames(&mut self, from: u32, reading: Reading) -> Option<Frame> {
         let finished = self.requests.finished;
         for _ in 0..TURN {
             let connection = self.connections.to(from);
-            let is_held_back = |header: &Header| !takes_foreign && header.kind() >= kind::FIRST_FOREIGN;
             let Incoming { header, destination } = match connection.incoming {
-                Some(incoming) if is_held_back(&incoming.header) => return None,
+                Some(incoming) if reading.leaves(&incoming.header) => return None,
                 Some(incoming) => {
                     connection.incoming = None;
                     incoming
                 }
                 None if connection.expecting == 0
                     && self.wildcards == 0
-                    && (lazy || self.requests.finished != finished) =>
+                    && (reading == Reading::Needed || self.requests.finished != finished) =>
                 {
                     return None;
                 }
                 None => {
                     let is_burst = connection.expecting > 1;
-                    let header = self.mesh.peek(from).filter(|header| !is_held_back(header))?;
+                    let header = self.mesh.peek(from).filter(|header| !reading.leaves(header))?;
                     if is_burst {
                         self.mesh.expect_burst(from);
                     }
@@ -159,14 +183,14 @@ impl Messages {
 
     /// Stops listening to a peer that has broken the protocol.
     #[cold]
-    pub fn note_violation(&mut self, peer: u32, what: &'static str) {
+    pub fn note_violation(&mut self, peer: u32, what: Violation) {
         self.mesh.close(peer);
         self.connections.to(peer).incoming = None;
         self.events.push(Event::Violation { peer, what });
     }
 
     #[inline(always)]
-    fn route(&mut self, from: u32, header: &Header) -> Result<Destination, &'static str> {
+    fn route(&mut self, from: u32, header: &Header) -> Result<Destination, Violation> {
         let len = header.payload_len();
         match header.kind() {
             kind::EAGER => {
@@ -190,7 +214,7 @@ impl Messages {
         }
     }
 
-    fn route_data(&mut self, from: u32, header: &Header) -> Result<Destination, &'static str> {
+    fn route_data(&mut self, from: u32, header: &Header) -> Result<Destination, Violation> {
         let (len, [theirs, ours]) = (header.payload_len(), header.arguments);
         let destination = match ours {
             0 => self.unexpected.by_rts.get(&(from, theirs)).copied().unwrap_or(Destination::Nowhere),
@@ -226,7 +250,7 @@ impl Messages {
         header: &Header,
         len: usize,
         protocol: Protocol,
-    ) -> Result<Destination, &'static str> {
+    ) -> Result<Destination, Violation> {
         if header.tag > i32::MAX as u32 {
             return Err("a negative tag");
         }
@@ -238,7 +262,7 @@ impl Messages {
         Ok(Destination::Receive(request))
     }
 
-    fn act_on(&mut self, from: u32, header: &Header, payload: &[u8]) -> Result<(), &'static str> {
+    fn act_on(&mut self, from: u32, header: &Header, payload: &[u8]) -> Result<(), Violation> {
         let [first, second] = header.arguments;
         match header.kind() {
             kind::RTS => {

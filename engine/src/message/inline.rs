@@ -3,7 +3,7 @@
 
 use ringmesh_transport::{Header, LinkKind, MAX_INLINE, Sink};
 
-use super::{Key, Messages, credit, kind};
+use super::{Key, Messages, Reading, credit, kind};
 use crate::data::{Payload, View};
 
 /// This many nonblocking sends in a row reach their peer at once. Later ones may wait for the next flush.
@@ -64,11 +64,17 @@ impl Messages {
         (is_wanted && self.posted.find(message, false).is_none()).then_some(header)
     }
 
+    /// How many of `polls` a caller may spend on one thing alone.
+    #[inline(always)]
+    pub fn polls_beside_pending(&self, polls: u32) -> u32 {
+        if self.requests.pending == 0 { polls } else { polls / SHORTER_IF_PENDING }
+    }
+
     #[inline(always)]
     fn spin_for(&mut self, from: u32, polls: u32) -> Option<Header> {
         let is_shared = self.mesh.kind(from) == LinkKind::SharedMemory;
         let (step, flush_at) = if is_shared { (1, POLLS_BEFORE_FLUSH) } else { (SOCKET_POLL, 0) };
-        let (mut done, polls) = (0, if self.requests.pending == 0 { polls } else { polls / SHORTER_IF_PENDING });
+        let (mut done, polls) = (0, self.polls_beside_pending(polls));
         while done < polls {
             if done == flush_at {
                 self.flush();
@@ -82,24 +88,17 @@ impl Messages {
         None
     }
 
-    /// Polls for a frame, if all peers that operations wait for share memory and are on other cores. True if one came.
-    /// Without `even_if_they_wait`, it gives up once none of them works.
-    pub fn spin_if_senders_run_elsewhere(&mut self, core: u32, polls: u32, even_if_they_wait: bool) -> bool {
-        let Self { expected, mesh, backlog, .. } = self;
-        let is_elsewhere = |&peer: &u32| mesh.core_of(peer).is_some_and(|(theirs, _)| theirs != core);
-        if expected.is_empty() || !backlog.is_empty() || !expected.iter().all(is_elsewhere) {
-            return false;
-        }
-        for _ in 0..polls {
-            let one_works = expected.iter().any(|&peer| mesh.core_of(peer).is_some_and(|(_, works)| works));
-            if expected.iter().any(|&peer| mesh.has_frame(peer)) {
-                return true;
-            } else if !one_works && !even_if_they_wait {
-                break;
-            }
-            std::hint::spin_loop();
-        }
-        false
+    /// Whether the next frame from `peer` is short and no message, so that it may be all that stands before one.
+    #[inline]
+    pub fn is_behind_other_frame(&mut self, peer: u32) -> bool {
+        self.mesh.peek_whole(peer).is_some_and(|header| !Reading::NoMessages.leaves(&header))
+    }
+
+    /// Whether the next message from `peer` has yet to be sent, and will come through shared memory.
+    #[inline(always)]
+    pub fn is_yet_to_send(&self, peer: u32) -> bool {
+        let holds_none = self.connections.get(peer).is_some_and(|it| it.unexpected == 0 && it.incoming.is_none());
+        holds_none && self.mesh.is_surely_empty(peer)
     }
 
     #[inline(always)]

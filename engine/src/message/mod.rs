@@ -18,7 +18,7 @@ mod send;
 mod unexpected;
 
 use connection::Connections;
-pub(crate) use dispatch::Frame;
+pub(crate) use dispatch::{Frame, Reading};
 pub(crate) use operation::{ChildEnded, Operation, Transfer};
 use queue::Queue;
 pub(crate) use queue::{ANY, Key};
@@ -50,24 +50,29 @@ pub(crate) mod kind {
     pub const CANCELLED: u8 = 7;
     /// This kind and all above belong to higher layers.
     pub const FIRST_FOREIGN: u8 = 16;
+    /// Offers a communicator's slots or, with no context, wakes a rank that sleeps until one is filled.
+    pub const SLOTS: u8 = 126;
     /// The sender has finalized, and this is its last frame.
     pub const GOODBYE: u8 = 127;
 
     /// Whether such a frame could end a wait, and so counts as traffic in reports.
     pub fn is_counted(kind: u8) -> bool {
-        kind != CREDIT && kind != GOODBYE
+        !matches!(kind, CREDIT | SLOTS | GOODBYE)
     }
 }
 
 /// The longest payload of a frame of a higher layer.
 pub(crate) const LONGEST_FOREIGN: usize = 64 << 10;
 
+/// What a peer sent that it never should.
+pub(crate) type Violation = &'static str;
+
 /// Something that a higher layer must deal with.
 pub(crate) enum Event {
     /// A message of a collective came before its receive.
     Unexpected { key: Key, arguments: [u64; 2] },
     /// A peer broke the protocol by sending this. Its link has been closed.
-    Violation { peer: u32, what: &'static str },
+    Violation { peer: u32, what: Violation },
 }
 
 /// The message layer of one rank, with the layers below it.

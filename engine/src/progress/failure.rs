@@ -9,7 +9,7 @@ use ringmesh_bootstrap::Up;
 use ringmesh_transport::{Header, PeerId};
 
 use super::State;
-use crate::message::{LONGEST_FOREIGN, kind};
+use crate::message::{LONGEST_FOREIGN, Reading, Violation, kind};
 use crate::{Error, ErrorKind};
 
 /// The context is a communicator that is revoked. The tag is the kind of error, and the payload its text.
@@ -87,7 +87,7 @@ impl State {
     }
 
     /// Acts on a frame that tells of a failure or a departure.
-    pub(super) fn handle_notice(&mut self, from: u32, header: &Header, text: &[u8]) -> Result<(), &'static str> {
+    pub(super) fn handle_notice(&mut self, from: u32, header: &Header, text: &[u8]) -> Result<(), Violation> {
         let error = |kind| Error::new(kind, String::from_utf8_lossy(text));
         match header.kind() {
             REVOKE => {
@@ -112,7 +112,7 @@ impl State {
         Ok(())
     }
 
-    pub(super) fn handle_vote(&mut self, from: u32, header: &Header, payload: &[u8]) -> Result<(), &'static str> {
+    pub(super) fn handle_vote(&mut self, from: u32, header: &Header, payload: &[u8]) -> Result<(), Violation> {
         self.agreements.handle(&mut self.messages, from, header, payload).map(|()| self.note_agreed_losses())
     }
 
@@ -215,7 +215,7 @@ impl State {
         self.messages.mesh.poll();
         for _ in 0..LAST_READS {
             let before = self.messages.activity();
-            self.pull(peer, false);
+            self.pull(peer, Reading::All);
             self.collectives.advance(&mut self.messages);
             if self.messages.activity() == before {
                 break;

@@ -8,6 +8,7 @@ mod communicators;
 mod control;
 mod entry;
 mod failure;
+mod inline;
 mod lock;
 pub(crate) mod membarrier;
 mod pacing;
@@ -53,6 +54,8 @@ pub(crate) struct Shared {
     trace: Option<trace::Trace>,
     /// How often a blocking call polls one link for a short message before it takes the general way.
     pub polls: u32,
+    /// Whether it then gives way a few times before it does.
+    yields_inline: bool,
     pub pacing: Pacing,
     pub book: Arc<AddressBook>,
     pub control: Option<Arc<dyn Control>>,
@@ -103,7 +106,21 @@ impl Shared {
         let trace = (settings.trace && launch.by_launcher).then(trace::Trace::default);
         // A trace must see every wait.
         let polls = if pacing == Pacing::Spin && trace.is_none() { pacing::INLINE_POLLS } else { 0 };
+        let yields_inline = oversubscribed && trace.is_none();
         let (state, entries, attention) = (Lock::new(state), 0.into(), false.into());
-        Ok(Self { state, entries, attention, trace, polls, pacing, book, control, platform, launch, settings })
+        Ok(Self {
+            state,
+            entries,
+            attention,
+            trace,
+            polls,
+            yields_inline,
+            pacing,
+            book,
+            control,
+            platform,
+            launch,
+            settings,
+        })
     }
 }

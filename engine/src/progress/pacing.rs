@@ -6,6 +6,8 @@ use crate::platform::{Pacing, Platform};
 
 /// How often a blocking call polls shared memory on the inline path: about ten microseconds.
 pub(super) const INLINE_POLLS: u32 = 256;
+/// How often it may then give way, or read frames that stand before its message.
+pub(super) const INLINE_TURNS: u32 = 12;
 /// A peer on its own core answers within this, unless it is busy with something else.
 const SPIN: Duration = Duration::from_micros(20);
 /// Waking a sleeper takes tens of microseconds, so waits well above that lose little by it.

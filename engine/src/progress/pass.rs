@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::State;
 use crate::agreement::AGREEMENT_FRAME;
 use crate::collective::Mismatch;
-use crate::message::{Event, Frame};
+use crate::message::{Event, Frame, Reading, kind};
 use crate::rma::WINDOW_FRAME;
 
 /// The most frames of higher layers read from one peer before the others have their turn.
@@ -29,8 +29,8 @@ impl State {
         self.messages.push();
         let narrow = look == Look::Expected && self.windows.served == 0;
         match if narrow { self.messages.refresh_expected() } else { None } {
-            Some(peers) => (0..peers).for_each(|index| self.pull(self.messages.expected()[index], true)),
-            None => self.pull_all(look == Look::Thorough, |_, _| false),
+            Some(peers) => (0..peers).for_each(|index| self.pull(self.messages.expected()[index], Reading::Needed)),
+            None => self.pull_all(look == Look::Thorough, |_, _| Reading::All),
         }
         self.follow_up();
     }
@@ -39,11 +39,14 @@ impl State {
     #[cold]
     pub(super) fn attend(&mut self) {
         self.watchdog.polls.ask_for_samples();
-        self.pull_all(true, |state, from| state.messages.is_being_read(from));
+        self.pull_all(
+            true,
+            |state, from| if state.messages.is_being_read(from) { Reading::Needed } else { Reading::All },
+        );
         self.follow_up();
     }
 
-    fn pull_all(&mut self, thorough: bool, is_lazy: impl Fn(&mut Self, u32) -> bool) {
+    pub(super) fn pull_all(&mut self, thorough: bool, reading: impl Fn(&mut Self, u32) -> Reading) {
         self.messages.mesh.refresh_all(thorough);
         if self.messages.has_backlog() {
             // A link may just have been made, or have room again.
@@ -51,8 +54,8 @@ impl State {
         }
         for index in 0..self.messages.mesh.active().len() {
             let from = self.messages.mesh.active()[index];
-            let lazy = is_lazy(self, from);
-            self.pull(from, lazy);
+            let reading = reading(self, from);
+            self.pull(from, reading);
         }
         if thorough && self.retry_at.take_if(|due| *due <= self.platform.now()).is_some() {
             self.retry_windows(true);
@@ -60,10 +63,14 @@ impl State {
     }
 
     #[inline(always)]
-    pub(super) fn pull(&mut self, from: u32, lazy: bool) {
+    pub(super) fn pull(&mut self, from: u32, mut reading: Reading) {
+        let finished = self.messages.requests.finished;
         for _ in 0..TURN {
-            let Some(frame) = self.messages.pull(from, lazy) else { return };
+            let Some(frame) = self.messages.pull(from, reading) else { return };
             self.dispatch(from, frame);
+            if reading == Reading::All && self.messages.requests.finished != finished {
+                reading = Reading::Needed;
+            }
         }
     }
 
@@ -72,6 +79,10 @@ impl State {
         let outcome = match header.kind() {
             WINDOW_FRAME => self.windows.handle(&mut self.messages, from, &header, &payload),
             AGREEMENT_FRAME => self.handle_vote(from, &header, &payload),
+            kind::SLOTS => {
+                self.collectives.handle_slots_frame(from, &header, &mut self.messages);
+                Ok(())
+            }
             _ => self.handle_notice(from, &header, &payload),
         };
         outcome.unwrap_or_else(|what| self.messages.note_violation(from, what));
@@ -139,6 +150,7 @@ impl State {
     pub(super) fn prepare_to_sleep(&mut self) -> bool {
         let before = self.messages.activity();
         self.messages.recall_single_copies();
+        self.collectives.ask_to_be_woken(&mut self.messages);
         self.messages.mesh.announce_sleep(self.messages.has_backlog());
         self.progress(Look::Thorough);
         let is_quiet = self.messages.activity() == before;

@@ -8,7 +8,6 @@ use ringmesh_transport::LinkKind;
 
 use super::{Polled, State};
 use crate::message::{ANY, Key, Messages, Operation, Transfer};
-use crate::request::Owner;
 use crate::{Call, Request};
 
 /// The share of its host's memory that all ranks there may fill with messages that wait for a receive.
@@ -111,32 +110,28 @@ impl State {
     fn wait_of(&self, call: Call, requests: &[Request], needs: Needs, waited: Duration) -> Wait {
         let messages = &self.messages;
         // Whatever frees one step may start others, and those may free the ranks that are waited for.
-        let steps = messages.requests.iter().filter(|entry| matches!(entry.owner, Owner::Parent(_)));
+        let steps = messages.requests.iter().filter(|entry| entry.body.is_transfer() && entry.body.key.is_collective());
         let others = steps.map(|step| step.body.key.peer).chain(self.windows.possible_lock_holders(messages));
         let also = BTreeSet::from_iter(others.filter(|peer| !needs.peers.contains(peer)));
         let can_raise = messages.can_raise_buffer_limit(self.most_buffered());
         let numbers =
             |peers: &BTreeSet<u32>| Vec::from_iter(peers.iter().filter_map(|&peer| messages.peers.number(peer)));
-        let mut detail = self.detail(requests);
+        let mut details = Vec::from_iter(Some(self.detail(requests)).filter(|detail| !detail.is_empty()));
         if !can_raise && messages.throttled().next().is_some() {
-            let separator = if detail.is_empty() { "" } else { "; " };
-            detail += &format!(
-                "{separator}its {} MiB for messages that wait for a receive are full",
-                self.most_buffered() >> 20
-            );
+            details
+                .push(format!("its {} MiB for messages that wait for a receive are full", self.most_buffered() >> 20));
         }
         // This rank's coordinator knows nothing of another job, whose ranks may help until they have left.
         let is_foreign = |peer: &u32| messages.peers.number(*peer).is_none();
         let has_left = |peer: &u32| messages.peers.has_finalized(*peer) && messages.is_closed(*peer);
         if let Some(peer) = needs.peers.iter().copied().filter(is_foreign).find(has_left) {
-            let separator = if detail.is_empty() { "" } else { "; " };
-            detail += &format!("{separator}{} has finalized", messages.peers.name(peer));
+            details.push(format!("{} has finalized", messages.peers.name(peer)));
         }
         let mut involved = needs.peers.iter().chain(&also).copied();
         Wait {
             epoch: messages.epoch(),
             call: call.name.into(),
-            detail,
+            detail: details.join("; "),
             location: call.location.map(|place| format!("{}:{}", place.file(), place.line())),
             waited,
             needs: numbers(&needs.peers),
@@ -169,7 +164,9 @@ impl State {
             match operation.is_transfer() {
                 true if key.peer == ANY && !wildcards.insert(key.context) => {}
                 true => self.add_senders(needs, *key),
-                false if key.is_collective() => _ = collectives.insert((key.context, key.tag)),
+                false if key.is_collective() => {
+                    _ = collectives.insert((key.context, self.collectives.tag_awaited_by(*key)))
+                }
                 // It is a face's own request.
                 false => needs.is_uncertain = true,
             }

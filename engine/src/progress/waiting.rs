@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Instant;
 
-use super::pacing::{KEPT_TURNS, OVERSUBSCRIBED_POLLS, OVERSUBSCRIBED_YIELDS, POLLS_FOR_WORKING_SENDER, Pace, Pause};
+use super::pacing::{KEPT_TURNS, OVERSUBSCRIBED_YIELDS, Pace, Pause};
 use super::sleepers::Sleeper;
 use super::watchdog::{Awaited, Watch};
 use super::{Entered, IS_EXTRA_CALLER, Look, State};
@@ -92,7 +92,7 @@ impl Entered<'_> {
                     if turns >= 8 && !self.is_collective(awaited) {
                         look = Look::All;
                     }
-                    if self.keeps_core(awaited, turns) {
+                    if self.spins_for_senders(awaited, turns) {
                         continue;
                     }
                     self.yield_now();
@@ -113,16 +113,15 @@ impl Entered<'_> {
         is_done
     }
 
-    /// Where ranks share cores, the last of a core to join a collective spins for a moment, until a frame comes. If the
-    /// other cores are as far, it ends this call and begins the next in one turn, which saves a switch between processes.
-    /// So does a rank whose sender is at work on another core.
-    fn keeps_core(&mut self, awaited: Awaited, turns: u32) -> bool {
+    fn spins_for_senders(&mut self, awaited: Awaited, turns: u32) -> bool {
         let Some(core) = self.affinity.current_core() else { return false };
         self.messages.mesh.announce_core(core, false);
         let is_last = turns < KEPT_TURNS
-            && matches!(awaited, Awaited::Requests(&[request]) if self.collectives.hears_from_all(request));
-        let polls = if is_last { OVERSUBSCRIBED_POLLS } else { POLLS_FOR_WORKING_SENDER };
-        self.messages.spin_if_senders_run_elsewhere(core, polls, is_last)
+            && matches!(awaited, Awaited::Requests(&[request]) if self.collectives.is_last_of_core(request, &self.messages));
+        let senders = self.messages.expected();
+        self.keeps_core(senders, is_last, |state| {
+            state.collectives.has_new_post() || senders.iter().any(|&peer| !state.messages.mesh.is_surely_empty(peer))
+        })
     }
 
     fn is_collective(&self, awaited: Awaited) -> bool {

@@ -5,10 +5,9 @@ use std::collections::VecDeque;
 use ringmesh_datatypes::Basic;
 use smallvec::SmallVec;
 
-use super::target::Violation;
 use super::wire::{Command, Frame, LONGEST_LAYOUT, Refusal};
 use crate::data::View;
-use crate::message::{Key, Messages, Transfer};
+use crate::message::{Key, Messages, Transfer, Violation};
 use crate::request::Owner;
 use crate::rma::access::{Operation, Region, STEP, VERSION};
 use crate::rma::{LINE, LockMode};

@@ -10,14 +10,12 @@ use super::lock_queue::LockQueue;
 use super::origin::{FRAME_COST, LARGEST_BUDGET};
 use super::wire::{Command, Frame, LONGEST_LAYOUT, Refusal};
 use crate::data::View;
+use crate::message::Violation;
 use crate::rma::access::Region;
 use crate::rma::memory::Part;
 
 /// The engine is locked while a command waits for a latch, so it only spins, and is tried again at the next tick.
 const YIELDS: u32 = 0;
-
-/// What a peer sent that it never should.
-pub type Violation = &'static str;
 
 /// Takes a frame and its payload for a rank.
 pub trait Reply: FnMut(u32, Frame, &[u8]) {}

@@ -7,11 +7,11 @@ use ringmesh_bootstrap::maps::FxHashMap;
 use ringmesh_transport::Header;
 
 use super::origin::{LOCK, Origin};
-use super::target::{Reply, Server, Violation};
+use super::target::{Reply, Server};
 use super::wire::{Frame, Refusal};
 use crate::Request;
 use crate::data::View;
-use crate::message::{Messages, Operation, Transfer};
+use crate::message::{Messages, Operation, Transfer, Violation};
 
 struct Open {
     server: Server,

@@ -6,6 +6,7 @@ mod writing;
 
 use std::io;
 use std::mem::MaybeUninit;
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -144,6 +145,27 @@ impl Mesh {
         match &mut self.links.slots[peer as usize].state {
             State::Shm(link) => link.fetch_from_peer(address, room),
             _ => false,
+        }
+    }
+
+    /// Whether there is a link to `peer`, or one is being made.
+    pub fn reaches(&self, peer: u32) -> bool {
+        !matches!(self.links.slots[peer as usize].state, State::Absent | State::Closed)
+    }
+
+    /// Passes a file to a peer that shares memory. A frame must then tell it to [take](Mesh::take_file) that.
+    pub fn send_file(&self, peer: u32, file: BorrowedFd) -> io::Result<()> {
+        match &self.links.slots[peer as usize].state {
+            State::Shm(link) => link.send_file(file),
+            _ => Err(io::Error::other("their link is not through shared memory")),
+        }
+    }
+
+    /// The oldest file that `peer` has passed, unless this process had no descriptor left for it.
+    pub fn take_file(&mut self, peer: u32) -> Option<OwnedFd> {
+        match &mut self.links.slots[peer as usize].state {
+            State::Shm(link) => link.take_file(),
+            _ => None,
         }
     }
 

@@ -127,11 +127,12 @@ impl Mesh {
         }
     }
 
-    /// What a peer that shares memory last gave to [`Mesh::announce_core`].
+    /// Whether a peer that shares memory works, if it has last [announced](Mesh::announce_core) another core than this
+    /// rank has.
     #[inline]
-    pub fn core_of(&self, peer: u32) -> Option<(u32, bool)> {
+    pub fn works_elsewhere(&self, peer: u32) -> Option<bool> {
         let State::Shm(link) = &self.links.slots[peer as usize].state else { return None };
-        let announced = link.core();
-        Some((announced >> 1, announced & 1 == 1))
+        let (own, theirs) = (self.links.resources.pool.view().core().load(Relaxed), link.core());
+        (theirs >> 1 != own >> 1).then_some(theirs & 1 == 1)
     }
 }

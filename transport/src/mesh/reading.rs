@@ -32,6 +32,12 @@ impl Mesh {
         }
     }
 
+    /// Whether `peer` has a link through shared memory that is open and holds no frame.
+    #[inline(always)]
+    pub fn is_surely_empty(&self, peer: u32) -> bool {
+        matches!(&self.links.slots[peer as usize].state, State::Shm(link) if link.is_open_and_empty())
+    }
+
     /// Says that several frames from `peer` are about to be read.
     #[inline(always)]
     pub fn expect_burst(&self, peer: u32) {

@@ -15,20 +15,23 @@ mod segment;
 mod shared_copy;
 mod single_copy;
 pub(crate) mod sleep_flag;
+mod slots;
 mod sync {
     pub use std::sync::atomic::{AtomicU32, Ordering, fence};
 }
 mod writing;
 
-use std::io::{self, ErrorKind, Read};
+use std::collections::VecDeque;
+use std::io::{self, ErrorKind};
 use std::mem::MaybeUninit;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::socket::{getsockopt, sockopt};
 use socket2::Socket;
 
+use crate::descriptors;
 use crate::frame::{Header, MAX_INLINE, Sink, Source};
 use crate::link::{Link, Resources};
 pub(crate) use doorbell::DOORBELLS;
@@ -40,6 +43,7 @@ use reading::Reading;
 pub(crate) use ring::PAIR_SIZE;
 pub use segment::Segment;
 pub use single_copy::allow_single_copy_under;
+pub use slots::{Post, SlotId, Slots};
 use writing::Writing;
 
 const LINE: usize = 64;
@@ -58,6 +62,8 @@ pub(crate) struct ShmLink {
     /// A frame was written that the peer has not been told of.
     unannounced: bool,
     may_fetch: bool,
+    /// What the peer has passed, oldest first; `None` for a file that could not be received.
+    files: VecDeque<Option<OwnedFd>>,
     /// Why nothing more will arrive after what the ring holds.
     ended: Option<String>,
 }
@@ -113,6 +119,7 @@ impl ShmLink {
             peer: Peer { pool, socket, pid },
             unannounced: false,
             may_fetch: true,
+            files: VecDeque::new(),
             ended: None,
         }
     }
@@ -125,6 +132,11 @@ impl ShmLink {
     #[inline]
     pub fn fits_cell(len: usize) -> bool {
         len <= ring::BODY
+    }
+
+    #[inline(always)]
+    pub fn is_open_and_empty(&self) -> bool {
+        self.reading.ring.front().is_none() && self.ended.is_none()
     }
 
     /// What the peer last announced of its core.
@@ -146,6 +158,17 @@ impl ShmLink {
             self.may_fetch = false;
         }
         self.may_fetch
+    }
+
+    /// Passes a file to the peer.
+    pub fn send_file(&self, file: BorrowedFd) -> io::Result<()> {
+        descriptors::send(self.peer.socket.as_ref().ok_or(ErrorKind::Unsupported)?, &[0], &[file])
+    }
+
+    /// The oldest file that the peer has passed.
+    pub fn take_file(&mut self) -> Option<OwnedFd> {
+        self.signal(false);
+        self.files.pop_front().flatten()
     }
 
     /// Tells the peer of the frames written so far, if it sleeps or has stopped polling this link.
@@ -222,10 +245,11 @@ impl Link for ShmLink {
 
     /// Empties the socket, and notices if the peer has gone.
     fn signal(&mut self, _: bool) {
-        let Some(mut socket) = self.peer.socket.as_ref() else { return };
+        let Some(socket) = self.peer.socket.as_ref() else { return };
         loop {
-            match socket.read(&mut [0; 64]) {
-                Ok(1..) => {}
+            match descriptors::receive(socket, &mut [0; 64]) {
+                Ok((1.., Some(files))) => self.files.extend(files.into_iter().map(Some)),
+                Ok((1.., None)) => self.files.push_back(None),
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
                 Err(error) if error.kind() == ErrorKind::WouldBlock => return,
                 _ => {

@@ -3,15 +3,15 @@
 //! The dialer proves the acceptor's secret. It then sends the id of its own job, which on a local socket carries the
 //! rings and its pool. The acceptor answers with a byte of verdict, which carries its own pool.
 
-use std::io::{self, ErrorKind, IoSlice, IoSliceMut, Read};
-use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::io::{self, ErrorKind, Read};
+use std::os::fd::{BorrowedFd, OwnedFd};
 
 use nix::errno::Errno;
-use nix::sys::socket::{ControlMessage, ControlMessageOwned, MsgFlags, recvmsg, sendmsg};
 use ringmesh_bootstrap::Timer;
 use ringmesh_bootstrap::handshake::Handshake;
 use socket2::Socket;
 
+use crate::descriptors;
 use crate::shm::Segment;
 
 /// The id of the dialer's job, and the descriptors that came with it.
@@ -60,30 +60,15 @@ impl Attempt {
     }
 
     pub fn send_with_files(&self, bytes: &[u8], files: &[BorrowedFd]) -> io::Result<()> {
-        let files: Vec<RawFd> = files.iter().map(AsRawFd::as_raw_fd).collect();
-        let rights = [ControlMessage::ScmRights(&files)];
-        let control = if files.is_empty() { &[][..] } else { &rights };
-        sendmsg::<()>(self.socket.as_raw_fd(), &[IoSlice::new(bytes)], control, MsgFlags::MSG_NOSIGNAL, None)?;
-        Ok(())
+        descriptors::send(&self.socket, bytes, files)
     }
 
     /// A message this short is never cut in two.
     pub fn receive_with_files<const N: usize>(&self) -> io::Result<([u8; N], Vec<OwnedFd>)> {
-        let (mut bytes, mut control) = ([0; N], nix::cmsg_space!([RawFd; 2]));
-        let mut slices = [IoSliceMut::new(&mut bytes)];
-        let message =
-            recvmsg::<()>(self.socket.as_raw_fd(), &mut slices, Some(&mut control), MsgFlags::MSG_CMSG_CLOEXEC)?;
-        if message.bytes < N {
-            return Err(ErrorKind::UnexpectedEof.into());
+        let mut bytes = [0; N];
+        match descriptors::receive(&self.socket, &mut bytes)? {
+            (len, _) if len < N => Err(ErrorKind::UnexpectedEof.into()),
+            (_, files) => Ok((bytes, files.ok_or(Errno::EMFILE)?)),
         }
-        let mut files = Vec::new();
-        // The kernel cuts the list short when this process has no descriptor left.
-        for part in message.cmsgs().map_err(|_| Errno::EMFILE)? {
-            if let ControlMessageOwned::ScmRights(received) = part {
-                // SAFETY: the kernel has just made these descriptors for this call, so nothing else owns them.
-                files.extend(received.into_iter().map(|file| unsafe { OwnedFd::from_raw_fd(file) }));
-            }
-        }
-        Ok((bytes, files))
     }
 }

@@ -8,6 +8,8 @@ mod races;
 pub mod schedule;
 pub mod value;
 
+use std::collections::HashMap;
+
 use memory::Memory;
 use ringmesh_collectives::{Action, Algorithm, InPlace, Kind, Place, Plan, Shape, Span, Topology};
 use schedule::Event;
@@ -65,8 +67,9 @@ pub fn check(call: &Call, plans: &[Plan]) -> Result<Vec<Vec<Value>>, Fault> {
     plans.iter().try_for_each(races::check)?;
     let events = schedule::events(plans)?;
     let mut memories: Vec<_> = plans.iter().enumerate().map(|(rank, plan)| Memory::new(call, rank, plan)).collect();
+    let mut posts = Posts::new();
     for &event in &events {
-        run(event, plans, &mut memories, call.shape.widens)?;
+        run(event, plans, &mut memories, &mut posts, call.shape.widens)?;
     }
     let results = memories.iter().map(|memory| judge(call, memory)).collect::<Result<Vec<_>, _>>()?;
     if call.shape.kind == Kind::Allreduce && results.iter().any(|result| *result != results[0]) {
@@ -78,17 +81,29 @@ pub fn check(call: &Call, plans: &[Plan]) -> Result<Vec<Vec<Value>>, Fault> {
             return Err(Fault::LeavesEarly);
         }
     }
+    let through_slots = Vec::from_iter(plans.iter().filter_map(|plan| plan.through_slots.as_deref().cloned()));
+    if !through_slots.is_empty() && (through_slots.len() < plans.len() || check(call, &through_slots)? != results) {
+        return Err(Fault::RanksDiffer);
+    }
     Ok(results)
 }
 
-fn run(event: Event, plans: &[Plan], memories: &mut [Memory], widens: bool) -> Result<(), Fault> {
+/// What each post has stored.
+type Posts = HashMap<schedule::At, (Span, Vec<Value>)>;
+
+fn run(event: Event, plans: &[Plan], memories: &mut [Memory], posts: &mut Posts, widens: bool) -> Result<(), Fault> {
     let action = |(rank, index): schedule::At| plans[rank].steps[index].action;
     let (at, sent) = match event {
         Event::Local(at) => (at, None),
-        Event::Message { send, recv } => {
-            let Action::Send { from, .. } = action(send) else { unreachable!("messages start at sends") };
-            (recv, Some((from, memories[send.0].read(from)?)))
-        }
+        Event::Message { send, recv } => match (action(send), action(recv)) {
+            (Action::Send { from, .. }, _) => (recv, Some((from, memories[send.0].read(from)?))),
+            (_, fetch @ (Action::Recv { into, .. } | Action::RecvReduce { into, .. })) => {
+                let ((from, values), start) = (&posts[&send], schedule::fetch_of(fetch).unwrap().1.start);
+                let part = values.get(start..start + into.len).ok_or(Fault::Mismatch)?;
+                (recv, Some((Span { len: into.len, ..*from }, part.to_vec())))
+            }
+            _ => unreachable!("messages end at receives"),
+        },
     };
     let incoming = |into: Span, wide: bool| {
         let fits = |from: Span| from.len == into.len && (from.len == 0 || (from.place == Place::Wide) == wide);
@@ -100,6 +115,10 @@ fn run(event: Event, plans: &[Plan], memories: &mut [Memory], widens: bool) -> R
     let memory = &mut memories[at.0];
     let (into, values) = match action(at) {
         Action::Send { .. } => unreachable!("messages end at receives"),
+        Action::Post { from, .. } => {
+            posts.insert(at, (from, memory.read(from)?));
+            return Ok(());
+        }
         Action::Recv { into, .. } => (into, incoming(into, into.place == Place::Wide)?),
         Action::RecvReduce { with, into, incoming_wide, incoming_left, .. } => {
             let (theirs, mine) = (incoming(into, incoming_wide)?, memory.read(with)?);

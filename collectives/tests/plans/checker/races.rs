@@ -6,7 +6,7 @@ use super::Fault;
 
 fn accesses(action: Action) -> ([Option<Span>; 2], Option<Span>) {
     match action {
-        Action::Send { from, .. } => ([Some(from), None], None),
+        Action::Send { from, .. } | Action::Post { from, .. } => ([Some(from), None], None),
         Action::Recv { into, .. } => ([None, None], Some(into)),
         Action::RecvReduce { with, into, .. } => ([Some(with), None], Some(into)),
         Action::Reduce { left, right, into } => ([Some(left), Some(right)], Some(into)),

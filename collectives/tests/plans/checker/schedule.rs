@@ -2,9 +2,9 @@
 //!
 //! Starting or completing a step never holds another back. So if this one order of events gets to the end, all do.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 
-use ringmesh_collectives::{Action, Plan};
+use ringmesh_collectives::{Action, Fetch, Plan};
 
 use super::Fault;
 
@@ -14,7 +14,11 @@ pub type At = (usize, usize);
 #[derive(Clone, Copy)]
 pub enum Event {
     Local(At),
-    Message { send: At, recv: At },
+    /// `send` is a post if `recv` fetches.
+    Message {
+        send: At,
+        recv: At,
+    },
 }
 
 #[derive(Default)]
@@ -23,13 +27,20 @@ struct Channel {
     recvs: VecDeque<usize>,
 }
 
+/// The rank whose slot an action reads, and where.
+pub fn fetch_of(action: Action) -> Option<(usize, Fetch)> {
+    let (Action::Recv { from, fetch, .. } | Action::RecvReduce { from, fetch, .. }) = action else { return None };
+    Some((from as usize, fetch?))
+}
+
 /// An order in which all steps can complete.
 pub fn events(plans: &[Plan]) -> Result<Vec<Event>, Fault> {
     let mut done: Vec<Vec<bool>> = plans.iter().map(|plan| vec![false; plan.steps.len()]).collect();
     let (mut started, mut complete) = (vec![0; plans.len()], vec![0; plans.len()]);
     let mut channels: Vec<BTreeMap<usize, Channel>> = plans.iter().map(|_| BTreeMap::new()).collect();
     let mut runnable: Vec<usize> = (0..plans.len()).collect();
-    let mut events = Vec::new();
+    let (mut events, mut posts) = (Vec::new(), HashMap::new());
+    let mut fetching: Vec<Vec<usize>> = vec![Vec::new(); plans.len()];
     while let Some(rank) = runnable.pop() {
         loop {
             complete[rank] += done[rank][complete[rank]..].iter().take_while(|&&done| done).count();
@@ -37,7 +48,20 @@ pub fn events(plans: &[Plan]) -> Result<Vec<Event>, Fault> {
             let Some(step) = plans[rank].steps.get(index).filter(|step| step.after as usize <= complete[rank]) else {
                 break;
             };
+            if let Some((from, Fetch { slot, .. })) = fetch_of(step.action) {
+                let Some(&post) = posts.get(&(from, slot)) else {
+                    fetching.get_mut(from).ok_or(Fault::BadPeer)?.push(rank);
+                    break;
+                };
+                (started[rank], done[rank][index]) = (index + 1, true);
+                events.push(Event::Message { send: (from, post), recv: (rank, index) });
+                continue;
+            }
             started[rank] += 1;
+            if let Action::Post { slot, .. } = step.action {
+                posts.insert((rank, slot), index).map_or(Ok(()), |_| Err(Fault::Malformed))?;
+                runnable.append(&mut fetching[rank]);
+            }
             let (from, to) = match step.action {
                 Action::Send { to, .. } => (rank, to as usize),
                 Action::Recv { from, .. } | Action::RecvReduce { from, .. } => (from as usize, rank),

@@ -1,0 +1,252 @@
+//! The slots through which the ranks of one host do a communicator's short collectives.
+//!
+//! A communicator starts with messages, since many are used only a few times. Then the first rank of each host makes
+//! slots and offers them to the others. From the first call that none has begun by the time that all have joined, they
+//! use them. So nobody waits for that, and where it fails the calls go on as messages, with the same results.
+//!
+//! A call ends on no rank before all have begun it. A rank begins one only when it has ended all but the last [`WINDOW`]
+//! before it. Together this means that all have done with the slots that it overwrites.
+
+use std::collections::VecDeque;
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Arc;
+
+use ringmesh_collectives::{LONGEST_POST, Slot};
+use ringmesh_transport::{Header, LinkKind, MAX_INLINE, Post, SlotId, Slots};
+use slab::Slab;
+
+use super::history::History;
+use crate::data::{Payload, View};
+use crate::membership::Group;
+use crate::message::{Messages, kind};
+
+/// How many calls may be in progress. Later ones are held back.
+pub(crate) const WINDOW: u64 = Slots::DEPTH / 2;
+/// After about this many calls, slots have repaid their making.
+const CALLS_BEFORE_SLOTS: u64 = 16;
+const FEWEST_MEMBERS: usize = 3;
+/// What the slots of all communicators may take of a rank's address space, and of its mappings.
+const MOST_MAPPED: usize = 512 << 20;
+const MOST_TABLES: usize = 64;
+const _: () = assert!(LONGEST_POST <= MAX_INLINE);
+
+/// The slots of one communicator on this host.
+pub(super) struct HostSlots {
+    pub memory: Slots,
+    /// The members' ranks, in order, and their peers.
+    ranks: Vec<u32>,
+    peers: Vec<u32>,
+    own: usize,
+}
+
+impl HostSlots {
+    /// A slot of `rank`, or of this rank, in the call with this number and tag.
+    #[inline(always)]
+    pub fn id(&self, (call, tag): (u64, u32), rank: Option<u32>, slot: Slot) -> SlotId {
+        SlotId { call, tag, member: rank.map_or(self.own, |rank| self.member(rank)), is_second: slot == Slot::Down }
+    }
+
+    #[inline(always)]
+    fn member(&self, rank: u32) -> usize {
+        let guess = rank.wrapping_sub(self.ranks[0]) as usize;
+        if self.ranks.get(guess) == Some(&rank) { guess } else { self.ranks.partition_point(|&other| other < rank) }
+    }
+
+    #[inline(always)]
+    pub fn post(&self, id: SlotId, arguments: [u64; 2], bytes: View, messages: &mut Messages) {
+        let sleepers = self.memory.post(id, arguments, &Payload::plain(bytes), bytes.len());
+        if sleepers != 0 {
+            self.wake(sleepers, messages);
+        }
+    }
+
+    /// A sleeper that has no link yet is woken when that is made.
+    #[cold]
+    fn wake(&self, sleepers: u64, messages: &mut Messages) {
+        for (member, &peer) in self.peers.iter().enumerate() {
+            if sleepers & Slots::bit_of(member) != 0 && messages.mesh.reaches(peer) {
+                messages.signal(peer, kind::SLOTS, [0; 2]);
+            }
+        }
+    }
+
+    /// Has the owner of a slot wake this rank with its next post.
+    pub fn ask_to_be_woken(&self, id: SlotId, messages: &mut Messages) {
+        messages.mesh.connect(self.peers[id.member]);
+        self.memory.ask_to_be_woken(id.member, self.own);
+    }
+
+    #[inline]
+    pub fn poll(&self, id: SlotId, polls: u32, messages: &mut Messages) -> Option<Post<'_>> {
+        let polls = messages.polls_beside_pending(polls);
+        if polls > 0 {
+            messages.flush();
+        }
+        (0..polls).find_map(|_| {
+            std::hint::spin_loop();
+            self.memory.read(id)
+        })
+    }
+}
+
+/// A call that uses slots.
+#[derive(Clone, Copy)]
+pub(super) struct SlotCall {
+    table: usize,
+    pub number: u64,
+}
+
+struct Table {
+    communicator: u64,
+    slots: Arc<HostSlots>,
+    /// For their maker: the file, and the peers that have yet to get it.
+    offer: Option<(OwnedFd, Vec<u32>)>,
+    first_call: Option<u64>,
+    /// The numbers of the calls that have not ended, in order, each with its run if that is held back.
+    in_progress: VecDeque<(u64, Option<usize>)>,
+    /// The communicator has been freed.
+    is_closed: bool,
+}
+
+/// The slots of all communicators of a rank.
+#[derive(Default)]
+pub(super) struct SlotTables(Slab<Table>);
+
+/// What a communicator knows of its slots.
+#[derive(Clone, Copy, Default)]
+pub(super) struct SlotUse {
+    /// How many calls have begun that could use them.
+    calls: u64,
+    pub table: Option<usize>,
+}
+
+impl SlotTables {
+    /// Counts a call that has a program for slots. If it is to use them, [`Self::end`] must follow.
+    #[inline(always)]
+    pub fn begin(&mut self, usage: &mut SlotUse, id: u64, group: &Group, messages: &mut Messages) -> Option<SlotCall> {
+        usage.calls += 1;
+        let number = usage.calls;
+        let Some(index) = usage.table else {
+            if number == CALLS_BEFORE_SLOTS {
+                usage.table = self.add(id, group, number, None, messages);
+            }
+            return None;
+        };
+        let table = &mut self.0[index];
+        if table.first_call.is_none() {
+            table.negotiate(number, messages);
+        }
+        table.first_call.filter(|&first| first <= number)?;
+        table.in_progress.push_back((number, None));
+        Some(SlotCall { table: index, number })
+    }
+
+    #[inline(always)]
+    pub fn slots(&self, call: SlotCall) -> &Arc<HostSlots> {
+        &self.0[call.table].slots
+    }
+
+    /// Whether a call that has just begun must wait for earlier ones. [`Self::end`] then names `run` in time.
+    #[inline(always)]
+    pub fn holds_back(&mut self, call: SlotCall, run: usize) -> bool {
+        let calls = &mut self.0[call.table].in_progress;
+        let holds = calls.front().is_some_and(|oldest| call.number >= oldest.0 + WINDOW);
+        calls.back_mut().into_iter().filter(|_| holds).for_each(|latest| latest.1 = Some(run));
+        holds
+    }
+
+    /// Notes the end of a call on communicator `id`, and tells `release` the runs that may now start.
+    #[inline(always)]
+    pub fn end(&mut self, call: SlotCall, id: u64, release: impl FnMut(usize)) {
+        let Some(table) = self.0.get_mut(call.table).filter(|table| table.communicator == id) else { return };
+        let calls = &mut table.in_progress;
+        if calls.len() == 1 {
+            calls.clear();
+        } else if let Ok(place) = calls.binary_search_by_key(&call.number, |call| call.0) {
+            calls.remove(place);
+            let limit = calls[0].0 + WINDOW;
+            calls.iter_mut().take_while(|call| call.0 < limit).filter_map(|call| call.1.take()).for_each(release);
+        }
+        if table.is_closed && calls.is_empty() {
+            self.0.remove(call.table);
+        }
+    }
+
+    /// For a communicator that is freed. Its calls go on, unless it `has_failed`.
+    pub fn close(&mut self, usage: SlotUse, has_failed: bool) {
+        let Some(index) = usage.table else { return };
+        (self.0[index].is_closed, self.0[index].offer) = (true, None);
+        if has_failed || self.0[index].in_progress.is_empty() {
+            self.0.remove(index);
+        }
+    }
+
+    /// Acts on a frame of [`kind::SLOTS`]. `histories` go by the slot of the communicator.
+    pub fn handle(&mut self, from: u32, header: &Header, histories: &mut [History], messages: &mut Messages) {
+        if header.context == 0 {
+            return;
+        }
+        let (file, open) = (messages.mesh.take_file(from), messages.communicators.slot_of(header.context));
+        match (file, open.map(|open| (&messages.communicators[open], &mut histories[open].slots))) {
+            (Some(file), Some((communicator, usage @ SlotUse { table: None, .. }))) => {
+                usage.table = self.add(communicator.id, &communicator.group, usage.calls, Some(file), messages);
+            }
+            _ => tracing::debug!(
+                "rank {} declines slots: it has freed their communicator, has yet to make it, or lacks a descriptor",
+                messages.peers.own()
+            ),
+        }
+    }
+
+    /// Joins the slots in `file` after so many `calls` or, with no file, makes them if that is this rank's part.
+    #[cold]
+    fn add(&mut self, id: u64, group: &Group, calls: u64, file: Option<OwnedFd>, on: &Messages) -> Option<usize> {
+        let domains = group.domains(&on.peers.book);
+        let own_domain = domains[group.rank as usize];
+        let ranks =
+            Vec::from_iter((0..).zip(domains).filter(|(_, domain)| *domain == own_domain).map(|(rank, _)| rank));
+        let own = ranks.partition_point(|&rank| rank < group.rank);
+        if ranks.len() < FEWEST_MEMBERS || (own == 0) != file.is_none() {
+            return None;
+        }
+        let peers = Vec::from_iter(ranks.iter().map(|&rank| group.peers[rank as usize]));
+        let mapped: usize = self.0.iter().map(|(_, table)| Slots::size(table.slots.ranks.len())).sum();
+        let made = match file {
+            _ if mapped >= MOST_MAPPED || self.0.len() >= MOST_TABLES => {
+                Err(std::io::Error::other("too many other communicators have them"))
+            }
+            Some(file) => Slots::open(file.as_fd(), ranks.len()).map(|memory| (memory, None)),
+            None => Slots::create(ranks.len()).map(|(memory, file)| (memory, Some((file, peers[1..].to_vec())))),
+        };
+        let log = |error| tracing::debug!("rank {}: a communicator goes on without slots: {error}", on.peers.own());
+        let (memory, offer) = made.map_err(log).ok()?;
+        memory.join(calls);
+        let (slots, in_progress) = (Arc::new(HostSlots { memory, ranks, peers, own }), VecDeque::with_capacity(8));
+        Some(self.0.insert(Table { communicator: id, slots, offer, first_call: None, in_progress, is_closed: false }))
+    }
+}
+
+impl Table {
+    #[cold]
+    fn negotiate(&mut self, call: u64, messages: &mut Messages) {
+        let rank = messages.peers.own();
+        if let Some((file, peers)) = &mut self.offer {
+            peers.retain(|&peer| {
+                messages.mesh.connect(peer);
+                if messages.mesh.kind(peer) == LinkKind::None {
+                    return messages.mesh.reaches(peer);
+                }
+                match messages.mesh.send_file(peer, file.as_fd()) {
+                    Ok(()) => messages.send_frame(peer, Header::new(kind::SLOTS, 0, self.communicator, 0, [0; 2]), &[]),
+                    Err(error) => tracing::debug!("rank {rank} cannot pass slots to rank {peer}: {error}"),
+                }
+                false
+            });
+        }
+        self.offer.take_if(|(_, peers)| peers.is_empty());
+        self.first_call = self.slots.memory.first_call(call);
+        if let (Some(first), members) = (self.first_call, self.slots.ranks.len()) {
+            tracing::debug!("rank {rank}: {members} ranks share slots, from their short collective number {first} on");
+        }
+    }
+}

@@ -1,0 +1,70 @@
+//! Waiting on the inline path: a blocking call that lacks one short message or post, and has no request for it.
+
+use super::pacing::{INLINE_TURNS, KEPT_TURNS, OVERSUBSCRIBED_POLLS, POLLS_FOR_WORKING_SENDER};
+use super::{Entered, State};
+use crate::collective::Missing;
+use crate::message::Reading;
+
+impl Entered<'_> {
+    /// For a caller that has looked for what is `missing` in vain, and has been here so many `turns` before. It reads the
+    /// frames that stand in the way or, where ranks share cores, gives way once. True if the caller should look again,
+    /// and false if it should wait in the general way. The lock may have been released.
+    #[inline(never)]
+    pub fn wait_inline(&mut self, missing: &Missing, turns: u32) -> bool {
+        let (peer, is_posted) = (missing.peer, self.collectives.is_posted(missing));
+        if turns >= INLINE_TURNS {
+            return false;
+        } else if is_posted.is_none() && self.messages.is_behind_other_frame(peer) {
+            self.pull(peer, Reading::NoMessages);
+            self.follow_up();
+            return true;
+        }
+        let has_come = |state: &State| {
+            state.collectives.is_posted(missing).unwrap_or_else(|| !state.messages.is_yet_to_send(peer))
+        };
+        if !self.shared.yields_inline || self.messages.requests.pending > 0 || self.messages.has_backlog() {
+            return false;
+        } else if has_come(self) {
+            // Either it has come this moment, or it is not what the caller can take.
+            return turns == 0;
+        } else if self.windows.served > 0 {
+            self.pull_all(false, |_, _| Reading::NoMessages);
+            self.follow_up();
+        }
+        self.messages.flush();
+        let Some(core) = self.affinity.current_core() else { return false };
+        self.messages.mesh.announce_core(core, false);
+        if !self.keeps_core(&[peer], missing.is_last_of_core && turns < KEPT_TURNS, has_come) {
+            // Reading the clock costs a tenth of a turn, so the first is not timed.
+            let began = (turns > 0).then(|| self.platform.now());
+            self.yield_now();
+            let waited = began.map(|began| self.platform.now() - began);
+            self.watchdog.time_waiting += waited.unwrap_or_default();
+        }
+        self.messages.mesh.announce_core(core, true);
+        true
+    }
+}
+
+impl State {
+    /// Where ranks share cores, the last of a core to join a collective spins for a moment. If the other cores are as
+    /// far, it ends this call and begins the next in one turn, which saves a switch between processes. So does a rank
+    /// whose `senders` are all on other cores, while one is at work there. True once what it waits for `has_come`.
+    #[inline]
+    pub(super) fn keeps_core(&self, senders: &[u32], is_last: bool, has_come: impl Fn(&Self) -> bool) -> bool {
+        let states = || senders.iter().map(|&peer| self.messages.mesh.works_elsewhere(peer));
+        if senders.is_empty() || self.messages.has_backlog() || states().any(|works| works.is_none()) {
+            return false;
+        }
+        for _ in 0..if is_last { OVERSUBSCRIBED_POLLS } else { POLLS_FOR_WORKING_SENDER } {
+            let goes_on = is_last || states().any(|works| works == Some(true));
+            if has_come(self) {
+                return true;
+            } else if !goes_on {
+                break;
+            }
+            std::hint::spin_loop();
+        }
+        false
+    }
+}
