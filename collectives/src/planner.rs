@@ -45,6 +45,8 @@ pub fn template(shape: &Shape, topology: &Topology, rank: u32, forced: Option<Al
     let shards = match shape.kind {
         Kind::Allreduce => !matches!(row.algorithm, Direct | Star | Doubling | Tree),
         Kind::Broadcast | Kind::Reduce => !matches!(row.algorithm, Direct | Tree | Ring),
+        // Its working memory would grow with the count, in rounds that were laid out for one element.
+        Kind::AllToAll => cut.size() * cut.bytes() > cost::SCRATCH_BUDGET as f64,
         _ => row.algorithm == Hierarchical,
     };
     let (one, choice) = (Shape { count: 1, ..*shape }, Choice { problem: Problem { count: 1, ..cut }, ..choice });

@@ -89,8 +89,6 @@ pub struct SingleCopy {
     pub address: usize,
     /// The sender has other work, so it is better spared its share of the copying.
     pub sender_is_busy: bool,
-    /// The receiver reduces it, so a single copy has to go through a buffer.
-    pub is_reduced: bool,
 }
 
 /// Views bytes as room for a system call, which stores only initialised bytes.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::frame::{Bounce, Header, Sink, Source};
 use crate::huge_pages::HugePages;
 use crate::mesh::Options;
-use crate::shm::Pool;
+use crate::shm::{Pool, Turn};
 
 /// A connection to one peer that carries frames both ways.
 ///
@@ -74,6 +74,7 @@ pub trait Link: Send {
 pub struct Resources {
     pub(crate) options: Options,
     pub(crate) pool: Pool,
+    pub(crate) turn: Turn,
     pub(crate) bounce: Bounce,
     pub(crate) huge_pages: HugePages,
     /// A link adds to this whenever bytes move, so that a waiting rank can tell progress from a standstill.

@@ -44,7 +44,7 @@ impl Source for Bytes<'_> {
 
     fn single_copy(&self) -> Option<SingleCopy> {
         let address = self.0.as_ptr().expose_provenance();
-        (self.1 == Kind::SingleCopy).then_some(SingleCopy { address, sender_is_busy: true, is_reduced: false })
+        (self.1 == Kind::SingleCopy).then_some(SingleCopy { address, sender_is_busy: true })
     }
 }
 

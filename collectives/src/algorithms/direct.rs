@@ -8,7 +8,7 @@ use super::pairwise;
 use super::sharded::Phases;
 use crate::Span;
 use crate::build::{Blocks, Builder, Goal, Incoming, Task, Team};
-use crate::choice::cost::{Problem, Time, Work};
+use crate::choice::cost::{Problem, SCRATCH_BUDGET, Time, Work};
 
 /// The most peers that an all-to-all addresses in one round.
 const PEERS_PER_ROUND: usize = 64;
@@ -163,9 +163,14 @@ pub(super) fn collect(b: &mut Builder, team: Team, root: usize, own: Span, block
     }
 }
 
+/// A rank that works in place holds the blocks of one round.
+fn peers_per_round(problem: &Problem) -> usize {
+    (SCRATCH_BUDGET / (problem.bytes() as usize).max(1)).clamp(1, PEERS_PER_ROUND)
+}
+
 pub(crate) fn all_to_all(b: &mut Builder, team: Team, task: Task) {
     if !b.posts() {
-        return pairwise::swap_blocks(b, team, task, PEERS_PER_ROUND);
+        return pairwise::swap_blocks(b, team, task, peers_per_round(&b.problem));
     }
     let len = task.source.len;
     b.send(team.rank(team.ahead(1)), Span { len: team.size * len, ..task.source });
@@ -175,7 +180,7 @@ pub(crate) fn all_to_all(b: &mut Builder, team: Team, task: Task) {
 
 pub(crate) fn all_to_all_time(problem: &Problem) -> Option<Time> {
     let fan = problem.between_all_pairs(MOST_IN_ALL_TO_ALL).fan(problem.bytes());
-    Some(problem.even(problem.ranks.div_ceil(PEERS_PER_ROUND) as f64, fan * 2.0))
+    Some(problem.even(problem.ranks.div_ceil(peers_per_round(problem)) as f64, fan * 2.0))
 }
 
 pub(crate) fn allgather_time(problem: &Problem) -> Option<Time> {

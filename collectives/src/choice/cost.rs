@@ -30,9 +30,15 @@ const FETCH: f64 = 0.4;
 const CONTEXT_SWITCH: f64 = 1_500.0;
 /// On an oversubscribed host, what a message costs beyond its overhead: other ranks have had the caches since the last.
 const OVERSUBSCRIBED_MESSAGE: f64 = 150.0;
-/// More ranks to a core count as this many. Else plans with the least work in all would win, however long one rank's
-/// part.
-const MAX_RANKS_PER_CORE: u32 = 4;
+/// More ranks to a core count as this many, for messages and for bytes. Else plans with the least work in all would
+/// win, however long one rank's part.
+const MAX_RANKS_PER_CORE: [u32; 2] = [4, 16];
+/// The chunks of all ranks of a core stay in its cache between their turns if they are this long together. Each has at
+/// least enough to be worth a turn.
+const CACHED_CHUNKS: usize = 256 << 10;
+const SHORTEST_CACHED_CHUNK: usize = 64 << 10;
+/// What a byte of a longer chunk costs there, in those of one that stays in the cache.
+const UNCACHED_BYTE: f64 = 1.5;
 
 /// What it costs to talk to another rank.
 #[derive(Clone, Copy, Debug)]
@@ -331,11 +337,19 @@ impl<'a> Problem<'a> {
     fn busy(&self, path: Work, mean: Work) -> f64 {
         let byte = self.link.byte * if self.link.shares_bandwidth { self.ranks_per_link as f64 } else { 1.0 };
         let overhead = self.link.overhead + if self.ranks_per_core > 1 { OVERSUBSCRIBED_MESSAGE } else { 0.0 };
-        let price = |work: Work| work.messages * overhead + work.bytes * byte + work.local * LOCAL_BYTE;
-        price(path).max(if self.ranks_per_core > 1 {
-            f64::from(self.ranks_per_core.min(MAX_RANKS_PER_CORE)) * price(mean)
-        } else {
-            0.0
-        })
+        let cache = if self.bytes() > self.cached_chunk() as f64 { UNCACHED_BYTE } else { 1.0 };
+        let price = |work: Work, [messages, bytes]: [f64; 2]| {
+            messages * work.messages * overhead + bytes * cache * (work.bytes * byte + work.local * LOCAL_BYTE)
+        };
+        let sharers = MAX_RANKS_PER_CORE.map(|most| f64::from(self.ranks_per_core.min(most)));
+        price(path, [1.0; 2]).max(if self.ranks_per_core > 1 { price(mean, sharers) } else { 0.0 })
+    }
+
+    /// The longest chunk that a rank still finds in the cache after the others of its core have had their turns.
+    pub fn cached_chunk(&self) -> usize {
+        match self.ranks_per_core as usize {
+            ranks @ 2.. if self.link.multicasts => (CACHED_CHUNKS / ranks).max(SHORTEST_CACHED_CHUNK),
+            _ => usize::MAX,
+        }
     }
 }

@@ -55,9 +55,9 @@ const REDUCE: &[Row] = &[
 
 const ALLREDUCE: &[Row] = &[
     row(Direct, held_segment, direct::allreduce_time, direct::allreduce).with_slots(),
-    row(Star, held_segment, star::allreduce_time, star::allreduce).with_slots(),
+    row(Star, cached_segment, star::allreduce_time, star::allreduce).with_slots(),
     row(Doubling, segment, doubling::allreduce_time, doubling::allreduce),
-    row(Tree, segment, tree::allreduce_time, tree::allreduce).with_slots(),
+    row(Tree, cached_segment, tree::allreduce_time, tree::allreduce).with_slots(),
     row(Sharded, held_segment_per_rank, sharded::allreduce_time::<DirectPhases>, sharded::allreduce::<DirectPhases>),
     row(Ring, segment_per_rank, sharded::allreduce_time::<RingPhases>, sharded::allreduce::<RingPhases>),
     row(Pairwise, segment_per_rank, sharded::allreduce_time::<PairwisePhases>, sharded::allreduce::<PairwisePhases>),
@@ -111,7 +111,7 @@ const ALLGATHER: &[Row] = &[
 ];
 
 const ALL_TO_ALL: &[Row] = &[
-    row(Direct, held_segment, direct::all_to_all_time, direct::all_to_all).with_slots(),
+    row(Direct, whole_block, direct::all_to_all_time, direct::all_to_all).with_slots(),
     row(Pairwise, segment, pairwise::all_to_all_time, pairwise::all_to_all),
     row(Bruck, share_of_segment, bruck::all_to_all_time, bruck::all_to_all),
 ];
@@ -149,6 +149,16 @@ fn segment_unless_two(problem: &Problem) -> usize {
 /// Shorter where a message from every rank has to fit in working memory.
 fn held_segment(problem: &Problem) -> usize {
     segment(problem).min(SCRATCH_BUDGET / problem.ranks)
+}
+
+/// For a chunk that comes back to where it was read.
+fn cached_segment(problem: &Problem) -> usize {
+    held_segment(problem).min(problem.cached_chunk())
+}
+
+/// Through shared memory a long block is best fetched in one piece, and fewer peers have their turn at once.
+fn whole_block(problem: &Problem) -> usize {
+    if problem.link.multicasts { SCRATCH_BUDGET / 2 } else { held_segment(problem) }
 }
 
 fn held_segment_of_group(problem: &Problem) -> usize {

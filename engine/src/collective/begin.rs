@@ -13,10 +13,11 @@ use super::run::{Run, Urgency};
 use super::signature::Signature;
 use super::slots::SlotCall;
 use super::steps::{Buffers, Steps};
+use super::user_op::UserWork;
 use super::{Collectives, Pattern};
 use crate::membership::Group;
 use crate::message::Messages;
-use crate::{Buffer, Call, Error, ErrorKind, Result};
+use crate::{Buffer, Call, Error, ErrorKind, Reducer, Result};
 
 /// A call, and the communicator that it is made on.
 #[derive(Clone, Copy)]
@@ -28,7 +29,6 @@ pub(crate) struct Site<'a> {
 }
 
 /// How far a call has got without waiting.
-#[derive(Clone, Copy)]
 pub(crate) enum Begun {
     Ended,
     /// The run in this slot must be launched next.
@@ -37,6 +37,8 @@ pub(crate) enum Begun {
     Paused(Pause),
     /// Only if the caller allows a pause. It must [keep](Collectives::keep_scratch) the call's scratch memory.
     Lacks(Missing, Pause),
+    /// The same, and the caller must run this step of a user's operation.
+    Calls(Box<UserWork>, Pause),
 }
 
 /// The short message or the post that a call cannot go on without.
@@ -125,10 +127,15 @@ impl Collectives {
             if is_held || !steps.try_now(&instruction.act, messages, *urgency) {
                 if !is_held && *urgency == Urgency::Pausing && program.can_pause_before(next) {
                     return Ok(Begun::Paused(Pause { next, ..pause }));
-                } else if !is_held
-                    && uneven.is_none()
-                    && let Some(missing) = steps.missing(&instruction.act, slot_call, *urgency)
+                }
+                let may_pause = !is_held && uneven.is_none() && urgency.may_pause();
+                if may_pause
+                    && matches!(reducer, Some(Reducer::Custom(_)))
+                    && let Some(work) =
+                        self.runs[slot].user_steps.try_now(&steps, &instruction.act, checked.element_size, messages)
                 {
+                    return Ok(Begun::Calls(Box::new(work), Pause { next: next + 1, ..pause }));
+                } else if may_pause && let Some(missing) = steps.missing(&instruction.act, slot_call) {
                     let is_last_of_core = program.hears_from_all(peers.len())
                         && steps.lacks_none_of_own_core(&program.instructions[next..], messages);
                     return Ok(Begun::Lacks(Missing { is_last_of_core, ..missing }, Pause { next, ..pause }));
@@ -190,7 +197,7 @@ impl Collectives {
                     if has_ended {
                         next += 1
                     } else {
-                        missing = steps.missing(&act, None, *urgency)
+                        missing = steps.missing(&act, None).filter(|_| urgency.may_pause())
                     }
                     has_ended
                 },
@@ -224,14 +231,10 @@ impl Collectives {
 }
 
 impl<B: Buffers> Steps<'_, B> {
-    /// What a step that could not be done lacks, if the call may pause for that.
+    /// What a step that could not be done lacks, if that is short and waiting for it holds up nothing.
     #[inline(always)]
-    fn missing(&self, act: &Act, slot_call: Option<SlotCall>, urgency: Urgency) -> Option<Missing> {
-        let (&Act::Receive { from, len, may_spin: true, fetch, .. }, Urgency::Blocking { may_pause: true, .. }) =
-            (act, urgency)
-        else {
-            return None;
-        };
+    fn missing(&self, act: &Act, slot_call: Option<SlotCall>) -> Option<Missing> {
+        let Act::Receive { from, len, may_spin: true, fetch, .. } = *act else { return None };
         let post = slot_call.zip(fetch.map(|fetch| self.slot(Some(from), fetch.slot).1));
         (len * self.scale <= MAX_INLINE).then_some(Missing { post, ..Missing::message(self.key(from).peer) })
     }

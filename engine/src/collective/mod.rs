@@ -29,6 +29,7 @@ pub use relay::Pattern;
 use ringmesh_collectives::Algorithm;
 pub(crate) use run::Urgency;
 pub(crate) use slots::WINDOW as SLOT_WINDOW;
+pub(crate) use user_op::UserWork;
 
 use crate::Reducer;
 

@@ -11,7 +11,7 @@ use super::signature::Signature;
 use super::slots::{HostSlots, SlotCall};
 use super::steps::Steps;
 use super::user_op::UserSteps;
-use crate::data::{CopyHints, CopySink, PendingFold, ReceiveSink, Scratch, View};
+use crate::data::{CopyHints, PendingFold, ReceiveSink, Scratch};
 use crate::membership::Group;
 use crate::message::{ChildEnded, Messages, ReceiveOptions, SendOptions, Transfer};
 use crate::request::Owner;
@@ -38,6 +38,11 @@ impl Urgency {
         self != Self::Nonblocking
     }
 
+    #[inline(always)]
+    pub(super) fn may_pause(self) -> bool {
+        matches!(self, Self::Blocking { may_pause: true, .. })
+    }
+
     /// Once a message has been waited for in vain, polling for another would only hold up the steps behind it.
     #[inline(always)]
     pub(super) fn stop_polling(&mut self) {
@@ -57,14 +62,6 @@ pub(super) struct Operands {
 }
 
 impl Operands {
-    pub fn view(&self, part: Part) -> View<'_> {
-        part.view_of(&self.buffers[part.buffer as usize], self.scale)
-    }
-
-    fn buffer(&self, part: Part) -> Buffer {
-        self.buffers[part.buffer as usize].slice(part.start * self.scale, part.len * self.scale)
-    }
-
     #[inline(always)]
     pub fn is_custom(&self) -> bool {
         matches!(self.reducer, Some(Reducer::Custom(_)))
@@ -187,14 +184,14 @@ impl Run {
     ) -> bool {
         let hints = CopyHints {
             shared_as: same_as.map_or(0, |first| self.first_name + u64::from(first)),
-            may_borrow: true,
-            is_reduced: self.operands.reducer.is_some(),
+            // What is reduced on arrival would be fetched into a buffer first, so a single copy saves nothing.
+            may_borrow: self.operands.reducer.is_none(),
             sender_is_busy: self.program().is_two_way,
         };
         let envelope = self.steps().envelope(to, from);
         let more = urgency.will_flush() || messages.in_burst(envelope.key.peer);
         let options = SendOptions { owner: Owner::Parent(self.token(step)), synchronous: false, more, hints };
-        messages.send(envelope, &self.operands.buffer(from), options) == Request::COMPLETE
+        messages.send(envelope, &self.steps().buffer(from), options) == Request::COMPLETE
     }
 
     /// False if the step has to be started again, once a slot has been filled.
@@ -204,19 +201,15 @@ impl Run {
         else {
             return true;
         };
-        let (steps, operands) = (self.steps(), &self.operands);
-        let (key, len) = (steps.key(from), len * operands.scale);
-        let fold = folding.and_then(|folding| Some((steps.fold(into, folding)?, operands.buffer(folding.with))));
+        let steps = self.steps();
+        let (key, len) = (steps.key(from), len * steps.scale);
+        let fold = folding.and_then(|folding| Some((steps.fold(into, folding)?, steps.buffer(folding.with))));
         let is_for_user = folding.is_some() && fold.is_none();
         if fetch.is_some_and(|fetch| steps.fetch(messages, (from, fetch), len, 0).is_none()) {
             self.fetch = Some(messages.begin(key, Owner::Nobody, || Transfer::Reply("a slot in")));
             return false;
-        } else if fetch.is_none() && is_for_user && steps.has_arrived(messages, key, into, len, 0) {
-            messages.receive_inline(key.peer, len, &mut CopySink(self.user_steps.stage(step, len).view()));
-            self.user_steps.due.push_back(step);
-            return true;
         }
-        let buffer = if is_for_user { self.user_steps.stage(step, len) } else { operands.buffer(into) };
+        let buffer = if is_for_user { self.user_steps.stage(step, len) } else { steps.buffer(into) };
         let (steps, relayed) = (self.steps(), self.relay.as_ref().and_then(|relay| relay.block(step, from)));
         let posted = fetch.and_then(|fetch| steps.fetch(messages, (from, fetch), len, 0));
         if let Some(Post { arguments, bytes }) =

@@ -39,14 +39,14 @@ impl Buffers for Exchange<'_> {
 }
 
 /// Where the bytes of a receive lie: next in the link to a peer, with their length, or in a slot.
-enum Origin<'a> {
+pub(super) enum Origin<'a> {
     Link(&'a mut Messages, u32, usize),
     Slot(&'a [u8]),
 }
 
 impl Origin<'_> {
     #[inline(always)]
-    fn drain(self, sink: &mut impl Sink) {
+    pub fn drain(self, sink: &mut impl Sink) {
         match self {
             Self::Link(messages, peer, len) => messages.receive_inline(peer, len, sink),
             Self::Slot(bytes) => sink.put(bytes),
@@ -75,6 +75,10 @@ impl<B: Buffers> Steps<'_, B> {
     #[inline(always)]
     pub fn view(&self, part: Part) -> View<'_> {
         part.view_of(self.buffers.at(part.buffer), self.scale)
+    }
+
+    pub fn buffer(&self, part: Part) -> Buffer {
+        self.buffers.at(part.buffer).slice(part.start * self.scale, part.len * self.scale)
     }
 
     #[inline(always)]
@@ -120,14 +124,8 @@ impl<B: Buffers> Steps<'_, B> {
                     Urgency::Blocking { polls, .. } if may_spin => polls,
                     _ => 0,
                 };
-                let (key, len) = (self.key(from), len * self.scale);
-                if let Some(fetch) = fetch {
-                    let Some(post) = self.fetch(messages, (from, fetch), len, polls) else { return false };
-                    return self.is_expected(*into, len, post.arguments, post.bytes.len())
-                        && self.receive(Origin::Slot(post.bytes), into, folding);
-                }
-                self.has_arrived(messages, key, *into, len, polls)
-                    && self.receive(Origin::Link(messages, key.peer, len), into, folding)
+                let origin = self.origin(messages, (from, fetch), *into, len * self.scale, polls);
+                origin.is_some_and(|origin| self.receive(origin, into, folding))
             }
             Act::Copy { from, into } if from.wide == into.wide => {
                 self.view(into).copy_from(self.view(from));
@@ -137,12 +135,25 @@ impl<B: Buffers> Steps<'_, B> {
         }
     }
 
-    /// Whether the message of a receive is short, is next in its link, and is exactly what this rank expects.
+    /// Where the bytes of a receive lie, if they are few, are next in their link or in their slot, and are exactly what
+    /// this rank expects.
     #[inline(always)]
-    pub fn has_arrived(&self, messages: &mut Messages, key: Key, into: Part, len: usize, polls: u32) -> bool {
-        len <= MAX_INLINE
-            && (messages.peek_inline(key, polls))
-                .is_some_and(|header| self.is_expected(into, len, header.arguments, header.payload_len()))
+    pub fn origin<'a>(
+        &'a self,
+        messages: &'a mut Messages,
+        (from, fetch): (u32, Option<Fetch>),
+        into: Part,
+        len: usize,
+        polls: u32,
+    ) -> Option<Origin<'a>> {
+        if let Some(fetch) = fetch {
+            let post = self.fetch(messages, (from, fetch), len, polls)?;
+            return self.is_expected(into, len, post.arguments, post.bytes.len()).then_some(Origin::Slot(post.bytes));
+        }
+        let key = self.key(from);
+        let header = if len <= MAX_INLINE { messages.peek_inline(key, polls)? } else { return None };
+        self.is_expected(into, len, header.arguments, header.payload_len())
+            .then_some(Origin::Link(messages, key.peer, len))
     }
 
     #[inline(always)]

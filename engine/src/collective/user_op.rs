@@ -7,10 +7,12 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use ringmesh_collectives::FloatMode;
+use ringmesh_transport::MAX_INLINE;
 
 use super::Collectives;
 use super::program::{Act, Part};
-use crate::data::Aligned;
+use super::steps::{Buffers, Steps};
+use crate::data::{Aligned, CopySink, View};
 use crate::message::Messages;
 use crate::{Buffer, CustomOp, Reducer, Request};
 
@@ -33,13 +35,74 @@ pub(super) struct UserSteps {
 }
 
 impl UserSteps {
-    /// A buffer for the message of a step.
-    pub fn stage(&mut self, step: u32, len: usize) -> Buffer {
+    fn spare(&mut self, len: usize) -> Aligned {
         let mut memory = self.spares.pop().unwrap_or_default();
         memory.resize(len);
+        memory
+    }
+
+    /// A buffer for the message of a step.
+    pub fn stage(&mut self, step: u32, len: usize) -> Buffer {
+        let mut memory = self.spare(len);
         let buffer = memory.as_buffer();
         self.staged.push((step, memory));
         buffer
+    }
+
+    /// The work of a step that a blocking call has come to, if all its operands are here.
+    #[inline(never)]
+    pub fn try_now<B: Buffers>(
+        &mut self,
+        steps: &Steps<B>,
+        act: &Act,
+        size: usize,
+        on: &mut Messages,
+    ) -> Option<UserWork> {
+        let message = match *act {
+            Act::Reduce { .. } => None,
+            Act::Receive { from, into, len, folding: Some(_), fetch, .. } if len * steps.scale <= MAX_INLINE => {
+                let origin = steps.origin(on, (from, fetch), into, len * steps.scale, 0)?;
+                let mut message = self.spare(len * steps.scale);
+                origin.drain(&mut CopySink(View::of_mut(message.bytes())));
+                Some(message)
+            }
+            _ => return None,
+        };
+        self.work(steps, act, message, size)
+    }
+
+    fn work<B: Buffers>(
+        &mut self,
+        steps: &Steps<B>,
+        act: &Act,
+        message: Option<Aligned>,
+        element_size: usize,
+    ) -> Option<UserWork> {
+        let Some(Reducer::Custom(op)) = steps.reducer else { return None };
+        let mut copy_of = |part: Part| {
+            let mut copy = self.spare(steps.view(part).len());
+            steps.view(part).read(0, copy.bytes());
+            copy
+        };
+        let (operands, into) = match (*act, message) {
+            (Act::Reduce { left, right, into }, _) => ([copy_of(left), copy_of(right)], into),
+            (Act::Receive { into, folding: Some(folding), .. }, Some(message)) => match folding.incoming_left {
+                true => ([message, copy_of(folding.with)], into),
+                false => ([copy_of(folding.with), message], into),
+            },
+            _ => unreachable!("only reductions are left to a user's operation"),
+        };
+        let (op, into, communicator) = (op.clone(), steps.buffer(into), steps.context & !1);
+        Some(UserWork { op, element_size, operands, into, communicator, of_run: None })
+    }
+
+    /// Stores the result. The call still holds the operation, so this runs none of the user's code.
+    fn finish(&mut self, UserWork { operands: [left, mut right], into, .. }: UserWork) {
+        into.view().write(0, right.bytes());
+        if self.spares.len() < SPARES && right.bytes().len() <= LONGEST_CALL {
+            self.spares.push(left);
+            self.spares.push(right);
+        }
     }
 
     /// For a run whose receives have failed. True if no step is running.
@@ -54,16 +117,17 @@ impl UserSteps {
 pub(crate) struct UserWork {
     op: Arc<dyn CustomOp>,
     element_size: usize,
-    float_mode: FloatMode,
     operands: [Aligned; 2],
-    into: Part,
-    slot: usize,
-    step: u32,
+    into: Buffer,
+    /// The id of its communicator.
+    pub communicator: u64,
+    /// The slot of its run, the step, and the mode of the thread that made the call. A paused call has none.
+    of_run: Option<(usize, u32, FloatMode)>,
 }
 
 impl UserWork {
     pub fn run(&mut self) {
-        let _mode = self.float_mode.enter();
+        let _mode = self.of_run.map(|(.., mode)| mode.enter());
         let ([left, right], chunk) =
             (&mut self.operands, (LONGEST_CALL / self.element_size).max(1) * self.element_size);
         left.bytes()
@@ -96,28 +160,15 @@ impl Collectives {
         let slot = self.awaiting_user.pop_front()? as usize;
         let run = &mut self.runs[slot];
         let step = run.user_steps.due.pop_front()?;
-        let (act, steps) = (run.program().instructions[step as usize].act, &mut run.user_steps);
-        let Some(Reducer::Custom(op)) = &run.operands.reducer else { return None };
+        let mut steps = std::mem::take(&mut run.user_steps);
         let staged =
             steps.staged.iter().position(|staged| staged.0 == step).map(|place| steps.staged.swap_remove(place).1);
-        let mut copy_of = |part: Part| {
-            let (mut copy, view) = (steps.spares.pop().unwrap_or_default(), run.operands.view(part));
-            view.read(0, copy.resize(view.len()));
-            copy
-        };
-        let (operands, into) = match (act, staged) {
-            (Act::Reduce { left, right, into }, _) => ([copy_of(left), copy_of(right)], into),
-            (Act::Receive { into, folding: Some(folding), .. }, Some(message)) => match folding.incoming_left {
-                true => ([message, copy_of(folding.with)], into),
-                false => ([copy_of(folding.with), message], into),
-            },
-            _ => unreachable!("only reductions are left to a user's operation"),
-        };
-        steps.running += 1;
-        let (element_size, float_mode) = (run.element_size, steps.float_mode);
-        let work = UserWork { op: op.clone(), element_size, float_mode, operands, into, slot, step };
+        let work = steps.work(&run.steps(), &run.program().instructions[step as usize].act, staged, run.element_size);
+        let work = work.map(|work| UserWork { of_run: Some((slot, step, steps.float_mode)), ..work });
+        steps.running += usize::from(work.is_some());
+        run.user_steps = steps;
         self.note_user_steps(slot);
-        Some(work)
+        work
     }
 
     /// Whether a user's operation is running for any collective.
@@ -125,28 +176,20 @@ impl Collectives {
         self.runs.iter().any(|run| run.user_steps.running > 0)
     }
 
-    /// The id of the communicator that a step belongs to.
-    pub fn communicator_of(&self, work: &UserWork) -> u64 {
-        self.runs[work.slot].context & !1
-    }
-
-    pub fn finish_user_work(
-        &mut self,
-        UserWork { op, operands: [left, mut right], into, slot, step, .. }: UserWork,
-        messages: &mut Messages,
-    ) {
-        // The run still holds the operation, so this runs none of the user's code.
-        drop(op);
+    /// A paused call must have given back its scratch memory, and its communicator must not have failed.
+    pub fn finish_user_work(&mut self, work: UserWork, messages: &mut Messages) {
+        let Some((slot, step, _)) = work.of_run else {
+            let slot = self.next_slot();
+            return self.runs[slot].user_steps.finish(work);
+        };
         let run = &mut self.runs[slot];
         run.user_steps.running -= 1;
         if run.failure.is_none() {
-            run.operands.view(into).write(0, right.bytes());
-            if run.user_steps.spares.len() < SPARES && right.bytes().len() <= LONGEST_CALL {
-                run.user_steps.spares.extend([left, right]);
-            }
+            run.user_steps.finish(work);
             run.end_step(step);
             self.mark_ready(slot);
         } else if run.user_steps.running == 0 {
+            drop(work);
             self.end(slot, messages);
         }
     }

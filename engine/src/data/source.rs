@@ -11,8 +11,6 @@ pub(crate) struct CopyHints {
     pub shared_as: u64,
     /// The bytes stay where they are until the link has taken them all.
     pub may_borrow: bool,
-    /// The receiver reduces the bytes.
-    pub is_reduced: bool,
     /// The sender has messages to receive meanwhile.
     pub sender_is_busy: bool,
 }
@@ -48,7 +46,7 @@ impl Source for Payload<'_> {
     }
 
     fn single_copy(&self) -> Option<SingleCopy> {
-        let (CopyHints { may_borrow, is_reduced, sender_is_busy, .. }, first) = (self.hints, self.bytes.contiguous()?);
-        may_borrow.then(|| SingleCopy { address: first.expose_provenance(), sender_is_busy, is_reduced })
+        let (CopyHints { may_borrow, sender_is_busy, .. }, first) = (self.hints, self.bytes.contiguous()?);
+        may_borrow.then(|| SingleCopy { address: first.expose_provenance(), sender_is_busy })
     }
 }

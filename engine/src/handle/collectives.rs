@@ -1,19 +1,22 @@
 //! Starting and running collectives.
 
+use std::panic::resume_unwind;
 use std::time::Duration;
 
 use ringmesh_collectives::Algorithm;
 
 use super::Comm;
-use crate::collective::{Begun, Checked, Missing, Pause, Site, Urgency};
-use crate::progress::{Entered, State};
-use crate::{Call, Collective, Error, ErrorKind, Request, Result};
+use crate::collective::{Begun, Checked, Pause, Site, Urgency, UserWork};
+use crate::progress::{Entered, IS_EXTRA_CALLER, State};
+use crate::{Call, Collective, Error, ErrorKind, Reducer, Request, Result};
 
 impl Comm {
     /// Does a collective.
     #[inline]
     pub fn run(&self, call: Call, collective: &Collective) -> Result<()> {
-        let urgency = Urgency::Blocking { polls: self.engine().shared.polls, may_pause: true };
+        // In a pause the caller may have to run a user's operation.
+        let may_pause = !matches!(collective.reducer(), Some(Reducer::Custom(_))) || !IS_EXTRA_CALLER.get();
+        let urgency = Urgency::Blocking { polls: self.engine().shared.polls, may_pause };
         self.begin_collective(call, collective, urgency).map(drop)
     }
 
@@ -52,9 +55,16 @@ impl Comm {
                     } else {
                         0
                     };
-                    if !self.wait_inline_for(&mut state, call, &missing, turns).map_err(in_call)? {
+                    if !self
+                        .while_paused(&mut state, call, |state| state.wait_inline(&missing, turns))
+                        .map_err(in_call)?
+                    {
                         urgency = Urgency::WAITING;
                     }
+                }
+                Begun::Calls(work, pause) => {
+                    paused = Some(pause);
+                    self.run_user_step(&mut state, call, work).map_err(in_call)?;
                 }
             }
         };
@@ -81,16 +91,25 @@ impl Comm {
         }
     }
 
-    /// One turn of [`Entered::wait_inline`] for a collective that has paused.
-    #[inline(never)]
-    fn wait_inline_for(&self, state: &mut Entered, call: Call, missing: &Missing, turns: u32) -> Result<bool> {
+    /// Does `work`, which may release the lock, for a collective that has paused.
+    #[inline(always)]
+    fn while_paused<T>(&self, state: &mut Entered, call: Call, work: impl FnOnce(&mut Entered) -> T) -> Result<T> {
         let scratch = state.collectives.keep_scratch();
         *state.collectives.blocked_in(self.0.slot) = Some(call.name);
-        let goes_on = state.wait_inline(missing, turns);
+        let outcome = work(state);
         *state.collectives.blocked_in(self.0.slot) = None;
         state.collectives.give_back_scratch(scratch);
-        // The lock was released, and whoever has failed the communicator meanwhile may have freed the buffers.
-        state.messages.communicators[self.0.slot].error().cloned().map_or(Ok(goes_on), Err)
+        // Whoever has failed the communicator meanwhile may have freed the buffers.
+        state.messages.communicators[self.0.slot].error().cloned().map_or(Ok(outcome), Err)
+    }
+
+    #[inline(never)]
+    fn run_user_step(&self, state: &mut Entered, call: Call, mut work: Box<UserWork>) -> Result<()> {
+        let mut panic = None;
+        let outcome = self.while_paused(state, call, |state| panic = state.run_user_work(&mut work).err());
+        panic.into_iter().for_each(|panic| resume_unwind(panic));
+        let State { collectives, messages, .. } = &mut **state;
+        outcome.map(|()| collectives.finish_user_work(*work, messages))
     }
 
     /// Ranks pair collectives by their order, and these two have none. So the earlier one cannot be trusted either.

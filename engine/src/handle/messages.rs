@@ -109,6 +109,9 @@ impl Comm {
                 state.messages.receive_inline(key.peer, header.payload_len(), &mut CopySink(into.view()));
                 return Ok(Status::of_message(source, header.tag, header.arguments, header.payload_len(), into.len()));
             }
+            if let Some(status) = state.messages.receive_held(key, into) {
+                return Ok(status);
+            }
             let goes_on = key.peer != ANY && state.wait_inline(&Missing::message(key.peer), turns);
             if let Some(error) = &state.messages.communicators[self.0.slot].revoked {
                 return Err(error.in_call(call, self.engine().rank()));
@@ -193,7 +196,7 @@ impl Comm {
     fn look_for(&self, call: Call, key: Key, block: bool, take: bool) -> Result<Option<(Message, Status)>> {
         let shared = &self.engine().shared;
         let mut state = if block { shared.enter(call) } else { shared.enter_quietly() };
-        let mut has_polled = false;
+        let (mut has_polled, mut polls) = (false, if block { shared.passes_before_probe() } else { 0 });
         loop {
             let found = state.messages.find_unexpected(key, take);
             let failure = || state.messages.loss_for(key).filter(|_| found.is_none());
@@ -205,6 +208,9 @@ impl Comm {
                     state.polled_in_vain(call, Polled::Message(key));
                 }
                 return Ok(found.map(|(slot, status)| (Message(slot), status)));
+            } else if polls > 0 {
+                polls -= 1;
+                state.poll();
             } else if block {
                 let probe = state.messages.start_probe(key);
                 state.wait(call, probe)?;

@@ -79,7 +79,8 @@ impl Comm {
         messages.communicators[self.0.slot].error().cloned().map_or(Ok(()), Err)?;
         Ok(match collectives.begin(messages, self.site(call), checked, paused, &mut urgency)? {
             Begun::Ended => Started::Running(Request::COMPLETE),
-            Begun::Paused(pause) | Begun::Lacks(_, pause) => Started::Paused(pause),
+            Begun::Paused(pause) => Started::Paused(pause),
+            Begun::Lacks(..) | Begun::Calls(..) => unreachable!("no such pause was allowed"),
             Begun::Loaded(slot) => {
                 let urgency = if urgency == Urgency::Pausing { Urgency::WAITING } else { urgency };
                 Started::Running(collectives.launch(slot, messages, urgency))

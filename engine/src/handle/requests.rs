@@ -102,13 +102,6 @@ impl Engine {
         requests.len()
     }
 
-    /// The index of the first of these operations that has ended. This moves nothing.
-    #[inline]
-    pub fn first_done(&self, requests: &[Request]) -> Option<usize> {
-        let state = self.shared.enter_quietly();
-        requests.iter().position(|&request| state.messages.requests.is_ready(request))
-    }
-
     /// Waits until one of the operations has ended, and returns its index. None is freed.
     pub fn wait_any(&self, call: Call, requests: &[Request]) -> Result<usize> {
         self.wait_any_until(call, requests, None).map(Option::unwrap_or_default)

@@ -38,10 +38,12 @@ impl Credit {
         Self { available: window, granted: window, window, spent: 0, free: 0 }
     }
 
-    /// Messages of this length or more take the rendezvous. A receive that is sure to come soon allows longer ones.
+    /// Messages of this length or more take the rendezvous. A receive that is sure to come soon allows longer ones,
+    /// above all on a link where a round trip is slow.
     #[inline(always)]
-    pub fn eager_limit(&self, receive_is_near: bool) -> usize {
-        if receive_is_near { self.granted.min(LARGEST_WINDOW) / 2 } else { (self.granted / 4).min(LONGEST_EAGER) }
+    pub fn eager_limit(&self, receive_is_near: bool, shares_memory: bool) -> usize {
+        let longest = if receive_is_near && !shares_memory { LARGEST_WINDOW / 2 } else { LONGEST_EAGER };
+        longest.min(self.granted / if receive_is_near { 2 } else { 4 })
     }
 }
 

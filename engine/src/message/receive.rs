@@ -6,7 +6,7 @@ use super::dispatch::Destination;
 use super::operation::Inbound;
 use super::unexpected::{Arrival, Protocol};
 use super::{ANY, Key, Messages, Transfer, kind};
-use crate::data::{Fold, PendingFold, ReceiveSink};
+use crate::data::{CopySink, Fold, PendingFold, ReceiveSink};
 use crate::request::Owner;
 use crate::{Buffer, Request, Status};
 
@@ -36,6 +36,23 @@ impl Messages {
         }
         self.fail_if_sender_lost(request);
         request
+    }
+
+    /// Does a whole receive with no request, if its message is in the unexpected queue and all there.
+    #[inline(always)]
+    pub fn receive_held(&mut self, key: Key, into: &Buffer) -> Option<Status> {
+        let slot = self.unexpected.queue.find(key, false)?;
+        self.unexpected.all[slot].is_whole().then(|| self.take_held(key, into))?
+    }
+
+    #[inline(never)]
+    fn take_held(&mut self, key: Key, into: &Buffer) -> Option<Status> {
+        let slot = self.unexpected.queue.find(key, true)?;
+        let Arrival { key, arguments, len, bytes, .. } = self.release(slot, Destination::Nowhere);
+        CopySink(into.view()).put(&bytes);
+        self.unexpected.recycle(bytes);
+        self.last_sender = Some(key.peer);
+        Some(Status::of_message(self.source_of(key, arguments), key.tag, arguments, len, into.len()))
     }
 
     /// Starts to receive the message that [`Self::find_unexpected`] has taken out of the queue.

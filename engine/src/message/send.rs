@@ -1,6 +1,6 @@
 //! The sending side: from a buffer to frames on a link.
 
-use ringmesh_transport::Header;
+use ringmesh_transport::{Header, LinkKind};
 
 use super::operation::{Outbound, SendStage};
 use super::{Key, Messages, Transfer, credit, kind};
@@ -62,8 +62,9 @@ impl Messages {
             self.finish(request, Some(error));
             return request;
         }
-        let is_short =
-            !options.synchronous && len < self.connections.to(key.peer).credit.eager_limit(key.is_collective());
+        let is_shared = self.mesh.kind(key.peer) == LinkKind::SharedMemory;
+        let is_short = !options.synchronous
+            && len < self.connections.to(key.peer).credit.eager_limit(key.is_collective(), is_shared);
         if !(is_short && self.spend_credit(key.peer, len)) {
             let request = begin(self, SendStage::AwaitingCts);
             // A window shrinks as the job grows, and what a small job buffers must not be a deadlock in a large one.
@@ -175,7 +176,12 @@ impl Messages {
 
     /// Has the links copy the frames that were offered for a single copy to peers which are slow to fetch them.
     pub fn recall_single_copies(&mut self) {
-        self.backlog.iter().for_each(|&to| self.mesh.recall(to, false));
+        for &to in &self.backlog {
+            // Data that a receive has asked for will be fetched, and would not fit the link anyway.
+            if self.connections.to(to).outgoing.front().is_some_and(|frame| frame.header.kind() == kind::EAGER) {
+                self.mesh.recall(to, false);
+            }
+        }
     }
 
     /// True if nothing is left in the queue for `to`.

@@ -139,8 +139,7 @@ impl Messages {
 
     /// Drops the queued messages that `unwanted` picks, given the key and whether all of the payload is here.
     pub fn drop_unexpected(&mut self, unwanted: impl Fn(Key, bool) -> bool) {
-        let is_whole = |arrival: &Arrival| arrival.bytes.len() == arrival.len && !arrival.awaits_cts();
-        let picked = self.unexpected.all.iter().filter(|(_, arrival)| unwanted(arrival.key, is_whole(arrival)));
+        let picked = self.unexpected.all.iter().filter(|(_, arrival)| unwanted(arrival.key, arrival.is_whole()));
         Vec::from_iter(picked.map(|(slot, _)| slot)).into_iter().for_each(|slot| _ = self.drop_if_queued(slot));
     }
 
@@ -209,6 +208,10 @@ impl Messages {
 }
 
 impl Arrival {
+    pub fn is_whole(&self) -> bool {
+        self.bytes.len() == self.len && !self.awaits_cts()
+    }
+
     pub fn awaits_cts(&self) -> bool {
         matches!(self.protocol, Protocol::Rendezvous { .. })
     }

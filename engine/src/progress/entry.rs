@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 
 use super::lock::Guard;
 use super::{Shared, State, trace};
+use crate::collective::UserWork;
 use crate::{Call, Error, ErrorKind, Reducer};
 
 thread_local! {
@@ -120,17 +121,21 @@ impl Entered<'_> {
             return sleepers.wake_callers(&mut messages.requests.to_wake);
         }
         while let Some(mut work) = self.collectives.take_user_work() {
-            self.messages.flush();
-            let outcome = self.unlocked(|| catch_unwind(AssertUnwindSafe(|| work.run())));
-            if outcome.is_err() {
-                let (id, rank) = (self.collectives.communicator_of(&work), self.shared.book.own());
-                self.revoke(id, Error::new(ErrorKind::Aborted, format!("a reduction panicked on rank {rank}")), true);
-            }
+            let outcome = self.run_user_work(&mut work);
             let state = &mut *self.state;
             state.collectives.finish_user_work(work, &mut state.messages);
             state.follow_up();
             outcome.unwrap_or_else(|panic| resume_unwind(panic));
         }
+    }
+
+    /// Runs a user's operation outside the lock. A panic revokes its communicator, and is the caller's to resume.
+    pub fn run_user_work(&mut self, work: &mut UserWork) -> std::thread::Result<()> {
+        self.messages.flush();
+        self.unlocked(|| catch_unwind(AssertUnwindSafe(|| work.run()))).inspect_err(|_| {
+            let text = format!("a reduction panicked on rank {}", self.shared.book.own());
+            self.revoke(work.communicator, Error::new(ErrorKind::Aborted, text), true);
+        })
     }
 
     #[cold]

@@ -1,9 +1,20 @@
 //! Waiting on the inline path: a blocking call that lacks one short message or post, and has no request for it.
 
 use super::pacing::{INLINE_TURNS, KEPT_TURNS, OVERSUBSCRIBED_POLLS, POLLS_FOR_WORKING_SENDER};
-use super::{Entered, State};
+use super::{Entered, Shared, State};
 use crate::collective::Missing;
 use crate::message::Reading;
+
+/// A pass over the active links takes about as long as this many polls of one.
+const POLLS_PER_PASS: u32 = 4;
+
+impl Shared {
+    /// How many passes a blocking probe makes before it needs a request.
+    #[inline]
+    pub fn passes_before_probe(&self) -> u32 {
+        if self.yields_inline { INLINE_TURNS } else { self.polls / POLLS_PER_PASS }
+    }
+}
 
 impl Entered<'_> {
     /// For a caller that has looked for what is `missing` in vain, and has been here so many `turns` before. It reads the

@@ -244,7 +244,7 @@ pub fn request_get_status_all(
 pub fn waitany(count: i32, requests: Requests, index: Out<i32>, status: StatusOut, call: Call) -> Result<()> {
     let batch = Batch::completing(count, requests, call)?;
     let (Batch::Complete(requests, _) | Batch::Report(requests)) = batch;
-    if let Some(ended) = plain::any_ended(requests) {
+    if let Some(ended) = plain::wait_for_any(requests, call)? {
         index.set(ended as i32);
         return batch.finish(ended, status);
     }

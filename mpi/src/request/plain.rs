@@ -1,17 +1,20 @@
 //! Runs of plain requests, each of which stands for one request of the engine's. The table and the engine are locked
 //! once for a run, and not once for each request. Anything unusual ends the run, and is left to [`super::complete`].
 
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
 use ringmesh_engine::{Call, Request};
+use smallvec::SmallVec;
 
 use super::{Activity, Entry, REQUESTS, ended};
 use crate::abi::*;
 use crate::environment::lifecycle::engine;
+use crate::errors::Result;
 use crate::objects::Slots;
 
 /// The longest run.
 const RUN: usize = 32;
-/// A search for any ended request asks the engine about this many at a time, since it often ends early.
-const SEARCHED: usize = 8;
 
 /// The engine's request behind a plain one and, for a receive, the first peer.
 #[inline(always)]
@@ -67,32 +70,32 @@ pub(super) fn complete_run(requests: Elements<RequestKind>, first: usize, call: 
     done
 }
 
-/// The index of a request that has ended. `None` may also mean that an unusual one ended the search.
+/// The index of a request that has ended, after waiting for one. `None` if none is active, or some is unusual.
 #[inline]
-pub(super) fn any_ended(requests: Elements<RequestKind>) -> Option<usize> {
-    // Messages mostly arrive in the order of their requests.
-    let first = requests.position(0, |handle| handle != REQUEST_NULL)?;
-    let (request, _) = REQUESTS.read(|slots| find(slots, requests.get(first)))?;
-    if engine().is_done(request) {
-        return Some(first);
-    }
-    requests.position(first, ended::is).or_else(|| search(requests, first + 1))
+pub(super) fn wait_for_any(requests: Elements<RequestKind>, call: Call) -> Result<Option<usize>> {
+    /// Requests mostly end in their order, so a search starts behind the latest that was found.
+    static NEXT: AtomicUsize = AtomicUsize::new(0);
+    let is_active = |handle| handle != REQUEST_NULL;
+    let start = NEXT.load(Relaxed).min(requests.iter().len());
+    let Some(first) = requests.position(start, is_active).or_else(|| requests.position(0, is_active)) else {
+        return Ok(None);
+    };
+    let found = match REQUESTS.read(|slots| find(slots, requests.get(first))) {
+        Some((request, _)) if engine().is_done(request) => Some(first),
+        Some(_) => requests.position(0, ended::is).map_or_else(|| search(requests, call), |ended| Ok(Some(ended)))?,
+        None => None,
+    };
+    Ok(found.inspect(|found| NEXT.store(found + 1, Relaxed)))
 }
 
-fn search(requests: Elements<RequestKind>, first: usize) -> Option<usize> {
-    let mut active = requests.iter().enumerate().skip(first).filter(|&(_, handle)| handle != REQUEST_NULL);
-    loop {
-        let (mut awaited, mut indices, mut len) = ([Request::COMPLETE; SEARCHED], [0; SEARCHED], 0);
-        REQUESTS.read(|slots| {
-            for (index, handle) in active.by_ref().take(SEARCHED) {
-                let Some((request, _)) = find(slots, handle) else { break };
-                (awaited[len], indices[len]) = (request, index);
-                len += 1;
-            }
-        });
-        match (len > 0).then(|| engine().first_done(&awaited[..len]))? {
-            None if len == SEARCHED => {}
-            found => return found.map(|found| indices[found]),
-        }
-    }
+fn search(requests: Elements<RequestKind>, call: Call) -> Result<Option<usize>> {
+    let mut active = requests.iter().enumerate().filter(|&(_, handle)| handle != REQUEST_NULL);
+    let (mut awaited, mut indices) = (SmallVec::<[Request; 2 * RUN]>::new(), SmallVec::<[u32; 2 * RUN]>::new());
+    let are_plain = REQUESTS.read(|slots| {
+        active.all(|(index, handle)| {
+            indices.push(index as u32);
+            find(slots, handle).map(|(request, _)| awaited.push(request)).is_some()
+        })
+    });
+    Ok(if are_plain { Some(indices[engine().wait_any(call, &awaited)?] as usize) } else { None })
 }

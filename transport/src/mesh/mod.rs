@@ -17,7 +17,7 @@ use crate::frame::Bounce;
 use crate::huge_pages::HugePages;
 use crate::link::Resources;
 use crate::network::{Event, Links, Network, Slot, State};
-use crate::shm::{Pool, ShmLink};
+use crate::shm::{Pool, ShmLink, Turn};
 
 /// How a rank's links should behave.
 #[derive(Clone, Copy, Debug)]
@@ -59,6 +59,7 @@ impl Mesh {
     pub fn new(book: Arc<AddressBook>, network: Box<dyn Network>, options: Options) -> io::Result<Self> {
         let (world, own) = (book.world(), book.own());
         let pool = Pool::new(world.host(own).ranks as usize, world.shares_memory(own))?;
+        let turn = Turn::new(world.host(own).ranks.div_ceil(world.host(own).cores.max(1)));
         let huge_pages = HugePages::new(options.huge_pages);
         let links = Links {
             slots: (0..book.count()).map(|_| Slot::ABSENT).collect(),
@@ -67,7 +68,7 @@ impl Mesh {
             dialing: 0,
             streams: 0,
             events: Vec::new(),
-            resources: Resources { options, pool, bounce: Bounce::default(), huge_pages, moved: 0 },
+            resources: Resources { options, pool, turn, bounce: Bounce::default(), huge_pages, moved: 0 },
         };
         Ok(Self { links, network, book, unflushed: Vec::with_capacity(32), holding: Vec::with_capacity(32), scans: 0 })
     }

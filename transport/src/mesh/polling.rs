@@ -119,7 +119,8 @@ impl Mesh {
 
     /// Tells the local peers on which core this rank is, and whether it `works` there or waits.
     #[inline]
-    pub fn announce_core(&self, core: u32, works: bool) {
+    pub fn announce_core(&mut self, core: u32, works: bool) {
+        self.links.resources.turn.end();
         let (announced, core) = (self.links.resources.pool.view().core(), core << 1 | u32::from(works));
         // They read this line with every frame that they send.
         if announced.load(Relaxed) != core {

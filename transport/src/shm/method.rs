@@ -3,6 +3,8 @@
 //! Which way wins depends on the processor, on where the two cores are, and on what the program does with the data
 //! before and after. So the measure is the one thing that includes all that: the time from one frame to the next. A
 //! writer times blocks of frames, and now and then gives one block to another method. No byte depends on the choice.
+//!
+//! Where ranks share cores, that time is mostly the other ranks' work, and says little. A [`Turn`] then decides.
 
 use std::time::Instant;
 
@@ -18,8 +20,12 @@ const LONGEST_CLASS: usize = 1 << 20;
 const MARGIN: f32 = 0.96;
 /// If the best method's time changes by this factor, the program does something else now.
 const NEW_PHASE: f32 = 1.4;
+/// Trials cost about ten frames, which a class that is used only a few times would never repay.
+const BLOCKS_BEFORE_TRIALS: u32 = 3;
 /// The most blocks between two trials.
 const LONGEST_HOLD: u32 = 256;
+/// What the ranks of one core can leave in shared memory before it falls out of that core's cache.
+const CACHED_PER_CORE: usize = 512 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Method {
@@ -55,8 +61,8 @@ struct Class {
 }
 
 impl Class {
-    fn new(len: usize, is_reduced: bool) -> Self {
-        let (methods, best) = (if len >= LONG && !is_reduced { 3 } else { 2 }, usize::from(len >= LONG && !is_reduced));
+    fn new(len: usize) -> Self {
+        let (methods, best) = (if len >= LONG { 3 } else { 2 }, usize::from(len >= LONG));
         let (time, time_when_tried, frames, bytes, began) = Default::default();
         Self {
             best,
@@ -65,7 +71,7 @@ impl Class {
             methods,
             time,
             time_when_tried,
-            countdown: 1,
+            countdown: BLOCKS_BEFORE_TRIALS,
             hold: 1,
             untried: methods - 1,
             frames,
@@ -79,9 +85,13 @@ impl Class {
         let block = if len < LONG { 12 } else { 4 };
         if self.frames == 1 {
             (self.began, self.bytes) = (Some(now()), 0);
-        } else if let Some(began) = self.began.take_if(|_| self.frames > block) {
-            self.end_block((now() - began).as_nanos() as f32 / self.bytes as f32);
-            self.frames = 0;
+        } else if let Some(began) = self.began.filter(|_| self.frames > block || self.current != self.best) {
+            let nanos = (now() - began).as_nanos() as f32;
+            // A trial ends early once it has taken longer than its whole block should.
+            if self.frames > block || nanos > self.time * (block as usize * len) as f32 {
+                self.end_block(nanos / self.bytes as f32);
+                (self.frames, self.began) = (0, None);
+            }
         }
         self.frames += 1;
         self.bytes += len;
@@ -127,14 +137,14 @@ impl Class {
 
 /// The measurements of one link's writer.
 #[derive(Default)]
-pub struct Methods(FxHashMap<(u32, [bool; 2]), Class>);
+pub struct Methods(FxHashMap<(u32, bool), Class>);
 
 impl Methods {
     /// The method for a frame that is about to be written to process `pid`.
-    pub fn choose(&mut self, len: usize, sender_is_busy: bool, is_reduced: bool, pid: i32) -> Method {
-        let key = (len.min(LONGEST_CLASS).ilog2(), [sender_is_busy, is_reduced]);
+    pub fn choose(&mut self, len: usize, sender_is_busy: bool, pid: i32) -> Method {
+        let key = (len.min(LONGEST_CLASS).ilog2(), sender_is_busy);
         let class = self.0.entry(key).or_insert_with(|| {
-            let class = Class::new(len, is_reduced);
+            let class = Class::new(len);
             tracing::debug!(
                 "frames of about {len} bytes to process {pid} start with the method {:?}, until times are known",
                 METHODS[class.best]
@@ -150,6 +160,36 @@ impl Methods {
             );
         }
         method
+    }
+}
+
+/// What a rank that shares its core has sent since it last waited.
+///
+/// Two copies are less work while they stay in the cache. A single copy holds up the link's later frames until the
+/// reader has had its turn, so those count only if they are long themselves.
+pub struct Turn {
+    number: u64,
+    /// Of the first frame to each peer.
+    bytes: usize,
+    cached: usize,
+}
+
+impl Turn {
+    pub fn new(ranks_per_core: u32) -> Self {
+        Self { number: 1, bytes: 0, cached: CACHED_PER_CORE / ranks_per_core.max(1) as usize }
+    }
+
+    #[inline(always)]
+    pub fn end(&mut self) {
+        (self.number, self.bytes) = (self.number + 1, 0);
+    }
+
+    /// The method for a frame on a link that was last used in the turn `latest`.
+    pub fn choose(&mut self, len: usize, latest: &mut u64) -> Method {
+        let is_first = std::mem::replace(latest, self.number) != self.number;
+        self.bytes += if is_first { len } else { 0 };
+        let overflows = is_first && len >= 2 * SHORTEST && self.bytes > self.cached;
+        if overflows || len >= LONG { Method::SingleCopy } else { Method::TwoCopies }
     }
 }
 
@@ -171,8 +211,19 @@ mod tests {
     }
 
     #[test]
+    fn on_shared_cores_a_single_copy_is_for_long_frames_and_for_many_peers() {
+        let (mut turn, mut links) = (Turn::new(8), [0; 4]);
+        for _ in 0..2 {
+            let frames = [(0, 30), (0, 30), (0, 30), (1, 30), (2, 30), (3, 9), (0, 300)];
+            let single = frames.map(|(link, kib)| turn.choose(kib << 10, &mut links[link]) == Method::SingleCopy);
+            assert_eq!(single, [false, false, false, false, true, false, true]);
+            turn.end();
+        }
+    }
+
+    #[test]
     fn the_quickest_method_gets_nearly_all_frames_and_a_change_is_followed() {
-        let (mut class, mut now) = (Class::new(LONG, false), Instant::now());
+        let (mut class, mut now) = (Class::new(LONG), Instant::now());
         for micros in [[50, 80, 90], [200, 100, 150], [400, 450, 250], [30, 60, 45]] {
             let share = share_of_quickest(&mut class, &mut now, micros, 2000);
             assert!(share > 0.85, "{share} with {micros:?}");

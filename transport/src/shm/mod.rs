@@ -35,6 +35,7 @@ use crate::descriptors;
 use crate::frame::{Header, MAX_INLINE, Sink, Source};
 use crate::link::{Link, Resources};
 pub(crate) use doorbell::DOORBELLS;
+pub(crate) use method::Turn;
 use pair_buffers::PairBuffers;
 pub(crate) use pair_buffers::segment_size;
 pub(crate) use pool::Pool;

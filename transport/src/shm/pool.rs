@@ -59,6 +59,7 @@ impl Pool {
         self.links
     }
 
+    #[inline]
     pub fn view(&self) -> &PoolView {
         &self.view
     }

@@ -35,6 +35,7 @@ pub(super) struct Writing {
     offer: Option<(u64, usize)>,
     may_offer: bool,
     methods: Methods,
+    latest_turn: u64,
     /// The reader is to copy the current frame past its caches.
     streams: bool,
     pieces: VecDeque<Piece>,
@@ -55,6 +56,7 @@ impl Writing {
             offer: None,
             may_offer,
             methods: Methods::default(),
+            latest_turn: 0,
             streams: false,
             pieces,
             bytes_out: 0,
@@ -165,9 +167,12 @@ impl ShmLink {
         }
         // Where ranks share cores, one copy into the pool for all that read it is the least work.
         let candidate = source.single_copy().filter(|_| !(oversubscribed && source.shared_as().is_some()));
-        let Some(SingleCopy { address, sender_is_busy, is_reduced }) = candidate else { return false };
+        let Some(SingleCopy { address, sender_is_busy }) = candidate else { return false };
         resources.huge_pages.note(address, len);
-        let method = writing.methods.choose(len, sender_is_busy, is_reduced, self.peer.pid.unwrap_or(0));
+        let method = match oversubscribed {
+            true => resources.turn.choose(len, &mut writing.latest_turn),
+            false => writing.methods.choose(len, sender_is_busy, self.peer.pid.unwrap_or(0)),
+        };
         if method != Method::SingleCopy {
             (writing.written, writing.streams) = (Some(0), method == Method::Streaming);
             return false;
