@@ -24,7 +24,14 @@ impl SharedState {
     /// A collective. The pointer starts at 0.
     pub fn new(comm: &Comm, call: Call) -> Result<Self> {
         let len = if comm.rank() == 0 { WORD } else { 0 };
-        let options = WindowOptions { backing: Backing::Allocated, len, unit: 1, alignment: WORD, reservations: false };
+        let options = WindowOptions {
+            backing: Backing::Allocated,
+            len,
+            unit: 1,
+            alignment: WORD,
+            reservations: false,
+            direct_puts: false,
+        };
         // SAFETY: no memory is lent.
         Ok(Self { window: unsafe { Window::new(comm, call, options) }?, threads: Mutex::new(()) })
     }

@@ -8,6 +8,9 @@ use cost::{Problem, Time};
 use crate::build::{Builder, Task, Team};
 use crate::{Algorithm, Kind, LONGEST_POST};
 
+/// Between two ranks, more than fits beside a header goes quicker through their link.
+const LONGEST_POST_IN_PAIR: usize = 32;
+
 /// One algorithm for one kind of collective.
 pub(crate) struct Row {
     pub algorithm: Algorithm,
@@ -57,8 +60,8 @@ impl Row {
         };
         let grouped = Problem { groups: problem.slot_groups, ..cut };
         let link = grouped.groups.filter(|_| self.algorithm == Algorithm::Hierarchical).map_or(cut.link, |it| it.link);
-        // Between two ranks a link is as good.
-        let fits = self.fits_slots && cut.ranks > 2 && cut.chunks == 1 && longest_post <= LONGEST_POST as f64;
+        let longest = if cut.ranks > 2 { LONGEST_POST } else { LONGEST_POST_IN_PAIR };
+        let fits = self.fits_slots && cut.ranks > 1 && longest_post <= longest as f64 && cut.chunks == 1;
         if fits && link.multicasts { Problem { has_slots: true, ..grouped } } else { cut }
     }
 }

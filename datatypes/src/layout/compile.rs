@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::sequence::Builder;
+use super::sequence::{Builder, of_runs};
 use super::{Form, Layout, Origins, Placed, Repeat};
 use crate::Datatype;
 use crate::copy::Strategy;
@@ -45,15 +45,16 @@ fn compile(shape: &Shape) -> Placed {
 }
 
 fn blocks(displacements: &[isize], lengths: &PerBlock<usize>, types: &PerBlock<Datatype>) -> Placed {
-    let mut builder = Builder::with_capacity(displacements.len());
     if let PerBlock::Same(of) = types
         && let (Some(offset), size) = (of.contiguous_offset(2), of.size())
     {
-        for (block, &displacement) in displacements.iter().enumerate() {
-            builder.push_run(displacement.wrapping_add(offset), lengths.get(block) * size);
-        }
-        return builder.finish();
+        let offsets = displacements.iter().map(|displacement| displacement.wrapping_add(offset));
+        return match lengths {
+            PerBlock::Same(length) => of_runs(offsets.map(|offset| (offset, length * size))),
+            PerBlock::Each(lengths) => of_runs(offsets.zip(lengths).map(|(offset, length)| (offset, length * size))),
+        };
     }
+    let mut builder = Builder::with_capacity(displacements.len());
     // Equal neighbours share one layout, by which the builder knows them as equal.
     let mut latest: Option<(&Datatype, usize, Placed)> = None;
     for (block, &displacement) in displacements.iter().enumerate() {

@@ -15,27 +15,59 @@ const SHORT_LIST: usize = 16;
 /// A loop over a longer list pays only with this many rounds.
 const FEWEST_ROUNDS: usize = 4;
 
-#[derive(Clone)]
-struct Part {
+#[derive(Clone, Copy)]
+struct Part<L> {
     offset: isize,
     size: usize,
-    /// `None` for a run.
-    layout: Option<Arc<Layout>>,
+    layout: L,
 }
 
-impl Part {
-    fn is_like(&self, other: &Part) -> bool {
-        self.size == other.size && self.layout.as_ref().map(Arc::as_ptr) == other.layout.as_ref().map(Arc::as_ptr)
+/// The layout of a part, unless it is a run. A list of nothing but runs has `()`, and is much quicker to arrange.
+trait Inner {
+    fn get(&self) -> Option<&Arc<Layout>>;
+}
+
+impl Inner for () {
+    fn get(&self) -> Option<&Arc<Layout>> {
+        None
+    }
+}
+
+impl Inner for Option<Arc<Layout>> {
+    fn get(&self) -> Option<&Arc<Layout>> {
+        self.as_ref()
+    }
+}
+
+impl<L: Inner> Part<L> {
+    fn is_like(&self, other: &Self) -> bool {
+        self.size == other.size && self.layout.get().map(Arc::as_ptr) == other.layout.get().map(Arc::as_ptr)
     }
 
     fn layout(&self) -> Arc<Layout> {
-        self.layout.clone().unwrap_or_else(|| Placed::run(0, self.size).layout)
+        self.layout.get().cloned().unwrap_or_else(|| Placed::run(0, self.size).layout)
     }
+
+    /// Whether it is a run that ends at `offset`.
+    fn leads_to(&self, offset: isize) -> bool {
+        self.layout.get().is_none() && self.offset.wrapping_add_unsigned(self.size) == offset
+    }
+}
+
+/// The layout of runs, each an offset and a size.
+pub(super) fn of_runs(runs: impl Iterator<Item = (isize, usize)>) -> Placed {
+    let mut parts = Vec::from_iter(runs.map(|(offset, size)| Part { offset, size, layout: () }));
+    parts.dedup_by(|next, last| {
+        let joins = last.leads_to(next.offset) || next.size == 0;
+        last.size += if joins { next.size } else { 0 };
+        joins
+    });
+    arrange(&parts[parts.iter().take_while(|part| part.size == 0).count()..])
 }
 
 #[derive(Default)]
 pub(super) struct Builder {
-    parts: Vec<Part>,
+    parts: Vec<Part<Option<Arc<Layout>>>>,
 }
 
 impl Builder {
@@ -47,9 +79,7 @@ impl Builder {
     pub fn push_run(&mut self, offset: isize, size: usize) {
         match self.parts.last_mut() {
             _ if size == 0 => {}
-            Some(last) if last.layout.is_none() && last.offset.wrapping_add_unsigned(last.size) == offset => {
-                last.size += size;
-            }
+            Some(last) if last.leads_to(offset) => last.size += size,
             _ => self.parts.push(Part { offset, size, layout: None }),
         }
     }
@@ -80,7 +110,7 @@ impl Builder {
     }
 }
 
-fn arrange(parts: &[Part]) -> Placed {
+fn arrange(parts: &[Part<impl Inner>]) -> Placed {
     let [first, rest @ ..] = parts else { return Placed::run(0, 0) };
     if rest.is_empty() {
         return Placed { offset: first.offset, layout: first.layout() };
@@ -93,7 +123,7 @@ fn arrange(parts: &[Part]) -> Placed {
     }
     match common_unit(parts) {
         Some(unit) => {
-            let units = |part: &Part| {
+            let units = |part: &Part<_>| {
                 let start = part.offset;
                 (0..part.size).step_by(unit).map(move |at| start.wrapping_add_unsigned(at))
             };
@@ -104,7 +134,7 @@ fn arrange(parts: &[Part]) -> Placed {
 }
 
 /// A strided loop and what is left over, if the first few parts repeat at a fixed distance to the end of the list.
-fn periodic(parts: &[Part]) -> Option<Placed> {
+fn periodic(parts: &[Part<impl Inner>]) -> Option<Placed> {
     let period = shortest_period(parts, SHORT_LIST.max(parts.len() / FEWEST_ROUNDS))?;
     // The period fixes only the position of the last part, not its shape.
     let last = parts.len() - 1;
@@ -125,7 +155,7 @@ fn periodic(parts: &[Part]) -> Option<Placed> {
 
 /// The shortest period of the steps, each being a part and the distance to the next. Linear, by the border
 /// table of Knuth, Morris and Pratt. `None` if it is above `longest`.
-fn shortest_period(parts: &[Part], longest: usize) -> Option<usize> {
+fn shortest_period(parts: &[Part<impl Inner>], longest: usize) -> Option<usize> {
     let distance = |step: usize| parts[step + 1].offset.wrapping_sub(parts[step].offset);
     let same = |a: usize, b: usize| parts[a].is_like(&parts[b]) && distance(a) == distance(b);
     let steps = parts.len() - 1;
@@ -142,8 +172,8 @@ fn shortest_period(parts: &[Part], longest: usize) -> Option<usize> {
 }
 
 /// A length that divides all runs of a long list into a few pieces each.
-fn common_unit(parts: &[Part]) -> Option<usize> {
-    if parts.len() <= SHORT_LIST || parts.iter().any(|part| part.layout.is_some()) {
+fn common_unit(parts: &[Part<impl Inner>]) -> Option<usize> {
+    if parts.len() <= SHORT_LIST || parts.iter().any(|part| part.layout.get().is_some()) {
         return None;
     }
     let size: usize = parts.iter().map(|part| part.size).sum();
@@ -158,14 +188,13 @@ fn listed(offsets: Vec<isize>, body: Arc<Layout>) -> Placed {
     Placed::repeat(offsets[0], offsets.len(), origins, body)
 }
 
-fn sequence(parts: &[Part]) -> Placed {
+fn sequence(parts: &[Part<impl Inner>]) -> Placed {
     let offset = parts[0].offset;
-    let (mut size, mut runs, mut starts) = (0, 0, Vec::with_capacity(parts.len() + 1));
-    starts.push(0);
-    for part in parts {
+    let runs = parts.iter().map(|part| part.layout.get().map_or(1, |layout| layout.runs)).sum();
+    let (mut size, mut starts) = (0, vec![0; parts.len() + 1]);
+    for (start, part) in starts[1..].iter_mut().zip(parts) {
         size += part.size;
-        runs += part.layout.as_ref().map_or(1, |layout| layout.runs);
-        starts.push(size);
+        *start = size;
     }
     let form = Form::Sequence(Sequence {
         offsets: parts.iter().map(|part| part.offset.wrapping_sub(offset)).collect(),

@@ -84,13 +84,18 @@ impl Bounds {
     ) -> Option<Bounds> {
         let PerBlock::Same(of) = types else { return None };
         let extent = usize::try_from(of.extent()).ok()?;
-        let (mut first, mut last) = (isize::MAX, isize::MIN);
-        for (block, &displacement) in displacements.iter().enumerate() {
-            if let Some(steps) = lengths.get(block).checked_sub(1) {
-                first = first.min(displacement);
-                last = last.max(displacement.checked_add_unsigned(steps.checked_mul(extent)?)?);
+        let widen = |(first, last): (isize, isize), (&displacement, &length): (&isize, &usize)| match length {
+            0 => Some((first, last)),
+            _ => {
+                let end = displacement.checked_add_unsigned((length - 1).checked_mul(extent)?)?;
+                Some((first.min(displacement), last.max(end)))
             }
-        }
+        };
+        let (blocks, none) = (displacements.iter(), (isize::MAX, isize::MIN));
+        let (first, last) = match lengths {
+            PerBlock::Same(length) => blocks.map(|displacement| (displacement, length)).try_fold(none, widen)?,
+            PerBlock::Each(lengths) => blocks.zip(lengths).try_fold(none, widen)?,
+        };
         (first <= last).then_some(())?;
         of.0.bounds
             .moved(|limits| Some(Limits { low: limits.low.checked_add(first)?, high: limits.high.checked_add(last)? }))

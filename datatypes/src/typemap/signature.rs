@@ -71,8 +71,10 @@ impl Entries {
             }
             Shape::Strided { count, length, of, .. } => of.0.entries.repeated(count.checked_mul(*length)?),
             Shape::Blocks { displacements, lengths, types: PerBlock::Same(of) } => {
-                let mut lengths = (0..displacements.len()).map(|block| *lengths.get(block));
-                of.0.entries.repeated(lengths.try_fold(0, usize::checked_add)?)
+                of.0.entries.repeated(match lengths {
+                    PerBlock::Same(length) => length.checked_mul(displacements.len())?,
+                    PerBlock::Each(lengths) => lengths.iter().copied().try_fold(0, usize::checked_add)?,
+                })
             }
             Shape::Blocks { lengths, types: PerBlock::Each(types), .. } => (types.iter().enumerate())
                 .try_fold(Entries::EMPTY, |all, (block, of)| all.then(of.0.entries.repeated(*lengths.get(block))?)),

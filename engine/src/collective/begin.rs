@@ -29,16 +29,34 @@ pub(crate) struct Site<'a> {
 }
 
 /// How far a call has got without waiting.
+#[derive(Clone, Copy)]
 pub(crate) enum Begun {
     Ended,
     /// The run in this slot must be launched next.
     Loaded(usize),
-    /// Only with [`Urgency::Pausing`]. The engine keeps nothing of the call meanwhile.
-    Paused(Pause),
-    /// Only if the caller allows a pause. It must [keep](Collectives::keep_scratch) the call's scratch memory.
-    Lacks(Missing, Pause),
-    /// The same, and the caller must run this step of a user's operation.
-    Calls(Box<UserWork>, Pause),
+    /// Only if the caller's urgency allows it. The caller must come back with [`Progress::pause`].
+    Paused,
+}
+
+/// What the caller keeps of a call. The engine keeps nothing of one that is paused.
+pub(crate) struct Progress {
+    pub urgency: Urgency,
+    pub pause: Option<Pause>,
+    /// What a blocking call has paused for. Meanwhile it must [keep](Collectives::keep_scratch) its scratch memory.
+    pub need: Option<Need>,
+}
+
+pub(crate) enum Need {
+    Data(Missing),
+    /// The caller must run this step of a user's operation.
+    Work(UserWork),
+}
+
+impl Progress {
+    #[inline(always)]
+    pub fn new(urgency: Urgency, pause: Option<Pause>) -> Self {
+        Self { urgency, pause, need: None }
+    }
 }
 
 /// The short message or the post that a call cannot go on without.
@@ -68,7 +86,7 @@ pub(crate) struct Pause {
 }
 
 impl Collectives {
-    /// Does the steps that need not wait: from the first or, if this call was `paused`, from there. A refused call leaves
+    /// Does the steps that need not wait: from the first or, if this call has paused, from there. A refused call leaves
     /// no trace.
     #[inline(always)]
     pub fn begin(
@@ -76,13 +94,13 @@ impl Collectives {
         messages: &mut Messages,
         site: Site,
         checked: &Checked,
-        paused: Option<Pause>,
-        urgency: &mut Urgency,
+        progress: &mut Progress,
     ) -> Result<Begun> {
+        let (paused, urgency) = (progress.pause, progress.urgency);
         let (shape, [input, output], uneven) = match checked.form {
             Form::Planned { ref shape, buffers, uneven } => (shape, buffers, uneven),
             Form::Exchange { exchange, pattern } => {
-                return self.begin_exchange(messages, site, checked, (exchange, pattern), paused, urgency);
+                return self.begin_exchange(messages, site, checked, (exchange, pattern), progress);
             }
         };
         let (own_program, scratch);
@@ -107,47 +125,36 @@ impl Collectives {
             scratch = self.runs[slot].scratch.buffers([program.scratch[0] * scale, program.scratch[1] * scale])?;
             (buffers[2], buffers[3]) = (&scratch[0], &scratch[1]);
         }
-        let (pause, is_held) = paused.map(|pause| (pause, false)).unwrap_or_else(|| {
-            let (signature, tag) = history.record(checked.signature, site.call);
-            // What is left of a final barrier that was skipped is told by its messages.
-            let may_use_slots = program.through_slots.is_some() && !signature.is_finalize();
-            let slot_call =
-                may_use_slots.then(|| self.slots.begin(&mut history.slots, site.id, site.group, messages)).flatten();
-            (
-                Pause { signature, tag, next: 0, slot_call },
-                slot_call.is_some_and(|call| self.slots.holds_back(call, slot)),
-            )
-        });
+        let (pause, is_held) = match paused {
+            Some(pause) => (pause, false),
+            None => {
+                let (signature, tag) = history.record(checked.signature, site.call);
+                // What is left of a final barrier that was skipped is told by its messages.
+                let slot_call = match program.through_slots.is_some() && !signature.is_finalize() {
+                    true => self.slots.begin(&mut history.slots, site.id, site.group, messages),
+                    false => None,
+                };
+                let is_held = slot_call.is_some_and(|call| self.slots.holds_back(call, slot));
+                (Pause { signature, tag, next: 0, slot_call }, is_held)
+            }
+        };
         let Pause { signature, tag, next: first, slot_call } = pause;
         let program = slot_call.and(program.through_slots.as_ref()).unwrap_or(program);
         let slots = slot_call.map(|call| (&**self.slots.slots(call), call.number));
         let (reducer, peers, context) = (checked.reducer, &*site.group.peers, site.id | 1);
         let steps = Steps { buffers, reducer, scale, peers, context, tag, signature, is_exchange: false, slots };
         for (next, instruction) in (first..).zip(&program.instructions[first..]) {
-            if is_held || !steps.try_now(&instruction.act, messages, *urgency) {
-                if !is_held && *urgency == Urgency::Pausing && program.can_pause_before(next) {
-                    return Ok(Begun::Paused(Pause { next, ..pause }));
-                }
-                let may_pause = !is_held && uneven.is_none() && urgency.may_pause();
-                if may_pause
-                    && matches!(reducer, Some(Reducer::Custom(_)))
-                    && let Some(work) =
-                        self.runs[slot].user_steps.try_now(&steps, &instruction.act, checked.element_size, messages)
+            if is_held || !steps.try_now(&instruction.act, messages, urgency) {
+                let (run, pause) = (&mut self.runs[slot], Pause { next, ..pause });
+                // A plan of the call's own would be made anew after each pause.
+                if !is_held
+                    && uneven.is_none()
+                    && run.pause(&steps, program, checked.element_size, pause, progress, messages)
                 {
-                    return Ok(Begun::Calls(Box::new(work), Pause { next: next + 1, ..pause }));
-                } else if may_pause && let Some(missing) = steps.missing(&instruction.act, slot_call) {
-                    let is_last_of_core = program.hears_from_all(peers.len())
-                        && steps.lacks_none_of_own_core(&program.instructions[next..], messages);
-                    return Ok(Begun::Lacks(Missing { is_last_of_core, ..missing }, Pause { next, ..pause }));
+                    return Ok(Begun::Paused);
                 }
-                let run = &mut self.runs[slot];
-                if !Arc::ptr_eq(&run.planned, program) {
-                    run.planned = program.clone();
-                }
-                steps.buffers[..if has_scratch { 4 } else { 2 }]
-                    .iter()
-                    .for_each(|&it| run.operands.buffers.push(it.clone()));
-                run.take_over(&steps, site.group, checked.element_size, next, urgency);
+                run.load(&steps, program, has_scratch);
+                run.take_over(&steps, site.group, checked.element_size, next, &mut progress.urgency);
                 (run.slots, run.is_held) = (slot_call.map(|call| (self.slots.slots(call).clone(), call)), is_held);
                 self.name_steps(slot);
                 return Ok(Begun::Loaded(slot));
@@ -169,9 +176,9 @@ impl Collectives {
         site: Site,
         checked: &Checked,
         (exchange, pattern): (Exchange, Option<&Pattern>),
-        paused: Option<Pause>,
-        urgency: &mut Urgency,
+        progress: &mut Progress,
     ) -> Result<Begun> {
+        let (paused, urgency) = (progress.pause, &mut progress.urgency);
         let (reducer, rank, slot) = (checked.reducer, site.group.rank, self.next_slot());
         if let Some(pattern) = pattern {
             self.runs[slot].load_exchange(exchange, reducer.is_some(), rank);
@@ -208,7 +215,9 @@ impl Collectives {
                 let later = exchange.receives.iter().skip_while(|(from, _)| peers[*from as usize] != missing.peer);
                 let is_last_of_core = exchange.receives.len().min(exchange.sends.len()) + 1 >= peers.len()
                     && !later.filter(|(from, _)| *from != rank).any(|(from, _)| lacks(peers[*from as usize]));
-                return Ok(Begun::Lacks(Missing { is_last_of_core, ..missing }, Pause { next, ..pause }));
+                progress.need = Some(Need::Data(Missing { is_last_of_core, ..missing }));
+                progress.pause = Some(Pause { next, ..pause });
+                return Ok(Begun::Paused);
             }
             self.runs[slot].load_exchange(exchange, reducer.is_some(), rank);
         }
@@ -241,6 +250,43 @@ impl<B: Buffers> Steps<'_, B> {
 }
 
 impl Run {
+    /// Pauses a call whose next step cannot be done at once, if its caller knows what to do meanwhile.
+    #[inline(never)]
+    fn pause(
+        &mut self,
+        steps: &Steps<[&Buffer; 4]>,
+        program: &Program,
+        element_size: usize,
+        mut pause: Pause,
+        progress: &mut Progress,
+        messages: &mut Messages,
+    ) -> bool {
+        let (rest, act) = (&program.instructions[pause.next..], &program.instructions[pause.next].act);
+        if progress.urgency == Urgency::Pausing && program.can_pause_before(pause.next) {
+        } else if !progress.urgency.may_pause() {
+            return false;
+        } else if let Some(Reducer::Custom(_)) = steps.reducer
+            && let Some(work) = self.user_steps.try_now(steps, act, element_size, messages)
+        {
+            (progress.need, pause.next) = (Some(Need::Work(work)), pause.next + 1);
+        } else {
+            let Some(missing) = steps.missing(act, pause.slot_call) else { return false };
+            let is_last_of_core =
+                program.hears_from_all(steps.peers.len()) && steps.lacks_none_of_own_core(rest, messages);
+            progress.need = Some(Need::Data(Missing { is_last_of_core, ..missing }));
+        }
+        progress.pause = Some(pause);
+        true
+    }
+
+    #[inline(always)]
+    fn load(&mut self, steps: &Steps<[&Buffer; 4]>, program: &Arc<Program>, has_scratch: bool) {
+        if !Arc::ptr_eq(&self.planned, program) {
+            self.planned = program.clone();
+        }
+        steps.buffers[..if has_scratch { 4 } else { 2 }].iter().for_each(|&it| self.operands.buffers.push(it.clone()));
+    }
+
     fn load_exchange(&mut self, exchange: Exchange, reduces: bool, rank: u32) {
         self.exchange.load_exchange(exchange, reduces, rank);
         for transfers in [exchange.sends, exchange.receives] {

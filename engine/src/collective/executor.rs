@@ -80,7 +80,7 @@ impl Collectives {
     #[inline]
     pub(super) fn mark_ready(&mut self, slot: usize) {
         if !std::mem::replace(&mut self.runs[slot].listed_as_ready, true) {
-            self.ready.push(slot as u32);
+            self.ready.push_back(slot as u32);
         }
     }
 
@@ -97,8 +97,8 @@ impl Collectives {
                 self.step_ended(ended, messages);
             }
             self.poll_slots();
-            let mut ready = std::mem::take(&mut self.ready);
-            for slot in ready.drain(..).map(|slot| slot as usize) {
+            // The end of one run may add another.
+            while let Some(slot) = self.ready.pop_front().map(|slot| slot as usize) {
                 self.runs[slot].listed_as_ready = false;
                 messages.changes += 1;
                 if self.runs[slot].advance(messages, Urgency::WAITING) {
@@ -108,7 +108,6 @@ impl Collectives {
                     self.note_fetching(slot);
                 }
             }
-            self.ready = ready;
         }
     }
 

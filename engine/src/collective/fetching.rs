@@ -35,7 +35,7 @@ impl Collectives {
     /// Whether a slot has been filled that a run waits for.
     #[inline(always)]
     pub fn has_new_post(&self) -> bool {
-        self.fetching.iter().any(|&slot| self.runs[slot as usize].can_fetch())
+        !self.fetching.is_empty() && self.fetching.iter().any(|&slot| self.runs[slot as usize].can_fetch())
     }
 
     /// Marks those runs as ready.

@@ -22,7 +22,7 @@ mod user_op;
 use std::collections::VecDeque;
 
 pub use arguments::Collective;
-pub(crate) use begin::{Begun, Missing, Pause, Site};
+pub(crate) use begin::{Begun, Missing, Need, Pause, Progress, Site};
 pub(crate) use checked::Checked;
 pub(crate) use mismatch::Mismatch;
 pub use relay::Pattern;
@@ -48,7 +48,7 @@ pub(crate) struct Collectives {
     runs: Vec<run::Run>,
     idle: Vec<u32>,
     /// The runs of which a step has ended.
-    ready: Vec<u32>,
+    ready: VecDeque<u32>,
     /// The runs that wait for a slot to be filled, and perhaps some that no longer do.
     fetching: Vec<u32>,
     /// The runs that have a step for a user's operation to do.

@@ -24,7 +24,6 @@ use crate::message::{Messages, kind};
 pub(crate) const WINDOW: u64 = Slots::DEPTH / 2;
 /// After about this many calls, slots have repaid their making.
 const CALLS_BEFORE_SLOTS: u64 = 16;
-const FEWEST_MEMBERS: usize = 3;
 /// What the slots of all communicators may take of a rank's address space, and of its mappings.
 const MOST_MAPPED: usize = 512 << 20;
 const MOST_TABLES: usize = 64;
@@ -206,7 +205,7 @@ impl SlotTables {
         let ranks =
             Vec::from_iter((0..).zip(domains).filter(|(_, domain)| *domain == own_domain).map(|(rank, _)| rank));
         let own = ranks.partition_point(|&rank| rank < group.rank);
-        if ranks.len() < FEWEST_MEMBERS || (own == 0) != file.is_none() {
+        if ranks.len() == 1 || (own == 0) != file.is_none() {
             return None;
         }
         let peers = Vec::from_iter(ranks.iter().map(|&rank| group.peers[rank as usize]));

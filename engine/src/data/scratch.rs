@@ -17,19 +17,25 @@ pub(crate) struct Scratch(Vec<Line>);
 
 impl Scratch {
     /// Two buffers of these lengths. They must be dropped before the next call on `self`.
+    #[inline(always)]
     pub fn buffers(&mut self, lens: [usize; 2]) -> Result<[Buffer; 2]> {
         let lines = lens.map(|len| len.div_ceil(size_of::<Line>()));
-        if let Some(missing) = (lines[0] + lines[1]).checked_sub(self.0.len()) {
-            let out_of_memory =
-                |_| Error::new(ErrorKind::System, format!("out of memory for {} bytes of scratch", lens[0] + lens[1]));
-            self.0.try_reserve_exact(missing).map_err(out_of_memory)?;
-            self.0.resize(lines[0] + lines[1], Line([0; 64]));
+        if lines[0] + lines[1] > self.0.len() {
+            self.grow(lines[0] + lines[1])?;
         }
         let base = self.0.as_mut_ptr();
         // SAFETY: both ranges lie in the vector, which the run that owns it leaves alone until its steps have ended.
         Ok(unsafe {
             [Buffer::of(base.cast(), lens[0], Basic::Byte), Buffer::of(base.add(lines[0]).cast(), lens[1], Basic::Byte)]
         })
+    }
+
+    #[cold]
+    fn grow(&mut self, lines: usize) -> Result<()> {
+        let text = || format!("out of memory for {} bytes of scratch", lines.saturating_mul(size_of::<Line>()));
+        self.0.try_reserve_exact(lines - self.0.len()).map_err(|_| Error::new(ErrorKind::System, text()))?;
+        self.0.resize(lines, Line([0; 64]));
+        Ok(())
     }
 
     #[inline]

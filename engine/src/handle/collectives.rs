@@ -6,7 +6,7 @@ use std::time::Duration;
 use ringmesh_collectives::Algorithm;
 
 use super::Comm;
-use crate::collective::{Begun, Checked, Pause, Site, Urgency, UserWork};
+use crate::collective::{Begun, Checked, Need, Progress, Site, Urgency, UserWork};
 use crate::progress::{Entered, IS_EXTRA_CALLER, State};
 use crate::{Call, Collective, Error, ErrorKind, Reducer, Request, Result};
 
@@ -36,37 +36,23 @@ impl Comm {
         Site { call, slot: self.0.slot, id: self.id(), group: &self.0.group }
     }
 
-    fn begin_collective(&self, call: Call, collective: &Collective, mut urgency: Urgency) -> Result<Request> {
+    fn begin_collective(&self, call: Call, collective: &Collective, urgency: Urgency) -> Result<Request> {
         let in_call = |error: Error| error.in_call(call, self.engine().rank());
         let checked = self.check(collective).map_err(in_call)?;
         let mut state = self.enter_for(call, true)?;
         if let Some(other) = *state.collectives.blocked_in(self.0.slot) {
             return Err(self.refuse_second_thread(&mut state, call, other));
         }
-        let (mut paused, mut turns) = (None::<Pause>, 0);
-        let request = loop {
-            let State { collectives, messages, .. } = &mut *state;
-            match collectives.begin(messages, self.site(call), &checked, paused, &mut urgency).map_err(in_call)? {
-                Begun::Loaded(slot) => break collectives.launch(slot, messages, urgency),
-                Begun::Ended | Begun::Paused(_) => break Request::COMPLETE,
-                Begun::Lacks(missing, pause) => {
-                    turns = if paused.replace(pause).is_some_and(|before| before.next == pause.next) {
-                        turns + 1
-                    } else {
-                        0
-                    };
-                    if !self
-                        .while_paused(&mut state, call, |state| state.wait_inline(&missing, turns))
-                        .map_err(in_call)?
-                    {
-                        urgency = Urgency::WAITING;
-                    }
-                }
-                Begun::Calls(work, pause) => {
-                    paused = Some(pause);
-                    self.run_user_step(&mut state, call, work).map_err(in_call)?;
-                }
-            }
+        let (State { collectives, messages, .. }, mut progress) = (&mut *state, Progress::new(urgency, None));
+        // Where ranks share cores most calls pause, and a second copy of the steps would only be more code to fetch.
+        let begun = match self.engine().shared.yields_inline {
+            true => Begun::Paused,
+            false => collectives.begin(messages, self.site(call), &checked, &mut progress).map_err(in_call)?,
+        };
+        let request = match begun {
+            Begun::Ended => Request::COMPLETE,
+            Begun::Loaded(slot) => collectives.launch(slot, messages, progress.urgency),
+            Begun::Paused => self.resume(&mut state, call, &checked, progress).map_err(in_call)?,
         };
         let State { collectives, messages, .. } = &mut *state;
         match (request, urgency) {
@@ -91,6 +77,31 @@ impl Comm {
         }
     }
 
+    /// Takes a call through its pauses, until it has ended or has a request.
+    #[inline(never)]
+    fn resume(&self, state: &mut Entered, call: Call, checked: &Checked, mut progress: Progress) -> Result<Request> {
+        let (mut step, mut turns) = (None, 0);
+        loop {
+            let before = std::mem::replace(&mut step, progress.pause.map(|pause| pause.next));
+            turns = if step == before { turns + 1 } else { 0 };
+            match progress.need.take() {
+                Some(Need::Data(missing))
+                    if !self.while_paused(state, call, |state| state.wait_inline(&missing, turns))? =>
+                {
+                    progress.urgency = Urgency::WAITING;
+                }
+                Some(Need::Work(work)) => self.run_user_step(state, call, work)?,
+                _ => {}
+            }
+            let State { collectives, messages, .. } = &mut **state;
+            match collectives.begin(messages, self.site(call), checked, &mut progress)? {
+                Begun::Ended => return Ok(Request::COMPLETE),
+                Begun::Loaded(slot) => return Ok(collectives.launch(slot, messages, progress.urgency)),
+                Begun::Paused => {}
+            }
+        }
+    }
+
     /// Does `work`, which may release the lock, for a collective that has paused.
     #[inline(always)]
     fn while_paused<T>(&self, state: &mut Entered, call: Call, work: impl FnOnce(&mut Entered) -> T) -> Result<T> {
@@ -104,12 +115,12 @@ impl Comm {
     }
 
     #[inline(never)]
-    fn run_user_step(&self, state: &mut Entered, call: Call, mut work: Box<UserWork>) -> Result<()> {
+    fn run_user_step(&self, state: &mut Entered, call: Call, mut work: UserWork) -> Result<()> {
         let mut panic = None;
         let outcome = self.while_paused(state, call, |state| panic = state.run_user_work(&mut work).err());
         panic.into_iter().for_each(|panic| resume_unwind(panic));
         let State { collectives, messages, .. } = &mut **state;
-        outcome.map(|()| collectives.finish_user_work(*work, messages))
+        outcome.map(|()| collectives.finish_user_work(work, messages))
     }
 
     /// Ranks pair collectives by their order, and these two have none. So the earlier one cannot be trusted either.

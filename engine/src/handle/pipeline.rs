@@ -5,7 +5,7 @@
 use std::collections::VecDeque;
 
 use super::Comm;
-use crate::collective::{Begun, Checked, Pause, SLOT_WINDOW, Urgency};
+use crate::collective::{Begun, Checked, Pause, Progress, SLOT_WINDOW, Urgency};
 use crate::progress::{Entered, State};
 use crate::{Call, Collective, Error, Request, Result};
 
@@ -13,7 +13,7 @@ use crate::{Call, Collective, Error, Request, Result};
 const DEPTH: usize = 32;
 
 enum Started {
-    Paused(Pause),
+    Paused(Option<Pause>),
     Running(Request),
 }
 
@@ -49,7 +49,7 @@ impl Comm {
             let half = started.len().min(depth / 2);
             for &(index, call, ref checked, ref begun) in started.range(..half) {
                 let resumed = match *begun {
-                    Started::Paused(pause) => self.go_on(&mut state, call, checked, Some(pause), blocking),
+                    Started::Paused(pause) => self.go_on(&mut state, call, checked, pause, blocking),
                     Started::Running(request) => Ok(Started::Running(request)),
                 };
                 let outcome = match resumed {
@@ -72,17 +72,17 @@ impl Comm {
         call: Call,
         checked: &Checked,
         paused: Option<Pause>,
-        mut urgency: Urgency,
+        urgency: Urgency,
     ) -> Result<Started> {
         let State { collectives, messages, .. } = &mut **state;
         // The lock is released in a wait, and whoever fails the communicator then may free the buffers.
         messages.communicators[self.0.slot].error().cloned().map_or(Ok(()), Err)?;
-        Ok(match collectives.begin(messages, self.site(call), checked, paused, &mut urgency)? {
+        let mut progress = Progress::new(urgency, paused);
+        Ok(match collectives.begin(messages, self.site(call), checked, &mut progress)? {
             Begun::Ended => Started::Running(Request::COMPLETE),
-            Begun::Paused(pause) => Started::Paused(pause),
-            Begun::Lacks(..) | Begun::Calls(..) => unreachable!("no such pause was allowed"),
+            Begun::Paused => Started::Paused(progress.pause),
             Begun::Loaded(slot) => {
-                let urgency = if urgency == Urgency::Pausing { Urgency::WAITING } else { urgency };
+                let urgency = if urgency == Urgency::Pausing { Urgency::WAITING } else { progress.urgency };
                 Started::Running(collectives.launch(slot, messages, urgency))
             }
         })

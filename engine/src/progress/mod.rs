@@ -55,7 +55,7 @@ pub(crate) struct Shared {
     /// How often a blocking call polls one link for a short message before it takes the general way.
     pub polls: u32,
     /// Whether it then gives way a few times before it does.
-    yields_inline: bool,
+    pub yields_inline: bool,
     pub pacing: Pacing,
     pub book: Arc<AddressBook>,
     pub control: Option<Arc<dyn Control>>,

@@ -10,6 +10,7 @@ use crate::data::View;
 use crate::message::{Key, Messages, Transfer, Violation};
 use crate::request::Owner;
 use crate::rma::access::{Operation, Region, STEP, VERSION};
+use crate::rma::memory::Part;
 use crate::rma::{LINE, LockMode};
 use crate::{Buffer, Error, ErrorKind, Request, Result};
 
@@ -25,6 +26,10 @@ const CONFIRMATIONS: usize = 4;
 const LONGEST_QUEUE: usize = 1024;
 /// Operands up to this length are copied, so they may lie on the caller's stack.
 const COPIED: usize = 2 * LINE + VERSION;
+
+/// Below this length a system call costs more than a frame, and only a few such repay the round trip that they save.
+const SHORT_PUT: usize = 16 << 10;
+const MOST_SHORT_PUTS: u32 = 3;
 
 /// The purpose of a wait for a lock. It reads on as "the window of rank 2".
 pub const LOCK: &str = "lock on";
@@ -84,6 +89,8 @@ pub struct Origin {
     /// The layout that the target will hold once the queue is sent.
     layout: (Vec<u8>, usize),
     refusal: Option<Error>,
+    /// How many short puts there have been since the latest flush, and in the burst before.
+    short_puts: [u32; 2],
 }
 
 impl Origin {
@@ -101,10 +108,35 @@ impl Origin {
     }
 
     /// Does a get with a single copy from `address` in the target's process, if the link allows that and it would
-    /// overtake nothing. There is no such put: a peer that was stopped could write after the window has failed.
+    /// overtake nothing.
     pub fn fetch(&self, messages: &mut Messages, address: usize, into: &Buffer, len: usize) -> bool {
         self.is_idle()
             && into.view().slice(0, len).room().is_some_and(|room| messages.mesh.fetch(self.peer, address, room))
+    }
+
+    /// The same for a put into the memory of `part`. Many short ones between two flushes are quicker as frames.
+    pub fn store(
+        &mut self,
+        messages: &mut Messages,
+        (part, address): (&Part, usize),
+        from: &Buffer,
+        len: usize,
+    ) -> bool {
+        let is_short = len < SHORT_PUT;
+        self.short_puts[0] = self.short_puts[0].saturating_add(is_short.into());
+        let pays = !is_short || self.short_puts.iter().all(|&puts| puts <= MOST_SHORT_PUTS);
+        let Some(first) = from.contiguous().filter(|_| pays && self.is_idle() && part.is_exposed()) else {
+            return false;
+        };
+        let first = first.expose_provenance();
+        messages.mesh.write_to(self.peer, first..first + len, address, || part.is_exposed())
+    }
+
+    /// Notes a flush, or an unlock.
+    pub fn end_burst(&mut self) {
+        if self.short_puts[0] > 0 {
+            self.short_puts = [0, self.short_puts[0]];
+        }
     }
 
     /// Starts an operation, but for its first `done` bytes. Its frames may wait in user space for others, until the engine's next pass.
@@ -171,6 +203,7 @@ impl Origin {
 
     /// An operation that ends once all called so far are complete at the target.
     pub fn flush(&mut self, messages: &mut Messages) -> Result<Request> {
+        self.end_burst();
         if self.answered < self.called {
             self.signal(messages, Command::Flush);
         }

@@ -62,6 +62,10 @@ impl Server {
         self.exposed.attached.as_mut()
     }
 
+    pub fn part(&self) -> &Part {
+        &self.exposed.part
+    }
+
     pub fn has_lock_waiters(&self) -> bool {
         !self.exposed.locks.is_empty()
     }

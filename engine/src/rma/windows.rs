@@ -6,9 +6,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use ringmesh_bootstrap::maps::FxHashMap;
 use ringmesh_transport::Header;
 
+use super::access::Operation as Access;
 use super::origin::{LOCK, Origin};
 use super::target::{Reply, Server};
-use super::wire::{Frame, Refusal};
+use super::wire::{Command, Frame, Refusal};
 use crate::Request;
 use crate::data::View;
 use crate::message::{Messages, Operation, Transfer, Violation};
@@ -54,9 +55,11 @@ impl Windows {
         }
     }
 
-    /// After this the engine touches neither the window's memory nor a buffer of its operations.
-    pub fn close(&mut self, id: u64) {
+    /// After this no rank touches the window's memory, nor the engine a buffer of its operations.
+    pub fn close(&mut self, id: u64, messages: &Messages) {
         if let Some(open) = self.open.remove(&id) {
+            open.server.part().expose(false);
+            messages.mesh.linked().iter().for_each(|&peer| messages.mesh.await_writes(peer));
             self.served -= usize::from(open.is_served);
             open.closed.store(true, Ordering::Relaxed);
         }
@@ -95,6 +98,10 @@ impl Windows {
         }
         match (frame, self.open.get_mut(&id)) {
             (Frame::Command { command, confirm }, Some(open)) => {
+                if matches!(command, Command::Access { operation: Access::Put, .. }) && open.server.part().is_exposed()
+                {
+                    messages.mesh.allow_writes(from);
+                }
                 open.server.serve(from, command, confirm, payload, &mut replies(messages, id))?;
                 self.needs_tick |= open.server.needs_ticks();
             }

@@ -54,6 +54,9 @@ pub struct WindowOptions {
     pub alignment: usize,
     /// Whether it must allow load-linked and store-conditional. If one rank asks, all have them.
     pub reservations: bool,
+    /// Whether ranks of this host may put into borrowed memory by themselves. Nothing then orders such a put against
+    /// this rank's own operations, so a face that promises freedom from data races cannot allow it.
+    pub direct_puts: bool,
 }
 
 /// What each rank tells the others first.
@@ -265,6 +268,7 @@ impl Window {
         let failed = Arc::new(AtomicBool::new(false));
         let mut window = Window::unfinished(comm, failed.clone(), dynamic, reservations);
         if let Some(part) = own {
+            part.expose(options.direct_puts);
             window.comm.enter(call)?.windows.open(window.comm.id(), Server::new(part.clone(), dynamic), failed);
         }
         let outcome = Outcome { address: own.map_or(0, Part::address), in_segment: in_segment.into(), failure };

@@ -96,7 +96,8 @@ impl Window {
 
     /// Stops serving it. Only for a rank that knows that the others have done with it, or that it has failed.
     pub fn close(&self) {
-        self.comm.engine().shared.enter_quietly().windows.close(self.comm.id());
+        let state = &mut *self.comm.engine().shared.enter_quietly();
+        state.windows.close(self.comm.id(), &state.messages);
         self.closed.store(true, Relaxed);
     }
 
@@ -232,15 +233,21 @@ impl Window {
             // Later operations will go directly again, and must not pass this one.
             completion = Completion::Blocking;
         }
-        let may_fetch = operation == Operation::Get && region.layout.is_none() && !self.dynamic && !self.reservations;
-        if may_fetch {
+        let is_plain = region.layout.is_none() && !self.dynamic && !self.reservations && member.part.is_none();
+        if is_plain && operation == Operation::Get {
             self.count_direct_access(POLL);
         }
         let mut state = self.comm.enter(call)?;
         let (request, wait) = self.with_origin(call, &mut state, rank, |messages, origin| {
-            if may_fetch
-                && origin.fetch(messages, member.address.wrapping_add_signed(region.offset), result, region.len)
-            {
+            let address = member.address.wrapping_add_signed(region.offset);
+            let is_done = match (operation, &member.lock) {
+                (Operation::Get, _) if is_plain => origin.fetch(messages, address, result, region.len),
+                (Operation::Put, Some(part)) if is_plain => {
+                    origin.store(messages, (part, address), operand, region.len)
+                }
+                _ => false,
+            };
+            if is_done {
                 return Ok((Request::COMPLETE, false));
             }
             origin.access(messages, operation, region, done, operand, result)?;
@@ -362,6 +369,7 @@ impl Drop for Window {
             });
             state.revoke(self.comm.id(), error, true);
         }
-        state.windows.close(self.comm.id());
+        let state = &mut *state;
+        state.windows.close(self.comm.id(), &state.messages);
     }
 }

@@ -115,7 +115,12 @@ impl Window {
     /// Flushes the operations on the part of `rank`, and releases its lock, which this rank holds in that mode.
     pub fn unlock(&self, call: Call, rank: u32, mode: LockMode) -> Result<()> {
         let member = self.member(call, rank)?;
-        let is_idle = || self.with_origin(call, &mut self.comm.enter(call)?, rank, |_, origin| Ok(origin.is_idle()));
+        let is_idle = || {
+            self.with_origin(call, &mut self.comm.enter(call)?, rank, |_, origin| {
+                origin.end_burst();
+                Ok(origin.is_idle())
+            })
+        };
         let is_flushed = member.part.is_some() || (member.lock.is_some() && is_idle()?);
         match member.lock.as_ref().filter(|_| is_flushed) {
             None => self.wait_for_target(call, rank, |origin, messages| origin.unlock(messages, mode)),

@@ -1,7 +1,9 @@
 //! The engine's protocol, on ranks that are threads of this process.
 
+mod direct_puts;
 mod failure;
 mod relay;
+mod slots;
 mod traffic;
 mod window_models;
 mod window_target;
@@ -39,6 +41,12 @@ fn on_ranks_with(settings: Settings, size: u32, body: impl Fn(Comm) + Sync) {
 fn buffer(words: &mut [u32]) -> Buffer {
     // SAFETY: see above.
     unsafe { Buffer::of(words.as_mut_ptr().cast(), words.len(), Basic::U32) }
+}
+
+/// The payload bytes that a rank has sent through links of shared memory, if it has any such link.
+fn shared_bytes_sent(comm: &Comm) -> Option<u64> {
+    let shares = comm.world_ranks().iter().all(|&peer| comm.engine().shares_memory(peer));
+    shares.then(|| comm.engine().counters().bytes_sent[0])
 }
 
 fn pattern(seed: u32, len: usize) -> Vec<u32> {

@@ -347,7 +347,14 @@ impl Thread {
     }
 
     fn accumulate(&self) -> Result<()> {
-        let options = WindowOptions { backing: Backing::Allocated, len: 4, unit: 1, alignment: 4, reservations: false };
+        let options = WindowOptions {
+            backing: Backing::Allocated,
+            len: 4,
+            unit: 1,
+            alignment: 4,
+            reservations: false,
+            direct_puts: false,
+        };
         // SAFETY: the memory is the library's.
         let window = unsafe { Window::new(&self.comm, CALL, options) }?;
         let (mut word, add) = ([1], (Basic::U32.into(), Effect::Combine(Op::Sum)));

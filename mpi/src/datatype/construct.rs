@@ -27,14 +27,18 @@ fn valid_length(length: i64) -> Result<usize> {
     natural(length, ERR_ARG, "blocklength")
 }
 
-/// An array of lengths: as the program gave it, and checked.
-fn lengths(array: Counts, len: usize) -> Result<(Vec<i64>, Vec<usize>)> {
+/// An array of lengths, none of them negative.
+fn lengths(array: Counts, len: usize) -> Result<Vec<i64>> {
     let given = array.to_vec(len)?;
-    if let Some(index) = given.iter().position(|&length| length < 0) {
+    if given.iter().fold(0, |signs, length| signs | length) < 0 {
+        let index = given.iter().take_while(|&&length| length >= 0).count();
         natural(given[index], ERR_ARG, format_args!("{}[{index}]", array.name()))?;
     }
-    let checked = given.iter().map(|&length| length as usize).collect();
-    Ok((given, checked))
+    Ok(given)
+}
+
+fn as_sizes(lengths: &[i64]) -> &[usize] {
+    bytemuck::cast_slice(lengths)
 }
 
 fn as_offsets(displacements: &[i64]) -> &[isize] {
@@ -75,10 +79,10 @@ pub fn type_create_hvector(
 }
 
 pub fn type_indexed(count: i64, blocks: Counts, at: Counts, old: DatatypeHandle, new: New, width: Width) -> Result<()> {
-    let (old, (given, blocks)) = (get(old)?, lengths(blocks, valid_count(count)?)?);
+    let (old, blocks) = (get(old)?, lengths(blocks, valid_count(count)?)?);
     let at = at.to_vec(blocks.len())?;
-    let layout = Datatype::indexed(&blocks, as_offsets(&at), old.layout())?;
-    publish(layout, Recipe::new(COMBINER_INDEXED, width).counts(&[count]).counts(&given).counts(&at).of(&old), new)
+    let layout = Datatype::indexed(as_sizes(&blocks), as_offsets(&at), old.layout())?;
+    publish(layout, Recipe::new(COMBINER_INDEXED, width).counts(&[count]).counts(&blocks).counts(&at).of(&old), new)
 }
 
 pub fn type_create_hindexed(
@@ -89,10 +93,10 @@ pub fn type_create_hindexed(
     new: New,
     width: Width,
 ) -> Result<()> {
-    let (old, (given, blocks)) = (get(old)?, lengths(blocks, valid_count(count)?)?);
+    let (old, blocks) = (get(old)?, lengths(blocks, valid_count(count)?)?);
     let at = at.to_vec(blocks.len())?;
-    let layout = Datatype::hindexed(&blocks, as_offsets(&at), old.layout())?;
-    publish(layout, Recipe::new(COMBINER_HINDEXED, width).counts(&[count]).counts(&given).addresses(&at).of(&old), new)
+    let layout = Datatype::hindexed(as_sizes(&blocks), as_offsets(&at), old.layout())?;
+    publish(layout, Recipe::new(COMBINER_HINDEXED, width).counts(&[count]).counts(&blocks).addresses(&at).of(&old), new)
 }
 
 pub fn type_create_indexed_block(
@@ -129,15 +133,15 @@ pub fn type_create_struct(
     new: New,
     width: Width,
 ) -> Result<()> {
-    let (given, blocks) = lengths(blocks, valid_count(count)?)?;
+    let blocks = lengths(blocks, valid_count(count)?)?;
     let at = at.to_vec(blocks.len())?;
-    let mut recipe = Recipe::new(COMBINER_STRUCT, width).counts(&[count]).counts(&given).addresses(&at);
+    let mut recipe = Recipe::new(COMBINER_STRUCT, width).counts(&[count]).counts(&blocks).addresses(&at);
     let types = types.to_vec(blocks.len())?;
     for &member in &types {
         recipe = recipe.of(&*get(member)?);
     }
     let members: Vec<_> = recipe.types.iter().map(|member| member.layout.clone()).collect();
-    let layout = Datatype::structure(&blocks, as_offsets(&at), &members)?;
+    let layout = Datatype::structure(as_sizes(&blocks), as_offsets(&at), &members)?;
     publish(with_marked_bounds(layout, &types, as_offsets(&at))?, recipe, new)
 }
 
@@ -165,9 +169,15 @@ pub fn type_create_subarray(
 ) -> Result<()> {
     let (old, n) = (get(old)?, natural(ndims, ERR_ARG, "ndims")?);
     let (sizes, subsizes, starts) = (lengths(sizes, n)?, lengths(subsizes, n)?, lengths(starts, n)?);
-    let layout = Datatype::subarray(&sizes.1, &subsizes.1, &starts.1, valid_order(order)?, old.layout())?;
+    let layout = Datatype::subarray(
+        as_sizes(&sizes),
+        as_sizes(&subsizes),
+        as_sizes(&starts),
+        valid_order(order)?,
+        old.layout(),
+    )?;
     let recipe = Recipe::new(COMBINER_SUBARRAY, width).integers(&[ndims]);
-    publish(layout, recipe.counts(&[sizes.0, subsizes.0, starts.0].concat()).integers(&[order]).of(&old), new)
+    publish(layout, recipe.counts(&[sizes, subsizes, starts].concat()).integers(&[order]).of(&old), new)
 }
 
 pub(super) fn distribution((&kind, &argument): (&i32, &i32)) -> Result<Distribution> {
@@ -198,13 +208,13 @@ pub fn type_create_darray(
     let layout = Datatype::darray(
         natural(size, ERR_ARG, "size")?,
         natural(rank, ERR_RANK, "rank")?,
-        &sizes.1,
+        as_sizes(&sizes),
         &kinds.iter().zip(&arguments).map(distribution).collect::<Result<Vec<_>>>()?,
-        &lengths(grid.into(), n)?.1,
+        as_sizes(&lengths(grid.into(), n)?),
         valid_order(order)?,
         old.layout(),
     )?;
-    let recipe = Recipe::new(COMBINER_DARRAY, width).integers(&[size, rank, ndims]).counts(&sizes.0);
+    let recipe = Recipe::new(COMBINER_DARRAY, width).integers(&[size, rank, ndims]).counts(&sizes);
     publish(layout, recipe.integers(&[&kinds, &arguments, grid.slice(n)?, &[order]].concat()).of(&old), new)
 }
 

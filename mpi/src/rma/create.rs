@@ -34,7 +34,14 @@ fn create(
     comm.ensure_intra()?;
     ensure(unit > 0, ERR_DISP, || format!("disp_unit is {unit}, but must be positive"))?;
     let reservations = info.text(RESERVATIONS) == Some("true");
-    let options = WindowOptions { backing, len, unit: unit as usize, alignment: wanted_alignment(info), reservations };
+    let options = WindowOptions {
+        backing,
+        len,
+        unit: unit as usize,
+        alignment: wanted_alignment(info),
+        reservations,
+        direct_puts: true,
+    };
     // SAFETY: the standard keeps the program's memory valid until the window is freed.
     let engine = unsafe { Window::new(&comm.engine, call, options) }.map_err(|error| match error.kind() {
         ErrorKind::InvalidUsage => classed(ErrorKind::InvalidUsage, ERR_RMA_SHARED)(error),

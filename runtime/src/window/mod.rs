@@ -74,6 +74,7 @@ impl<T: Receivable> Window<T> {
     ) -> Result<Self> {
         let memory = elements.as_mut().map(|elements| Backing::Borrowed(elements.as_mut_ptr().expose_provenance()));
         let options = WindowOptions {
+            direct_puts: false,
             backing: memory.unwrap_or(Backing::Allocated),
             len: len.saturating_mul(size_of::<T>()),
             unit: size_of::<T>(),

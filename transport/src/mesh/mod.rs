@@ -6,6 +6,7 @@ mod writing;
 
 use std::io;
 use std::mem::MaybeUninit;
+use std::ops::Range;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::sync::Arc;
 use std::time::Duration;
@@ -146,6 +147,36 @@ impl Mesh {
         match &mut self.links.slots[peer as usize].state {
             State::Shm(link) => link.fetch_from_peer(address, room),
             _ => false,
+        }
+    }
+
+    /// Copies the bytes at `from` to `address` in a peer's own memory, if that peer [allows](Mesh::allow_writes) it and
+    /// the memory `is_exposed`. False if some or all are still to be written.
+    pub fn write_to(
+        &mut self,
+        peer: u32,
+        from: Range<usize>,
+        address: usize,
+        is_exposed: impl FnOnce() -> bool,
+    ) -> bool {
+        match &mut self.links.slots[peer as usize].state {
+            State::Shm(link) => link.write_to_peer(from, address, is_exposed),
+            _ => false,
+        }
+    }
+
+    /// Lets a peer that shares memory write into this process from now on, where that is safe.
+    #[inline]
+    pub fn allow_writes(&mut self, peer: u32) {
+        if let State::Shm(link) = &mut self.links.slots[peer as usize].state {
+            link.allow_writes();
+        }
+    }
+
+    /// For a rank that has just stopped exposing some memory: returns once `peer` can no longer change it.
+    pub fn await_writes(&self, peer: u32) {
+        if let State::Shm(link) = &self.links.slots[peer as usize].state {
+            link.await_writes();
         }
     }
 

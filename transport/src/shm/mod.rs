@@ -3,6 +3,7 @@
 //! A payload that does not fit its cell lies in the link's pair buffers or in the sender's pool, or stays in the
 //! sender's own memory for a single copy.
 
+mod delivery;
 mod doorbell;
 mod method;
 mod pair_buffers;
@@ -10,6 +11,7 @@ mod pool;
 mod pool_view;
 mod prefetch;
 mod reading;
+mod remote_access;
 mod ring;
 mod segment;
 mod shared_copy;
@@ -23,7 +25,6 @@ mod writing;
 
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind};
-use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 
@@ -41,6 +42,7 @@ pub(crate) use pair_buffers::segment_size;
 pub(crate) use pool::Pool;
 pub(crate) use pool_view::PoolView;
 use reading::Reading;
+use remote_access::RemoteAccess;
 pub(crate) use ring::PAIR_SIZE;
 pub use segment::Segment;
 pub use single_copy::allow_single_copy_under;
@@ -62,7 +64,7 @@ pub(crate) struct ShmLink {
     peer: Peer,
     /// A frame was written that the peer has not been told of.
     unannounced: bool,
-    may_fetch: bool,
+    remote: RemoteAccess,
     /// What the peer has passed, oldest first; `None` for a file that could not be received.
     files: VecDeque<Option<OwnedFd>>,
     /// Why nothing more will arrive after what the ring holds.
@@ -119,7 +121,7 @@ impl ShmLink {
             reading: Reading::new(ring::Reader::new(rings, sides[1])),
             peer: Peer { pool, socket, pid },
             unannounced: false,
-            may_fetch: true,
+            remote: RemoteAccess::default(),
             files: VecDeque::new(),
             ended: None,
         }
@@ -149,16 +151,6 @@ impl ShmLink {
     /// Whether long messages may take a single copy, as far as this side knows.
     pub fn can_single_copy(&self) -> bool {
         self.peer.pid.is_some()
-    }
-
-    /// Fills `room` from the peer's own memory. False if that cannot be done, and it is then not tried again.
-    pub fn fetch_from_peer(&mut self, address: usize, room: &mut [MaybeUninit<u8>]) -> bool {
-        let Some(pid) = self.peer.pid.filter(|_| self.may_fetch) else { return false };
-        if let Err(error) = single_copy::fetch(pid, address, room) {
-            tracing::debug!("cannot read the memory of process {pid}, so gets from it go by frames: {error}");
-            self.may_fetch = false;
-        }
-        self.may_fetch
     }
 
     /// Passes a file to the peer.

@@ -3,9 +3,10 @@
 use std::io;
 use std::mem::MaybeUninit;
 
+use super::delivery::may_deliver;
 use super::pool::CHUNK;
 use super::ring::{CELLS, Reader};
-use super::shared_copy::{self, SharedCopy};
+use super::shared_copy::SharedCopy;
 use super::single_copy::{self, Stage};
 use super::{IN_PAIR_BUFFER, IN_SENDER, LINE, ShmLink, sleep_flag};
 use crate::frame::{MAX_INLINE, Sink, as_room};
@@ -135,7 +136,7 @@ impl ShmLink {
             if let Some(room) = sink.room(missing) {
                 let size = room.len();
                 resources.huge_pages.note(room.as_ptr().addr(), size);
-                let outcome = if helpful && size == len && *may_help.get_or_insert_with(|| shared_copy::may_help(pid)) {
+                let outcome = if helpful && size == len && *may_help.get_or_insert_with(|| may_deliver(pid)) {
                     fetch_with_help(ring.shared_copy(), pid, from, room)
                 } else {
                     single_copy::fetch(pid, from, room)

@@ -4,6 +4,7 @@ use std::cell::UnsafeCell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering, fence};
 
+use super::remote_access::WriteGate;
 use super::shared_copy::SharedCopy;
 use super::single_copy::OfferWord;
 use super::{Segment, prefetch};
@@ -33,6 +34,7 @@ struct Ring {
     released: AtomicU64,
     offer: OfferWord,
     shared_copy: SharedCopy,
+    write_gate: WriteGate,
     idle: Idle,
 }
 
@@ -106,6 +108,10 @@ impl Writer {
 
     pub fn shared_copy(&self) -> &SharedCopy {
         &self.end.ring().shared_copy
+    }
+
+    pub fn write_gate(&self) -> &WriteGate {
+        &self.end.ring().write_gate
     }
 
     /// Whether the reader has stopped polling. A fence must lie between this and the last [`Self::push`].
@@ -195,6 +201,10 @@ impl Reader {
 
     pub fn shared_copy(&self) -> &SharedCopy {
         &self.end.ring().shared_copy
+    }
+
+    pub fn write_gate(&self) -> &WriteGate {
+        &self.end.ring().write_gate
     }
 
     /// The oldest cell that has not been popped.

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::SeqCst;
 use std::{ptr, slice};
 
 use ringmesh_transport::Segment;
@@ -32,6 +34,8 @@ pub enum Atomicity {
 struct Control {
     lock: LockWord,
     latch: Latch,
+    /// Not 0 while other processes may write straight into the owner's memory.
+    is_exposed: AtomicU32,
 }
 
 /// One rank's memory. A window of attached memory has a part that starts at address 0.
@@ -79,6 +83,15 @@ impl Part {
 
     pub fn lock(&self) -> &LockWord {
         &self.control().lock
+    }
+
+    pub fn is_exposed(&self) -> bool {
+        self.control().is_exposed.load(SeqCst) != 0
+    }
+
+    /// For the owner: begins or ends the time in which other processes may write straight into its memory.
+    pub fn expose(&self, exposed: bool) {
+        self.control().is_exposed.store(exposed.into(), SeqCst);
     }
 
     /// Only under [`Atomicity::Lines`].
