@@ -11,7 +11,7 @@ pub const MAX_PAYLOAD: usize = (1 << 24) - 1;
 
 /// A frame with up to this much payload is written whole or not at all, and reaches its sink in one piece once
 /// [`crate::Mesh::peek_whole`] has shown it.
-pub const MAX_INLINE: usize = 4 << 10;
+pub const MAX_INLINE: usize = 8 << 10;
 
 /// The 32 bytes before each payload. All supported targets are little-endian, so this is also the wire form.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
@@ -49,7 +49,7 @@ impl Header {
     /// further into its page than it came from, and some processors copy 15 times slower over such a distance.
     #[inline]
     pub fn gap(&self) -> usize {
-        if self.payload_len() > MAX_INLINE { 96 } else { 0 }
+        if self.payload_len() > PAGE { 96 } else { 0 }
     }
 
     /// How many bytes follow.

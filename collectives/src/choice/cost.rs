@@ -25,7 +25,7 @@ const WARM_PEERS: f64 = 32.0;
 /// What a message to such a peer costs, in ordinary ones.
 const COLD_MESSAGE: f64 = 8.0;
 /// What a fetch from a slot costs, in messages.
-const FETCH: f64 = 0.4;
+const FETCH: f64 = 0.5;
 /// On an oversubscribed host, what a further round costs: about one switch between processes.
 const CONTEXT_SWITCH: f64 = 1_500.0;
 /// On an oversubscribed host, what a message costs beyond its overhead: other ranks have had the caches since the last.

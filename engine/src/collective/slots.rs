@@ -12,7 +12,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 
 use ringmesh_collectives::{LONGEST_POST, Slot};
-use ringmesh_transport::{Header, LinkKind, MAX_INLINE, Post, SlotId, Slots};
+use ringmesh_transport::{Header, LinkKind, Post, SlotId, Slots};
 use slab::Slab;
 
 use super::history::History;
@@ -27,7 +27,7 @@ const CALLS_BEFORE_SLOTS: u64 = 16;
 /// What the slots of all communicators may take of a rank's address space, and of its mappings.
 const MOST_MAPPED: usize = 512 << 20;
 const MOST_TABLES: usize = 64;
-const _: () = assert!(LONGEST_POST <= MAX_INLINE);
+const _: () = assert!(LONGEST_POST <= Slots::LONGEST);
 
 /// The slots of one communicator on this host.
 pub(super) struct HostSlots {
@@ -81,7 +81,7 @@ impl HostSlots {
         if polls > 0 {
             messages.flush();
         }
-        (0..polls).find_map(|_| {
+        (0..polls).take_while(|_| !messages.has_command()).find_map(|_| {
             std::hint::spin_loop();
             self.memory.read(id)
         })

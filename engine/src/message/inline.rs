@@ -81,11 +81,19 @@ impl Messages {
             }
             if self.mesh.has_frame(from) {
                 return self.mesh.peek_whole(from);
+            } else if self.has_command() {
+                break;
             }
             done += step;
             std::hint::spin_loop();
         }
         None
+    }
+
+    /// Whether a peer may be waiting for this rank to serve a window, by what shows with no system call.
+    #[inline(always)]
+    pub fn has_command(&mut self) -> bool {
+        self.served > 0 && self.mesh.has_next_frame(|header| !Reading::NoMessages.leaves(header))
     }
 
     /// Whether the next frame from `peer` is short and no message, so that it may be all that stands before one.

@@ -85,6 +85,8 @@ pub(crate) struct Messages {
     pub children_ended: Vec<ChildEnded>,
     /// Grows whenever a call begins or a frame is dealt with.
     pub changes: u64,
+    /// How many windows other ranks reach by frames. While there is one, a frame from any peer may be urgent.
+    pub served: usize,
     /// Whose message completed the latest receive, for traces.
     pub last_sender: Option<u32>,
 
@@ -119,6 +121,7 @@ impl Messages {
             events: Vec::new(),
             children_ended: Vec::with_capacity(32),
             changes: 0,
+            served: 0,
             last_sender: None,
             budget: credit::Budget::default(),
             posted: Queue::default(),

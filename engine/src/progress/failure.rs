@@ -58,7 +58,7 @@ impl State {
             self.announce_revocation(id);
         }
         self.collectives.fail_where(&mut self.messages, &error, |communicator, _| communicator == id);
-        self.windows.close(id, &self.messages);
+        self.windows.close(id, &mut self.messages);
         self.messages.fail_where(&error, |key| key.communicator() == id);
         self.messages.drop_unexpected(|key, _| key.communicator() == id);
     }
@@ -134,7 +134,7 @@ impl State {
     pub fn fail_all(&mut self, error: Error) {
         self.messages.communicators.revoke_all(&error);
         self.collectives.fail_where(&mut self.messages, &error, |_, _| true);
-        self.windows.ids().into_iter().for_each(|id| self.windows.close(id, &self.messages));
+        self.windows.ids().into_iter().for_each(|id| self.windows.close(id, &mut self.messages));
         self.agreements.fail_all(&mut self.messages, &error);
         self.messages.fail_where(&error, |_| true);
         self.sleepers.wake_callers(&mut self.messages.requests.to_wake);

@@ -29,6 +29,10 @@ impl Entered<'_> {
             self.pull(peer, Reading::NoMessages);
             self.follow_up();
             return true;
+        } else if self.messages.has_command() {
+            self.pull_all(false, |_, _| Reading::NoMessages);
+            self.follow_up();
+            return true;
         }
         let has_come = |state: &State| {
             state.collectives.is_posted(missing).unwrap_or_else(|| !state.messages.is_yet_to_send(peer))
@@ -38,9 +42,6 @@ impl Entered<'_> {
         } else if has_come(self) {
             // Either it has come this moment, or it is not what the caller can take.
             return turns == 0;
-        } else if self.windows.served > 0 {
-            self.pull_all(false, |_, _| Reading::NoMessages);
-            self.follow_up();
         }
         self.messages.flush();
         let Some(core) = self.affinity.current_core() else { return false };

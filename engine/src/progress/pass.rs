@@ -27,7 +27,7 @@ impl State {
     #[inline]
     pub fn progress(&mut self, look: Look) {
         self.messages.push();
-        let narrow = look == Look::Expected && self.windows.served == 0;
+        let narrow = look == Look::Expected && self.messages.served == 0;
         match if narrow { self.messages.refresh_expected() } else { None } {
             Some(peers) => (0..peers).for_each(|index| self.pull(self.messages.expected()[index], Reading::Needed)),
             None => self.pull_all(look == Look::Thorough, |_, _| Reading::All),

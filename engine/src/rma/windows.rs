@@ -28,8 +28,6 @@ struct Open {
 pub(crate) struct Windows {
     /// By the id of each window's own communicator.
     open: FxHashMap<u64, Open>,
-    /// How many of them other ranks reach by frames. While there is one, a frame from any peer may be urgent.
-    pub served: usize,
     /// [`Self::retry`] must be called about a millisecond from now.
     pub needs_tick: bool,
 }
@@ -49,18 +47,18 @@ impl Windows {
         self.open.insert(id, Open { server, origins: FxHashMap::default(), closed, is_served: false });
     }
 
-    pub fn mark_served(&mut self, id: u64) {
+    pub fn mark_served(&mut self, id: u64, messages: &mut Messages) {
         if let Some(open) = self.open.get_mut(&id) {
-            self.served += usize::from(!std::mem::replace(&mut open.is_served, true));
+            messages.served += usize::from(!std::mem::replace(&mut open.is_served, true));
         }
     }
 
     /// After this no rank touches the window's memory, nor the engine a buffer of its operations.
-    pub fn close(&mut self, id: u64, messages: &Messages) {
+    pub fn close(&mut self, id: u64, messages: &mut Messages) {
         if let Some(open) = self.open.remove(&id) {
             open.server.part().expose(false);
             messages.mesh.linked().iter().for_each(|&peer| messages.mesh.await_writes(peer));
-            self.served -= usize::from(open.is_served);
+            messages.served -= usize::from(open.is_served);
             open.closed.store(true, Ordering::Relaxed);
         }
     }

@@ -90,14 +90,15 @@ impl Window {
         self.must_yield = self.served || self.comm.engine().shared.pacing != Pacing::Spin;
         self.members = members;
         if self.served {
-            self.comm.engine().shared.enter_quietly().windows.mark_served(self.comm.id());
+            let state = &mut *self.comm.engine().shared.enter_quietly();
+            state.windows.mark_served(self.comm.id(), &mut state.messages);
         }
     }
 
     /// Stops serving it. Only for a rank that knows that the others have done with it, or that it has failed.
     pub fn close(&self) {
         let state = &mut *self.comm.engine().shared.enter_quietly();
-        state.windows.close(self.comm.id(), &state.messages);
+        state.windows.close(self.comm.id(), &mut state.messages);
         self.closed.store(true, Relaxed);
     }
 
@@ -370,6 +371,6 @@ impl Drop for Window {
             state.revoke(self.comm.id(), error, true);
         }
         let state = &mut *state;
-        state.windows.close(self.comm.id(), &state.messages);
+        state.windows.close(self.comm.id(), &mut state.messages);
     }
 }

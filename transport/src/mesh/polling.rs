@@ -6,6 +6,8 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::Mesh;
+use crate::frame::Header;
+use crate::link::Link;
 use crate::network::State;
 use crate::shm::{DOORBELLS, sleep_flag};
 
@@ -56,6 +58,18 @@ impl Mesh {
         } else if reads > 0 {
             (0..self.links.active.len()).for_each(|index| self.try_socket(self.links.active[index]));
         }
+    }
+
+    /// Whether the next frame of any link through shared memory is `wanted`.
+    #[inline(never)]
+    pub fn has_next_frame(&mut self, wanted: impl Fn(&Header) -> bool) -> bool {
+        if self.links.resources.pool.view().doorbell().is_rung() {
+            self.answer_doorbell();
+        }
+        self.links.active.iter().any(|&peer| match &mut self.links.slots[peer as usize].state {
+            State::Shm(link) => link.peek_whole().is_some_and(|header| wanted(&header)),
+            _ => false,
+        })
     }
 
     /// See [`Mesh::refresh_all`].

@@ -10,8 +10,8 @@ use std::time::Instant;
 
 use ringmesh_bootstrap::maps::FxHashMap;
 
-/// Below this, the system call of a single copy costs more than the copy that it saves.
-pub const SHORTEST: usize = 8 << 10;
+/// Below this, the system call of a single copy costs more than a copy that has left the cache.
+const SHORTEST: usize = 16 << 10;
 /// From here on a frame starts with a single copy, and streaming stores are worth a trial.
 const LONG: usize = 256 << 10;
 /// Longer frames all count as this long.
@@ -188,7 +188,7 @@ impl Turn {
     pub fn choose(&mut self, len: usize, latest: &mut u64) -> Method {
         let is_first = std::mem::replace(latest, self.number) != self.number;
         self.bytes += if is_first { len } else { 0 };
-        let overflows = is_first && len >= 2 * SHORTEST && self.bytes > self.cached;
+        let overflows = is_first && len >= SHORTEST && self.bytes > self.cached;
         if overflows || len >= LONG { Method::SingleCopy } else { Method::TwoCopies }
     }
 }

@@ -191,7 +191,7 @@ impl Link for ShmLink {
             self.unannounced |= more;
             return self.write_cell(header, source, more);
         }
-        if len >= method::SHORTEST && self.begin_long_frame(header, source, resources) {
+        if len > MAX_INLINE && self.begin_long_frame(header, source, resources) {
             return false;
         }
         let taken = self.write_pieces(header, source, resources);

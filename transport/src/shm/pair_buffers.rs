@@ -6,10 +6,11 @@
 
 use std::sync::Arc;
 
-use super::Segment;
 use super::ring::PAIR_SIZE;
+use super::{LINE, Segment, prefetch};
 
-pub const BUFFER: usize = 8 << 10;
+/// A short frame fits one.
+pub const BUFFER: usize = crate::MAX_INLINE;
 const FIRST_BUFFER: usize = PAIR_SIZE.next_multiple_of(4096);
 /// Enough for all that both sides have in flight in a collective.
 const MOST: usize = 128;
@@ -58,6 +59,12 @@ impl PairBuffers {
         self.own.push(buffer as u8);
         // SAFETY: the buffer is mapped, and its last owner has given it up.
         Some(unsafe { std::slice::from_raw_parts(self.start(buffer), len) })
+    }
+
+    /// Starts to fetch the first `len` bytes of a buffer, whatever its number.
+    #[inline(always)]
+    pub fn prefetch(&self, buffer: usize, len: usize) {
+        (0..len).step_by(LINE).for_each(|offset| prefetch::for_reading(self.start(buffer % MOST).wrapping_add(offset)));
     }
 
     #[inline]

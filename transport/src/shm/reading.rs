@@ -12,6 +12,9 @@ use super::{IN_PAIR_BUFFER, IN_SENDER, LINE, ShmLink, sleep_flag};
 use crate::frame::{MAX_INLINE, Sink, as_room};
 use crate::link::Resources;
 
+/// How much of the next frame's payload a burst fetches ahead. The processor notices a longer one by itself.
+const PREFETCHED: usize = 1024;
+
 pub(super) struct Reading {
     pub ring: Reader,
     /// How much of the current frame's payload has come through the ring or the pool.
@@ -157,7 +160,9 @@ impl ShmLink {
     /// Makes ready for the frames behind the next.
     #[inline(always)]
     pub fn prefetch(&self) {
-        self.reading.ring.prefetch();
+        if let Some([buffer, len, IN_PAIR_BUFFER, _]) = self.reading.ring.prefetch() {
+            self.pair_buffers.prefetch(buffer as usize, (len as usize).min(PREFETCHED));
+        }
     }
 
     #[inline(always)]

@@ -210,10 +210,16 @@ impl Reader {
     /// The oldest cell that has not been popped.
     #[inline(always)]
     pub fn front(&self) -> Option<(Header, &[u8; BODY])> {
-        let cell = self.end.cell();
+        self.at(self.end.position)
+    }
+
+    /// A cell that has not been popped.
+    #[inline(always)]
+    fn at(&self, position: u64) -> Option<(Header, &[u8; BODY])> {
+        let cell = &self.end.ring().cells[(position % CELLS) as usize];
         // Pairs with the store in `Writer::push`.
         let word = cell.word.load(Ordering::Acquire);
-        if word & LAP_BIT != lap_bit(self.end.position) {
+        if word & LAP_BIT != lap_bit(position) {
             return None;
         }
         // SAFETY: the writer has published this cell and leaves it alone until `release`, which needs `&mut self`.
@@ -223,10 +229,12 @@ impl Reader {
         }
     }
 
-    /// Makes ready for a burst.
+    /// Makes ready for a burst. Returns the body of the cell behind the front, if that is there and points at a payload.
     #[inline(always)]
-    pub fn prefetch(&self) {
+    pub fn prefetch(&self) -> Option<[u64; 4]> {
         prefetch::for_reading(self.end.cell_ahead(AHEAD));
+        let (header, body) = self.at(self.end.position + 1)?;
+        (header.payload_len() > BODY).then(|| bytemuck::cast(*body))
     }
 
     /// Moves past the front cell and returns how many cells now wait for [`Self::release`].

@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicU64, fence};
 
 use super::{LINE, Segment};
-use crate::frame::{MAX_INLINE, Source};
+use crate::frame::Source;
 
 /// The slots of one member for one call.
 const PER_CALL: usize = 2;
@@ -52,7 +52,7 @@ impl SlotId {
 pub struct Post<'a> {
     /// Free for the layer above.
     pub arguments: [u64; 2],
-    /// At most [`MAX_INLINE`].
+    /// At most [`Slots::LONGEST`].
     pub bytes: &'a [u8],
 }
 
@@ -68,6 +68,8 @@ pub struct Slots {
 impl Slots {
     /// A call reuses the slots of the one that is this many before it.
     pub const DEPTH: u64 = 16;
+    /// The most bytes that one holds.
+    pub const LONGEST: usize = 4 << 10;
 
     fn count(members: usize) -> usize {
         members * PER_CALL * Self::DEPTH as usize
@@ -80,7 +82,7 @@ impl Slots {
 
     /// The address space that they take. Only the pages that are used take memory.
     pub fn size(members: usize) -> usize {
-        Self::offsets(members)[1] + Self::count(members) * 2 * MAX_INLINE
+        Self::offsets(members)[1] + Self::count(members) * 2 * Self::LONGEST
     }
 
     fn new(segment: Segment, members: usize) -> Self {
@@ -136,7 +138,7 @@ impl Slots {
     /// Where a post of `len` bytes lies. Each power of two has an array of its own, so that short posts are close.
     #[inline(always)]
     fn body(&self, id: SlotId, len: usize) -> *mut u8 {
-        assert!(len <= MAX_INLINE);
+        assert!(len <= Self::LONGEST);
         if len <= IN_HEAD {
             return self.head(id).body.get().cast();
         }
@@ -169,7 +171,7 @@ impl Slots {
     #[inline(always)]
     pub fn read(&self, id: SlotId) -> Option<Post<'_>> {
         let head = self.is_posted(id).then(|| self.head(id))?;
-        let len = (head.len.load(Relaxed) as usize).min(MAX_INLINE);
+        let len = (head.len.load(Relaxed) as usize).min(Self::LONGEST);
         // SAFETY: the body lies in the segment, and its owner leaves it alone until this member has ended the call.
         let bytes = unsafe { std::slice::from_raw_parts(self.body(id, len), len) };
         Some(Post { arguments: [head.arguments[0].load(Relaxed), head.arguments[1].load(Relaxed)], bytes })
@@ -203,7 +205,7 @@ mod tests {
             member: n % 3,
             is_second: n / 3 % 2 == 1,
         });
-        let lens = [0, 1, 32, 33, 64, 65, 1000, 2049, MAX_INLINE];
+        let lens = [0, 1, 32, 33, 64, 65, 1000, 2049, Slots::LONGEST];
         for shift in 0..lens.len() {
             let content = |n: usize| vec![n as u8; lens[(n * 7 + shift) % lens.len()]];
             for (n, id) in ids.clone().enumerate() {

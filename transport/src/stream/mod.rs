@@ -11,7 +11,7 @@ use crate::link::{Link, Resources};
 pub use inbox::Inbox;
 
 /// Payloads up to this size are copied behind their header: cheaper than a vectored write, and they can coalesce.
-const SMALL: usize = 8 << 10;
+const SMALL: usize = crate::MAX_INLINE;
 /// The outbox is written out at this size. It is also the step in which scattered data is packed.
 const OUTBOX: usize = 63 << 10;
 
