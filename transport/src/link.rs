@@ -12,8 +12,9 @@ use crate::shm::{Pool, Turn};
 /// **Order.** Frames arrive whole, once, and in the order in which they were written. The two directions are
 /// independent: neither waits for the other to be read.
 ///
-/// **Back-pressure.** No method waits for the peer, but for the end of a copy that it has begun to help with. A link holds a bounded number of bytes, and [`Link::write`] takes
-/// no more until the peer reads. A frame of at most [`MAX_INLINE`](crate::MAX_INLINE) bytes is taken whole or not at all.
+/// **Back-pressure.** No method waits for the peer, but for the end of a write of the peer's into this process. A link
+/// holds a bounded number of bytes, and [`Link::write`] takes no more until the peer reads. A frame of at most
+/// [`MAX_INLINE`](crate::MAX_INLINE) bytes is taken whole or not at all.
 ///
 /// **Buffers.** A source belongs to the link from the first `write` of its frame until one returns true, or until
 /// [`Link::recall`]. A sink belongs to it only during [`Link::read`].

@@ -80,13 +80,13 @@ impl Comm {
     /// Takes a call through its pauses, until it has ended or has a request.
     #[inline(never)]
     fn resume(&self, state: &mut Entered, call: Call, checked: &Checked, mut progress: Progress) -> Result<Request> {
-        let (mut step, mut turns) = (None, 0);
+        let (mut step, mut tries) = (None, 0);
         loop {
             let before = std::mem::replace(&mut step, progress.pause.map(|pause| pause.next));
-            turns = if step == before { turns + 1 } else { 0 };
+            tries = if step == before { tries + 1 } else { 0 };
             match progress.need.take() {
                 Some(Need::Data(missing))
-                    if !self.while_paused(state, call, |state| state.wait_inline(&missing, turns))? =>
+                    if !self.while_paused(state, call, |state| state.wait_inline(&missing, tries))? =>
                 {
                     progress.urgency = Urgency::WAITING;
                 }

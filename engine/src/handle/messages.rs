@@ -104,7 +104,7 @@ impl Comm {
 
     #[inline(always)]
     fn receive_in(&self, state: &mut Entered, call: Call, key: Key, into: &Buffer, source: u32) -> Result<Status> {
-        for turns in 0.. {
+        for tries in 0.. {
             if let Some(header) = state.messages.peek_inline(key, self.engine().shared.polls) {
                 state.messages.receive_inline(key.peer, header.payload_len(), &mut CopySink(into.view()));
                 return Ok(Status::of_message(source, header.tag, header.arguments, header.payload_len(), into.len()));
@@ -112,7 +112,7 @@ impl Comm {
             if let Some(status) = state.messages.receive_held(key, into) {
                 return Ok(status);
             }
-            let goes_on = key.peer != ANY && state.wait_inline(&Missing::message(key.peer), turns);
+            let goes_on = key.peer != ANY && state.wait_inline(&Missing::message(key.peer), tries);
             if let Some(error) = &state.messages.communicators[self.0.slot].revoked {
                 return Err(error.in_call(call, self.engine().rank()));
             } else if !goes_on {

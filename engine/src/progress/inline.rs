@@ -17,44 +17,52 @@ impl Shared {
 }
 
 impl Entered<'_> {
-    /// For a caller that has looked for what is `missing` in vain, and has been here so many `turns` before. It reads the
-    /// frames that stand in the way or, where ranks share cores, gives way once. True if the caller should look again,
+    /// For a caller that has looked for what is `missing` in vain, and has done so `tries` times before. It reads the frames
+    /// that stand in the way or, where ranks share cores, gives way a few times. True if the caller should look again,
     /// and false if it should wait in the general way. The lock may have been released.
     #[inline(never)]
-    pub fn wait_inline(&mut self, missing: &Missing, turns: u32) -> bool {
-        let (peer, is_posted) = (missing.peer, self.collectives.is_posted(missing));
-        if turns >= INLINE_TURNS {
-            return false;
-        } else if is_posted.is_none() && self.messages.is_behind_other_frame(peer) {
-            self.pull(peer, Reading::NoMessages);
-            self.follow_up();
-            return true;
-        } else if self.messages.has_command() {
-            self.pull_all(false, |_, _| Reading::NoMessages);
-            self.follow_up();
-            return true;
-        }
+    pub fn wait_inline(&mut self, missing: &Missing, tries: u32) -> bool {
+        let (peer, is_post) = (missing.peer, self.collectives.is_posted(missing).is_some());
         let has_come = |state: &State| {
             state.collectives.is_posted(missing).unwrap_or_else(|| !state.messages.is_yet_to_send(peer))
         };
-        if !self.shared.yields_inline || self.messages.requests.pending > 0 || self.messages.has_backlog() {
+        if tries >= INLINE_TURNS {
+            return false;
+        } else if !is_post && self.messages.is_behind_other_frame(peer) {
+            self.pull(peer, Reading::NoMessages);
+        } else if self.messages.has_command() {
+            self.pull_all(false, |_, _| Reading::NoMessages);
+        } else if !self.shared.yields_inline || self.messages.requests.pending > 0 || self.messages.has_backlog() {
             return false;
         } else if has_come(self) {
             // Either it has come this moment, or it is not what the caller can take.
-            return turns == 0;
+            return tries == 0;
+        } else {
+            return self.give_way(missing, has_come);
         }
-        self.messages.flush();
-        let Some(core) = self.affinity.current_core() else { return false };
-        self.messages.mesh.announce_core(core, false);
-        if !self.keeps_core(&[peer], missing.is_last_of_core && turns < KEPT_TURNS, has_come) {
-            // Reading the clock costs a tenth of a turn, so the first is not timed.
-            let began = (turns > 0).then(|| self.platform.now());
-            self.yield_now();
-            let waited = began.map(|began| self.platform.now() - began);
-            self.watchdog.time_waiting += waited.unwrap_or_default();
-        }
-        self.messages.mesh.announce_core(core, true);
+        self.follow_up();
         true
+    }
+
+    /// Gives the core away until something `has_come` or a window needs serving. False if that takes too many turns.
+    #[inline(always)]
+    fn give_way(&mut self, missing: &Missing, has_come: impl Fn(&State) -> bool + Copy) -> bool {
+        let Some(core) = self.affinity.current_core() else { return false };
+        self.messages.flush();
+        self.messages.mesh.announce_core(core, false);
+        let mut began = None;
+        let has_news = (0..INLINE_TURNS).any(|turn| {
+            // Reading the clock costs a tenth of a turn, so the first is not timed.
+            began = began.or_else(|| (turn > 0).then(|| self.platform.now()));
+            self.keeps_core(&[missing.peer], missing.is_last_of_core && turn < KEPT_TURNS, has_come) || {
+                self.yield_now();
+                has_come(self) || self.messages.has_command()
+            }
+        });
+        self.messages.mesh.announce_core(core, true);
+        let waited = began.map(|began| self.platform.now() - began);
+        self.watchdog.time_waiting += waited.unwrap_or_default();
+        has_news
     }
 }
 
