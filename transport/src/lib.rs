@@ -23,6 +23,6 @@ pub use frame::{Header, MAX_INLINE, MAX_PAYLOAD, Runs, SingleCopy, Sink, Source}
 pub use link::{Link, Resources};
 pub use mesh::{LinkKind, Mesh, Options};
 pub use network::{Event, Links, Network};
-pub use shm::{Post, Segment, SlotId, Slots, allow_single_copy_under};
+pub use shm::{FirstCall, Post, Segment, SlotId, Slots, allow_single_copy_under};
 pub use sockets::{Listeners, Sockets, raise_descriptor_limit};
 pub use stream::Inbox;

@@ -105,7 +105,7 @@ fn working_memory_is_bounded() {
     }
 }
 
-/// Prints the table of `docs/performance.md`. The last three rows are the slots in which the `v` forms relay short blocks.
+/// Prints the table of `docs/performance.md`. The last three rows are the cells in which the `v` forms relay short blocks.
 #[test]
 #[ignore = "slow in a debug build"]
 fn costs_up_to_100_000_ranks() {

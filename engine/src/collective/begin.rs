@@ -23,7 +23,8 @@ use crate::{Buffer, Call, Error, ErrorKind, Reducer, Result};
 #[derive(Clone, Copy)]
 pub(crate) struct Site<'a> {
     pub call: Call,
-    pub slot: usize,
+    /// Its index in the table of communicators.
+    pub communicator: usize,
     pub id: u64,
     pub group: &'a Arc<Group>,
 }
@@ -32,14 +33,14 @@ pub(crate) struct Site<'a> {
 #[derive(Clone, Copy)]
 pub(crate) enum Begun {
     Ended,
-    /// The run in this slot must be launched next.
+    /// The run of this index must be launched next.
     Loaded(usize),
-    /// Only if the caller's urgency allows it. The caller must come back with [`Progress::pause`].
+    /// Only if the caller's urgency allows it. The caller must come back with [`Cursor::pause`].
     Paused,
 }
 
-/// What the caller keeps of a call. The engine keeps nothing of one that is paused.
-pub(crate) struct Progress {
+/// What the caller keeps of a call. One that is paused has no run and no request.
+pub(crate) struct Cursor {
     pub urgency: Urgency,
     pub pause: Option<Pause>,
     /// What a blocking call has paused for. Meanwhile it must [keep](Collectives::keep_scratch) its scratch memory.
@@ -52,7 +53,7 @@ pub(crate) enum Need {
     Work(UserWork),
 }
 
-impl Progress {
+impl Cursor {
     #[inline(always)]
     pub fn new(urgency: Urgency, pause: Option<Pause>) -> Self {
         Self { urgency, pause, need: None }
@@ -94,17 +95,17 @@ impl Collectives {
         messages: &mut Messages,
         site: Site,
         checked: &Checked,
-        progress: &mut Progress,
+        cursor: &mut Cursor,
     ) -> Result<Begun> {
-        let (paused, urgency) = (progress.pause, progress.urgency);
+        let (paused, urgency) = (cursor.pause, cursor.urgency);
         let (shape, [input, output], uneven) = match checked.form {
             Form::Planned { ref shape, buffers, uneven } => (shape, buffers, uneven),
             Form::Exchange { exchange, pattern } => {
-                return self.begin_exchange(messages, site, checked, (exchange, pattern), progress);
+                return self.begin_exchange(messages, site, checked, (exchange, pattern), cursor);
             }
         };
         let (own_program, scratch);
-        let slot = self.next_slot();
+        let index = self.next_run();
         let (program, scale) = match uneven {
             None => self.plans.find(shape, site.group, &messages.peers.book),
             Some(lens) => {
@@ -112,7 +113,7 @@ impl Collectives {
                 (&own_program, 1)
             }
         };
-        let history = &mut self.histories.open[site.slot];
+        let history = &mut self.histories.open[site.communicator];
         history.algorithm = program.algorithm;
         if checked.signature.is_empty() {
             // Programs leave out such calls on some ranks, so it sends nothing and takes no number.
@@ -122,19 +123,18 @@ impl Collectives {
         let mut buffers = [input, output, &NO_BUFFER, &NO_BUFFER];
         let has_scratch = program.scratch != [0; 2];
         if has_scratch {
-            scratch = self.runs[slot].scratch.buffers([program.scratch[0] * scale, program.scratch[1] * scale])?;
+            scratch = self.runs[index].scratch.buffers([program.scratch[0] * scale, program.scratch[1] * scale])?;
             (buffers[2], buffers[3]) = (&scratch[0], &scratch[1]);
         }
         let (pause, is_held) = match paused {
             Some(pause) => (pause, false),
             None => {
                 let (signature, tag) = history.record(checked.signature, site.call);
-                // What is left of a final barrier that was skipped is told by its messages.
-                let slot_call = match program.through_slots.is_some() && !signature.is_finalize() {
+                let slot_call = match program.through_slots.is_some() && may_use_slots(checked) {
                     true => self.slots.begin(&mut history.slots, site.id, site.group, messages),
                     false => None,
                 };
-                let is_held = slot_call.is_some_and(|call| self.slots.holds_back(call, slot));
+                let is_held = slot_call.is_some_and(|call| self.slots.holds_back(call, index));
                 (Pause { signature, tag, next: 0, slot_call }, is_held)
             }
         };
@@ -145,23 +145,23 @@ impl Collectives {
         let steps = Steps { buffers, reducer, scale, peers, context, tag, signature, is_exchange: false, slots };
         for (next, instruction) in (first..).zip(&program.instructions[first..]) {
             if is_held || !steps.try_now(&instruction.act, messages, urgency) {
-                let (run, pause) = (&mut self.runs[slot], Pause { next, ..pause });
+                let (run, pause) = (&mut self.runs[index], Pause { next, ..pause });
                 // A plan of the call's own would be made anew after each pause.
                 if !is_held
                     && uneven.is_none()
-                    && run.pause(&steps, program, checked.element_size, pause, progress, messages)
+                    && run.pause(&steps, program, checked.element_size, pause, cursor, messages)
                 {
                     return Ok(Begun::Paused);
                 }
                 run.load(&steps, program, has_scratch);
-                run.take_over(&steps, site.group, checked.element_size, next, &mut progress.urgency);
+                run.take_over(&steps, site.group, checked.element_size, next, &mut cursor.urgency);
                 (run.slots, run.is_held) = (slot_call.map(|call| (self.slots.slots(call).clone(), call)), is_held);
-                self.name_steps(slot);
-                return Ok(Begun::Loaded(slot));
+                self.name_steps(index);
+                return Ok(Begun::Loaded(index));
             }
         }
         if has_scratch {
-            self.runs[slot].scratch.trim();
+            self.runs[index].scratch.trim();
         }
         if let Some(call) = slot_call {
             self.end_slot_call(call, context);
@@ -176,17 +176,17 @@ impl Collectives {
         site: Site,
         checked: &Checked,
         (exchange, pattern): (Exchange, Option<&Pattern>),
-        progress: &mut Progress,
+        cursor: &mut Cursor,
     ) -> Result<Begun> {
-        let (paused, urgency) = (progress.pause, &mut progress.urgency);
-        let (reducer, rank, slot) = (checked.reducer, site.group.rank, self.next_slot());
+        let (paused, urgency) = (cursor.pause, &mut cursor.urgency);
+        let (reducer, rank, index) = (checked.reducer, site.group.rank, self.next_run());
         if let Some(pattern) = pattern {
-            self.runs[slot].load_exchange(exchange, reducer.is_some(), rank);
-            let signature = checked.signature.after(self.histories.open[site.slot].empty_call);
-            self.add_relay(slot, pattern, signature, site.group, messages).inspect_err(|_| self.unload(slot))?;
+            self.runs[index].load_exchange(exchange, reducer.is_some(), rank);
+            let signature = checked.signature.after(self.histories.open[site.communicator].empty_call);
+            self.add_relay(index, pattern, signature, site.group, messages).inspect_err(|_| self.unload(index))?;
         }
         let pause @ Pause { signature, tag, next: first, .. } = paused.unwrap_or_else(|| {
-            let (signature, tag) = self.histories.open[site.slot].record(checked.signature, site.call);
+            let (signature, tag) = self.histories.open[site.communicator].record(checked.signature, site.call);
             Pause { signature, tag, next: 0, slot_call: None }
         });
         let (peers, context, mut next, slots) = (&*site.group.peers, site.id | 1, 0, None);
@@ -215,21 +215,21 @@ impl Collectives {
                 let later = exchange.receives.iter().skip_while(|(from, _)| peers[*from as usize] != missing.peer);
                 let is_last_of_core = exchange.receives.len().min(exchange.sends.len()) + 1 >= peers.len()
                     && !later.filter(|(from, _)| *from != rank).any(|(from, _)| lacks(peers[*from as usize]));
-                progress.need = Some(Need::Data(Missing { is_last_of_core, ..missing }));
-                progress.pause = Some(Pause { next, ..pause });
+                cursor.need = Some(Need::Data(Missing { is_last_of_core, ..missing }));
+                cursor.pause = Some(Pause { next, ..pause });
                 return Ok(Begun::Paused);
             }
-            self.runs[slot].load_exchange(exchange, reducer.is_some(), rank);
+            self.runs[index].load_exchange(exchange, reducer.is_some(), rank);
         }
-        self.runs[slot].is_held = false;
-        self.runs[slot].take_over(&steps, site.group, checked.element_size, next, urgency);
-        self.name_steps(slot);
-        Ok(Begun::Loaded(slot))
+        self.runs[index].is_held = false;
+        self.runs[index].take_over(&steps, site.group, checked.element_size, next, urgency);
+        self.name_steps(index);
+        Ok(Begun::Loaded(index))
     }
 
-    fn name_steps(&mut self, slot: usize) {
-        self.runs[slot].first_name = self.named_steps;
-        self.named_steps += self.runs[slot].program().instructions.len() as u64;
+    fn name_steps(&mut self, index: usize) {
+        self.runs[index].first_name = self.named_steps;
+        self.named_steps += self.runs[index].program().instructions.len() as u64;
     }
 
     /// The time of a call by the cost model, if it has a plan.
@@ -258,24 +258,24 @@ impl Run {
         program: &Program,
         element_size: usize,
         mut pause: Pause,
-        progress: &mut Progress,
+        cursor: &mut Cursor,
         messages: &mut Messages,
     ) -> bool {
         let (rest, act) = (&program.instructions[pause.next..], &program.instructions[pause.next].act);
-        if progress.urgency == Urgency::Pausing && program.can_pause_before(pause.next) {
-        } else if !progress.urgency.may_pause() {
-            return false;
+        if !cursor.urgency.may_pause() {
+            cursor.pause = Some(pause);
+            return cursor.urgency == Urgency::Pausing && program.can_pause_before(pause.next);
         } else if let Some(Reducer::Custom(_)) = steps.reducer
             && let Some(work) = self.user_steps.try_now(steps, act, element_size, messages)
         {
-            (progress.need, pause.next) = (Some(Need::Work(work)), pause.next + 1);
+            (cursor.need, pause.next) = (Some(Need::Work(work)), pause.next + 1);
         } else {
             let Some(missing) = steps.missing(act, pause.slot_call) else { return false };
             let is_last_of_core =
                 program.hears_from_all(steps.peers.len()) && steps.lacks_none_of_own_core(rest, messages);
-            progress.need = Some(Need::Data(Missing { is_last_of_core, ..missing }));
+            cursor.need = Some(Need::Data(Missing { is_last_of_core, ..missing }));
         }
-        progress.pause = Some(pause);
+        cursor.pause = Some(pause);
         true
     }
 
@@ -315,6 +315,13 @@ impl Run {
             urgency.stop_polling();
         }
     }
+}
+
+/// A call with slots can hold up later ones, so it must need nothing but progress. A user's operation needs a caller, and
+/// a final barrier may be skipped.
+#[inline(always)]
+fn may_use_slots(checked: &Checked) -> bool {
+    !matches!(checked.reducer, Some(Reducer::Custom(_))) && !checked.signature.is_finalize()
 }
 
 /// The program of a reduce-scatter whose blocks have these lengths.

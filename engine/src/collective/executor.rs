@@ -15,9 +15,9 @@ use crate::{Error, Reducer, Request};
 const MOST_SEARCHED: usize = 4;
 
 impl Collectives {
-    /// The slot of the run that [`Self::launch`] will start.
+    /// The index of the run that [`Self::launch`] will start.
     #[inline(always)]
-    pub(super) fn next_slot(&mut self) -> usize {
+    pub(super) fn next_run(&mut self) -> usize {
         if self.idle.is_empty() {
             self.add_run();
         }
@@ -26,19 +26,19 @@ impl Collectives {
 
     #[cold]
     fn add_run(&mut self) {
-        let mut run = Run { slot: self.runs.len() as u32, ..Run::default() };
+        let mut run = Run { index: self.runs.len() as u32, ..Run::default() };
         run.in_flight.reserve(32);
-        self.idle.push(run.slot);
+        self.idle.push(run.index);
         self.runs.push(run);
         self.ready.reserve(self.runs.len());
     }
 
     /// Takes the run that has been loaded as far as it goes.
     #[inline(always)]
-    pub fn launch(&mut self, slot: usize, messages: &mut Messages, urgency: Urgency) -> Request {
-        let run = &mut self.runs[slot];
+    pub fn launch(&mut self, index: usize, messages: &mut Messages, urgency: Urgency) -> Request {
+        let run = &mut self.runs[index];
         if run.advance(messages, urgency) {
-            self.unload(slot);
+            self.unload(index);
             return Request::COMPLETE;
         }
         self.idle.pop();
@@ -48,14 +48,14 @@ impl Collectives {
         if run.operands.is_custom() {
             run.user_steps.float_mode = FloatMode::current();
         }
-        self.note_user_steps(slot);
-        self.note_fetching(slot);
+        self.note_user_steps(index);
+        self.note_fetching(index);
         request
     }
 
     #[inline(always)]
-    pub(super) fn unload(&mut self, slot: usize) {
-        let run = &mut self.runs[slot];
+    pub(super) fn unload(&mut self, index: usize) {
+        let run = &mut self.runs[index];
         run.operands.buffers.clear();
         run.relay = None;
         run.scratch.trim();
@@ -68,19 +68,19 @@ impl Collectives {
     }
 
     /// Ends a run that had to wait.
-    pub(super) fn end(&mut self, slot: usize, messages: &mut Messages) {
-        self.unload(slot);
-        self.idle.push(slot as u32);
-        let run = &mut self.runs[slot];
+    pub(super) fn end(&mut self, index: usize, messages: &mut Messages) {
+        self.unload(index);
+        self.idle.push(index as u32);
+        let run = &mut self.runs[index];
         if let Some(request) = run.request.take() {
             messages.finish(request, run.failure.take());
         }
     }
 
     #[inline]
-    pub(super) fn mark_ready(&mut self, slot: usize) {
-        if !std::mem::replace(&mut self.runs[slot].listed_as_ready, true) {
-            self.ready.push_back(slot as u32);
+    pub(super) fn mark_ready(&mut self, index: usize) {
+        if !std::mem::replace(&mut self.runs[index].listed_as_ready, true) {
+            self.ready.push_back(index as u32);
         }
     }
 
@@ -98,14 +98,14 @@ impl Collectives {
             }
             self.poll_slots();
             // The end of one run may add another.
-            while let Some(slot) = self.ready.pop_front().map(|slot| slot as usize) {
-                self.runs[slot].listed_as_ready = false;
+            while let Some(index) = self.ready.pop_front().map(|index| index as usize) {
+                self.runs[index].listed_as_ready = false;
                 messages.changes += 1;
-                if self.runs[slot].advance(messages, Urgency::WAITING) {
-                    self.end(slot, messages);
+                if self.runs[index].advance(messages, Urgency::WAITING) {
+                    self.end(index, messages);
                 } else {
-                    self.note_user_steps(slot);
-                    self.note_fetching(slot);
+                    self.note_user_steps(index);
+                    self.note_fetching(index);
                 }
             }
         }
@@ -113,49 +113,49 @@ impl Collectives {
 
     #[inline]
     fn step_ended(&mut self, ChildEnded { token, received }: ChildEnded, messages: &Messages) {
-        let (slot, step) = split_token(token);
-        let run = &self.runs[slot as usize];
+        let (index, step) = split_token(token);
+        let run = &self.runs[index as usize];
         if let (Some((theirs, len)), Act::Receive { into, len: expected, folding, .. }) =
             (received, &run.program().instructions[step as usize].act)
         {
             let is_exact =
                 len == expected * run.operands.scale && (!CHECKS || run.steps().signature_of(*into).0 == theirs);
             let is_for_user = folding.is_some() && run.operands.is_custom();
-            if !is_exact && !self.tolerates(slot as usize, step, Signature(theirs), len, messages) {
+            if !is_exact && !self.tolerates(index as usize, step, Signature(theirs), len, messages) {
                 // The step stays in flight until the communicator is revoked.
                 return;
             }
             if is_for_user {
-                self.runs[slot as usize].user_steps.due.push_back(step);
-                return self.note_user_steps(slot as usize);
+                self.runs[index as usize].user_steps.due.push_back(step);
+                return self.note_user_steps(index as usize);
             }
         }
-        self.runs[slot as usize].end_step(step);
-        self.mark_ready(slot as usize);
+        self.runs[index as usize].end_step(step);
+        self.mark_ready(index as usize);
     }
 
     /// Fails the runs that `doomed` picks by the id and the group of their communicator.
     pub fn fail_where(&mut self, messages: &mut Messages, error: &Error, doomed: impl Fn(u64, &Group) -> bool) {
         let is_picked =
             |run: &&Run| run.request.is_some() && run.failure.is_none() && doomed(run.context & !1, &run.group);
-        let (slots, mut contexts): (Vec<u32>, Vec<u64>) =
-            self.runs.iter().filter(is_picked).map(|run| (run.slot, run.context)).unzip();
+        let (picked, mut contexts): (Vec<u32>, Vec<u64>) =
+            self.runs.iter().filter(is_picked).map(|run| (run.index, run.context)).unzip();
         contexts.sort_unstable();
         messages.fail_where(error, |key| contexts.binary_search(&key.context).is_ok());
-        let is_spared = |slot: &u32| slots.binary_search(slot).is_err();
+        let is_spared = |index: &u32| picked.binary_search(index).is_err();
         messages.children_ended.retain(|ended| is_spared(&split_token(ended.token).0));
         self.awaiting_user.retain(is_spared);
-        for slot in slots.iter().map(|&slot| slot as usize) {
-            let run = &mut self.runs[slot];
+        for index in picked.iter().map(|&index| index as usize) {
+            let run = &mut self.runs[index];
             run.in_flight.clear();
             (run.fetch, run.failure) = (None, Some(error.clone()));
             if run.user_steps.abandon() {
-                self.end(slot, messages);
+                self.end(index, messages);
             }
         }
         // The end of one may have released another.
         self.ready.retain(is_spared);
-        slots.iter().for_each(|&slot| self.runs[slot as usize].listed_as_ready = false);
+        picked.iter().for_each(|&index| self.runs[index as usize].listed_as_ready = false);
     }
 
     /// Whether `request` is a collective for which all other ranks of this core have done their part.

@@ -1,13 +1,13 @@
 //! Runs that wait for slots. No frame tells of a post, so each pass looks at them.
 
-use ringmesh_transport::{Header, SlotId};
+use ringmesh_transport::SlotId;
 
 use super::Collectives;
 use super::begin::Missing;
 use super::program::Act;
 use super::run::Run;
-use super::slots::{HostSlots, SlotCall};
-use crate::message::{Key, Messages};
+use super::slots::HostSlots;
+use crate::message::Messages;
 
 impl Run {
     /// The slot that its next step waits for.
@@ -26,29 +26,29 @@ impl Run {
 
 impl Collectives {
     #[inline(always)]
-    pub(super) fn note_fetching(&mut self, slot: usize) {
-        if self.runs[slot].fetch.is_some() && !self.fetching.contains(&(slot as u32)) {
-            self.fetching.push(slot as u32);
+    pub(super) fn note_fetching(&mut self, index: usize) {
+        if self.runs[index].fetch.is_some() && !self.fetching.contains(&(index as u32)) {
+            self.fetching.push(index as u32);
         }
     }
 
     /// Whether a slot has been filled that a run waits for.
     #[inline(always)]
     pub fn has_new_post(&self) -> bool {
-        !self.fetching.is_empty() && self.fetching.iter().any(|&slot| self.runs[slot as usize].can_fetch())
+        !self.fetching.is_empty() && self.fetching.iter().any(|&index| self.runs[index as usize].can_fetch())
     }
 
     /// Marks those runs as ready.
     #[inline(always)]
     pub(super) fn poll_slots(&mut self) {
-        for index in (0..self.fetching.len()).rev() {
-            let slot = self.fetching[index] as usize;
-            if self.runs[slot].can_fetch() {
-                self.mark_ready(slot);
-            } else if self.runs[slot].fetch.is_some() {
+        for place in (0..self.fetching.len()).rev() {
+            let index = self.fetching[place] as usize;
+            if self.runs[index].can_fetch() {
+                self.mark_ready(index);
+            } else if self.runs[index].fetch.is_some() {
                 continue;
             }
-            self.fetching.swap_remove(index);
+            self.fetching.swap_remove(place);
         }
     }
 
@@ -60,36 +60,7 @@ impl Collectives {
 
     /// Has the posts that runs wait for wake this rank. A pass must follow before it sleeps.
     pub fn ask_to_be_woken(&self, messages: &mut Messages) {
-        let awaited = self.fetching.iter().filter_map(|&slot| self.runs[slot as usize].awaited_slot());
+        let awaited = self.fetching.iter().filter_map(|&index| self.runs[index as usize].awaited_slot());
         awaited.for_each(|(slots, id)| slots.ask_to_be_woken(id, messages));
-    }
-
-    /// Whether the communicator in that slot of the table has slots.
-    pub fn has_slots(&self, communicator: usize) -> bool {
-        self.histories.open[communicator].slots.table.is_some()
-    }
-
-    /// Acts on a frame of [`kind::SLOTS`](crate::message::kind::SLOTS).
-    pub fn handle_slots_frame(&mut self, from: u32, header: &Header, messages: &mut Messages) {
-        self.slots.handle(from, header, &mut self.histories.open, messages);
-    }
-
-    /// Notes the end of a call that used slots, and starts the runs that it has held back.
-    #[inline(always)]
-    pub(super) fn end_slot_call(&mut self, call: SlotCall, context: u64) {
-        let mut released = Vec::new();
-        self.slots.end(call, context & !1, |slot| released.push(slot));
-        for slot in released {
-            self.runs[slot].is_held = false;
-            self.mark_ready(slot);
-        }
-    }
-
-    /// The tag of the collective whose steps the one with `key` waits for: its own, unless it is held back.
-    pub fn tag_awaited_by(&self, key: Key) -> u32 {
-        let runs = self.runs.iter().filter(|run| run.request.is_some() && run.context == key.context);
-        let is_held = runs.clone().any(|run| run.tag == key.tag && run.is_held);
-        let numbered = runs.filter(|_| is_held).filter_map(|run| Some((run.slots.as_ref()?.1.number, run.tag)));
-        numbered.min().map_or(key.tag, |(_, tag)| tag)
     }
 }

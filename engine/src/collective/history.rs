@@ -68,8 +68,8 @@ impl Collectives {
 
     /// `id` is `None` if the communicator has failed.
     pub fn close(&mut self, communicator: usize, id: Option<u64>) {
-        let history = std::mem::take(&mut self.histories.open[communicator]);
-        self.slots.close(history.slots, id.is_none());
+        let mut history = std::mem::take(&mut self.histories.open[communicator]);
+        self.slots.close(&mut history.slots, id.is_none());
         if let Some(id) = id {
             self.histories.freed.truncate(REMEMBERED - 1);
             self.histories.freed.push_front((id, history));

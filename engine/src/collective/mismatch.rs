@@ -27,7 +27,7 @@ impl Run {
         let program = self.program();
         let Act::Receive { into, len: expected, .. } = program.instructions[step as usize].act else { return false };
         if self.is_exchange {
-            // Slots of another size would be cut into the wrong blocks.
+            // Cells of another size would be cut into the wrong blocks.
             return self.operands.reducer.is_none() && self.relay.as_ref().is_none_or(|relay| step >= relay.steps);
         }
         let is_one_block = into.buffer == OUTPUT && expected * self.operands.scale == ours.len() && len == theirs.len();
@@ -54,8 +54,8 @@ impl Run {
 impl Collectives {
     /// Whether a run goes on after a step has received a message of `len` bytes that is not exactly as expected.
     #[inline(never)]
-    pub(super) fn tolerates(&mut self, slot: usize, step: u32, theirs: Signature, len: usize, on: &Messages) -> bool {
-        let run = &mut self.runs[slot];
+    pub(super) fn tolerates(&mut self, index: usize, step: u32, theirs: Signature, len: usize, on: &Messages) -> bool {
+        let run = &mut self.runs[index];
         let Act::Receive { from, into, len: expected, .. } = run.program().instructions[step as usize].act else {
             return true;
         };

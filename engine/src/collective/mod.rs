@@ -1,4 +1,4 @@
-//! Collectives: checks a call, finds its plan, and runs that as messages.
+//! Collectives: checks a call, finds its plan, and runs that as messages or through `slots`.
 //!
 //! Blocking, nonblocking, persistent and grouped calls of every face take the same way. `checked` brings the arguments
 //! into one form, `begin` does the `steps` that need not wait, and a `Run` goes on with the rest.
@@ -22,7 +22,7 @@ mod user_op;
 use std::collections::VecDeque;
 
 pub use arguments::Collective;
-pub(crate) use begin::{Begun, Missing, Need, Pause, Progress, Site};
+pub(crate) use begin::{Begun, Cursor, Missing, Need, Pause, Site};
 pub(crate) use checked::Checked;
 pub(crate) use mismatch::Mismatch;
 pub use relay::Pattern;

@@ -1,7 +1,7 @@
 //! Exchanges among many ranks, in which short blocks take a logarithmic number of rounds.
 //!
 //! Only the two ends of a block know its length, so the ranks cannot agree on a plan for the blocks themselves. Instead
-//! they run the regular collective of the same pattern on slots of one size. A slot holds a block's signature and, if it
+//! they run the regular collective of the same pattern on cells of one size. A cell holds a block's signature and, if it
 //! fits, the block; a longer one then goes straight to its receiver.
 
 use std::ops::Range;
@@ -19,10 +19,10 @@ use crate::{Buffer, Result};
 /// Among fewer ranks, a message to each is cheaper than the extra rounds.
 const FEWEST_RANKS: usize = 32;
 const HEADER: usize = size_of::<Signature>();
-/// The slots of an all-to-all are forwarded several times, so they are shorter.
-const ALL_TO_ALL_SLOT: usize = 64;
-const SLOT: usize = 256;
-const LONGEST_SLOT: usize = 2048;
+/// The cells of an all-to-all are forwarded several times, so they are shorter.
+const ALL_TO_ALL_CELL: usize = 64;
+const CELL: usize = 256;
+const LONGEST_CELL: usize = 2048;
 
 /// Who sends to whom in an exchange. All ranks that have a part in it must give the same pattern.
 #[derive(Clone, Debug)]
@@ -65,15 +65,15 @@ impl Pattern {
     }
 }
 
-/// The slots of one run. Its members are numbered from 0, with a root that is apart from the others last.
+/// The cells of one run. Its members are numbered from 0, with a root that is apart from the others last.
 pub(super) struct Relay {
     /// The steps before this one are those of the regular collective.
     pub steps: u32,
     others: Range<u32>,
-    slot: usize,
+    cell: usize,
     received: Buffer,
-    /// Whether `received` has a slot for each member, or only one.
-    has_slot_each: bool,
+    /// Whether `received` has a cell for each member, or only one.
+    has_cell_each: bool,
 }
 
 fn member(others: &Range<u32>, rank: u32) -> usize {
@@ -81,23 +81,23 @@ fn member(others: &Range<u32>, rank: u32) -> usize {
 }
 
 impl Relay {
-    /// The signature and the bytes of the block that `step` receives from `rank`, if that has come in its slot.
+    /// The signature and the bytes of the block that `step` receives from `rank`, if that has come in its cell.
     pub fn block(&self, step: u32, rank: u32) -> Option<(Signature, Vec<u8>)> {
         let (start, mut signature) =
-            (if self.has_slot_each { member(&self.others, rank) * self.slot } else { 0 }, Signature::default());
+            (if self.has_cell_each { member(&self.others, rank) * self.cell } else { 0 }, Signature::default());
         (step >= self.steps).then(|| self.received.view().read(start, bytemuck::bytes_of_mut(&mut signature.0)))?;
-        let mut bytes = vec![0; Some(signature.len()).filter(|&len| len <= self.slot - HEADER)?];
+        let mut bytes = vec![0; Some(signature.len()).filter(|&len| len <= self.cell - HEADER)?];
         self.received.view().read(start + HEADER, &mut bytes);
         Some((signature, bytes))
     }
 }
 
 impl Collectives {
-    /// Turns the exchange that has been loaded into the run in `slot` into a relayed one.
+    /// Turns the exchange that has been loaded into run `index` into a relayed one.
     #[cold]
     pub(super) fn add_relay(
         &mut self,
-        slot: usize,
+        index: usize,
         pattern: &Pattern,
         signature: Signature,
         group: &Group,
@@ -106,51 +106,51 @@ impl Collectives {
         let (apart, others) = pattern.members(group.size());
         let ranks = Vec::from_iter(others.clone().chain(apart));
         ranks.iter().try_for_each(|&rank| check_rank("rank", rank, group.size()))?;
-        let (kind, root, slot_len) = match *pattern {
-            Pattern::AllToAll => (Kind::AllToAll, others.start, ALL_TO_ALL_SLOT),
-            Pattern::Allgather { longest: Some(longest) } if longest > LONGEST_SLOT - HEADER => return Ok(()),
+        let (kind, root, cell_len) = match *pattern {
+            Pattern::AllToAll => (Kind::AllToAll, others.start, ALL_TO_ALL_CELL),
+            Pattern::Allgather { longest: Some(longest) } if longest > LONGEST_CELL - HEADER => return Ok(()),
             Pattern::Allgather { longest } => {
-                (Kind::Allgather, others.start, longest.map_or(SLOT, |len| (HEADER + len).next_power_of_two()))
+                (Kind::Allgather, others.start, longest.map_or(CELL, |len| (HEADER + len).next_power_of_two()))
             }
-            Pattern::Gather(root, _) => (Kind::Gather, root, SLOT),
-            Pattern::Scatter(root, _) => (Kind::Scatter, root, SLOT),
-            Pattern::Broadcast(root, _) => (Kind::Broadcast, root, LONGEST_SLOT),
+            Pattern::Gather(root, _) => (Kind::Gather, root, CELL),
+            Pattern::Scatter(root, _) => (Kind::Scatter, root, CELL),
+            Pattern::Broadcast(root, _) => (Kind::Broadcast, root, LONGEST_CELL),
         };
         let (book, root) = (&messages.peers.book, member(&others, root) as u32);
         let peers = Vec::from_iter(ranks.iter().map(|&rank| group.peers[rank as usize]));
         let members = Group::new(peers, member(&others, group.rank) as u32, book);
-        let (regular, scale) = self.plans.find(&Shape { root, ..Shape::new(kind, slot_len) }, &members, book);
+        let (regular, scale) = self.plans.find(&Shape { root, ..Shape::new(kind, cell_len) }, &members, book);
 
-        let has_slot_each = |on_all: Kind, on_root: Kind| {
+        let has_cell_each = |on_all: Kind, on_root: Kind| {
             [Kind::AllToAll, on_all].contains(&kind) || (kind == on_root && members.rank == root)
         };
         let (sends_each, receives_each) =
-            (has_slot_each(Kind::AllToAll, Kind::Scatter), has_slot_each(Kind::Allgather, Kind::Gather));
+            (has_cell_each(Kind::AllToAll, Kind::Scatter), has_cell_each(Kind::Allgather, Kind::Gather));
         let [sent_len, received_len] =
-            [sends_each, receives_each].map(|each| if each { ranks.len() * slot_len } else { slot_len });
-        let run = &mut self.runs[slot];
-        let [slots, scratch] = run.scratch.buffers([sent_len + received_len, regular.scratch[0] * scale])?;
-        let (sent, received) = (slots.slice(0, sent_len), slots.slice(sent_len, received_len));
+            [sends_each, receives_each].map(|each| if each { ranks.len() * cell_len } else { cell_len });
+        let run = &mut self.runs[index];
+        let [cells, scratch] = run.scratch.buffers([sent_len + received_len, regular.scratch[0] * scale])?;
+        let (sent, received) = (cells.slice(0, sent_len), cells.slice(sent_len, received_len));
         let filled = if kind == Kind::Broadcast { &received } else { &sent };
-        run.fill_slots(signature, |to| {
-            filled.slice(if sends_each { member(&others, to) * slot_len } else { 0 }, slot_len)
+        run.fill_cells(signature, |to| {
+            filled.slice(if sends_each { member(&others, to) * cell_len } else { 0 }, cell_len)
         });
         let steps = run.exchange.prepend(regular, scale, &ranks, run.operands.buffers.len() as u32);
         run.operands.buffers.extend([sent, received.clone(), scratch]);
-        run.relay = Some(Box::new(Relay { steps, others, slot: slot_len, received, has_slot_each: receives_each }));
+        run.relay = Some(Box::new(Relay { steps, others, cell: cell_len, received, has_cell_each: receives_each }));
         Ok(())
     }
 }
 
 impl Run {
-    /// Writes each block's signature into its slot. Where the block fits too, its send becomes a step that does nothing.
-    fn fill_slots(&mut self, signature: Signature, slot_for: impl Fn(u32) -> Buffer) {
+    /// Writes each block's signature into its cell. Where the block fits too, its send becomes a step that does nothing.
+    fn fill_cells(&mut self, signature: Signature, cell_for: impl Fn(u32) -> Buffer) {
         for instruction in &mut self.exchange.instructions {
             let Act::Send { to, from, .. } = instruction.act else { continue };
-            let (slot, block) = (slot_for(to), &self.operands.buffers[from.buffer as usize]);
-            slot.view().write(0, bytemuck::bytes_of(&signature.with_data(block, block.len()).0));
-            if HEADER + block.len() <= slot.len() {
-                slot.slice(HEADER, block.len()).copy_from(block);
+            let (cell, block) = (cell_for(to), &self.operands.buffers[from.buffer as usize]);
+            cell.view().write(0, bytemuck::bytes_of(&signature.with_data(block, block.len()).0));
+            if HEADER + block.len() <= cell.len() {
+                cell.slice(HEADER, block.len()).copy_from(block);
                 let nothing = Part { len: 0, ..from };
                 instruction.act = Act::Copy { from: nothing, into: nothing };
             }

@@ -70,7 +70,7 @@ impl Operands {
 
 #[derive(Default)]
 pub(super) struct Run {
-    pub slot: u32,
+    pub index: u32,
     pub planned: Arc<Program>,
     /// The program of an exchange, each of whose messages has the signature of its own buffer.
     pub exchange: Program,
@@ -103,7 +103,7 @@ pub(super) struct Run {
     pub failure: Option<Error>,
 }
 
-/// Tells a step's operation from all others: the run's slot, and the step.
+/// Tells a step's operation from all others: the run's index, and the step.
 pub(super) fn split_token(token: u64) -> (u32, u32) {
     ((token >> 32) as u32, token as u32)
 }
@@ -124,7 +124,7 @@ impl Run {
     }
 
     fn token(&self, step: u32) -> u64 {
-        u64::from(self.slot) << 32 | u64::from(step)
+        u64::from(self.index) << 32 | u64::from(step)
     }
 
     #[inline]
@@ -206,7 +206,7 @@ impl Run {
         let fold = folding.and_then(|folding| Some((steps.fold(into, folding)?, steps.buffer(folding.with))));
         let is_for_user = folding.is_some() && fold.is_none();
         if fetch.is_some_and(|fetch| steps.fetch(messages, (from, fetch), len, 0).is_none()) {
-            self.fetch = Some(messages.begin(key, Owner::Nobody, || Transfer::Reply("a slot in")));
+            self.fetch = Some(messages.begin(key, Owner::Nobody, || Transfer::Fetch));
             return false;
         }
         let buffer = if is_for_user { self.user_steps.stage(step, len) } else { steps.buffer(into) };

@@ -12,13 +12,13 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 
 use ringmesh_collectives::{LONGEST_POST, Slot};
-use ringmesh_transport::{Header, LinkKind, Post, SlotId, Slots};
+use ringmesh_transport::{FirstCall, Header, LinkKind, Post, SlotId, Slots};
 use slab::Slab;
 
-use super::history::History;
+use super::Collectives;
 use crate::data::{Payload, View};
 use crate::membership::Group;
-use crate::message::{Messages, kind};
+use crate::message::{Key, Messages, kind};
 
 /// How many calls may be in progress. Later ones are held back.
 pub(crate) const WINDOW: u64 = Slots::DEPTH / 2;
@@ -28,6 +28,15 @@ const CALLS_BEFORE_SLOTS: u64 = 16;
 const MOST_MAPPED: usize = 512 << 20;
 const MOST_TABLES: usize = 64;
 const _: () = assert!(LONGEST_POST <= Slots::LONGEST);
+
+/// The tags of a frame of [`kind::SLOTS`]. The context of the first two is the communicator.
+const OFFER: u32 = 0;
+const DECLINE: u32 = 1;
+const WAKE: u32 = 2;
+
+fn tell(messages: &mut Messages, peer: u32, tag: u32, context: u64) {
+    messages.send_frame(peer, Header::new(kind::SLOTS, 0, context, tag, [0; 2]), &[]);
+}
 
 /// The slots of one communicator on this host.
 pub(super) struct HostSlots {
@@ -64,7 +73,7 @@ impl HostSlots {
     fn wake(&self, sleepers: u64, messages: &mut Messages) {
         for (member, &peer) in self.peers.iter().enumerate() {
             if sleepers & Slots::bit_of(member) != 0 && messages.mesh.reaches(peer) {
-                messages.signal(peer, kind::SLOTS, [0; 2]);
+                tell(messages, peer, WAKE, 0);
             }
         }
     }
@@ -100,7 +109,7 @@ struct Table {
     slots: Arc<HostSlots>,
     /// For their maker: the file, and the peers that have yet to get it.
     offer: Option<(OwnedFd, Vec<u32>)>,
-    first_call: Option<u64>,
+    first_call: FirstCall,
     /// The numbers of the calls that have not ended, in order, each with its run if that is held back.
     in_progress: VecDeque<(u64, Option<usize>)>,
     /// The communicator has been freed.
@@ -116,7 +125,7 @@ pub(super) struct SlotTables(Slab<Table>);
 pub(super) struct SlotUse {
     /// How many calls have begun that could use them.
     calls: u64,
-    pub table: Option<usize>,
+    table: Option<usize>,
 }
 
 impl SlotTables {
@@ -132,12 +141,18 @@ impl SlotTables {
             return None;
         };
         let table = &mut self.0[index];
-        if table.first_call.is_none() {
+        if table.first_call == FirstCall::Undecided {
             table.negotiate(number, messages);
         }
-        table.first_call.filter(|&first| first <= number)?;
-        table.in_progress.push_back((number, None));
-        Some(SlotCall { table: index, number })
+        match table.first_call {
+            FirstCall::Is(first) if first <= number => {
+                table.in_progress.push_back((number, None));
+                return Some(SlotCall { table: index, number });
+            }
+            FirstCall::Never => self.close(usage, true),
+            _ => {}
+        }
+        None
     }
 
     #[inline(always)]
@@ -150,7 +165,9 @@ impl SlotTables {
     pub fn holds_back(&mut self, call: SlotCall, run: usize) -> bool {
         let calls = &mut self.0[call.table].in_progress;
         let holds = calls.front().is_some_and(|oldest| call.number >= oldest.0 + WINDOW);
-        calls.back_mut().into_iter().filter(|_| holds).for_each(|latest| latest.1 = Some(run));
+        if holds && let Some(latest) = calls.back_mut() {
+            latest.1 = Some(run);
+        }
         holds
     }
 
@@ -171,30 +188,26 @@ impl SlotTables {
         }
     }
 
-    /// For a communicator that is freed. Its calls go on, unless it `has_failed`.
-    pub fn close(&mut self, usage: SlotUse, has_failed: bool) {
-        let Some(index) = usage.table else { return };
+    /// For a communicator that will begin no more calls with slots. Those in progress go on, unless it `has_failed`.
+    pub fn close(&mut self, usage: &mut SlotUse, has_failed: bool) {
+        let Some(index) = usage.table.take() else { return };
         (self.0[index].is_closed, self.0[index].offer) = (true, None);
         if has_failed || self.0[index].in_progress.is_empty() {
             self.0.remove(index);
         }
     }
 
-    /// Acts on a frame of [`kind::SLOTS`]. `histories` go by the slot of the communicator.
-    pub fn handle(&mut self, from: u32, header: &Header, histories: &mut [History], messages: &mut Messages) {
-        if header.context == 0 {
-            return;
-        }
-        let (file, open) = (messages.mesh.take_file(from), messages.communicators.slot_of(header.context));
-        match (file, open.map(|open| (&messages.communicators[open], &mut histories[open].slots))) {
-            (Some(file), Some((communicator, usage @ SlotUse { table: None, .. }))) => {
-                usage.table = self.add(communicator.id, &communicator.group, usage.calls, Some(file), messages);
-            }
-            _ => tracing::debug!(
-                "rank {} declines slots: it has freed their communicator, has yet to make it, or lacks a descriptor",
-                messages.peers.own()
-            ),
-        }
+    /// Joins the slots that a peer offers for communicator `id`, whose state is `usage` if it is open. False if it cannot.
+    fn accept(&mut self, from: u32, id: u64, usage: Option<&mut SlotUse>, messages: &mut Messages) -> bool {
+        let (file, communicator) = (messages.mesh.take_file(from), messages.communicators.find(id));
+        let (Some(file), Some(communicator), Some(usage @ SlotUse { table: None, .. })) = (file, communicator, usage)
+        else {
+            let why = "it has freed their communicator, has yet to make it, or lacks a descriptor";
+            tracing::debug!("rank {} declines slots: {why}", messages.peers.own());
+            return false;
+        };
+        usage.table = self.add(id, &communicator.group, usage.calls, Some(file), messages);
+        usage.table.is_some()
     }
 
     /// Joins the slots in `file` after so many `calls` or, with no file, makes them if that is this rank's part.
@@ -221,7 +234,14 @@ impl SlotTables {
         let (memory, offer) = made.map_err(log).ok()?;
         memory.join(calls);
         let (slots, in_progress) = (Arc::new(HostSlots { memory, ranks, peers, own }), VecDeque::with_capacity(8));
-        Some(self.0.insert(Table { communicator: id, slots, offer, first_call: None, in_progress, is_closed: false }))
+        Some(self.0.insert(Table {
+            communicator: id,
+            slots,
+            offer,
+            first_call: FirstCall::Undecided,
+            in_progress,
+            is_closed: false,
+        }))
     }
 }
 
@@ -232,20 +252,62 @@ impl Table {
         if let Some((file, peers)) = &mut self.offer {
             peers.retain(|&peer| {
                 messages.mesh.connect(peer);
-                if messages.mesh.kind(peer) == LinkKind::None {
-                    return messages.mesh.reaches(peer);
+                if messages.mesh.kind(peer) == LinkKind::None && messages.mesh.reaches(peer) {
+                    return true;
                 }
                 match messages.mesh.send_file(peer, file.as_fd()) {
-                    Ok(()) => messages.send_frame(peer, Header::new(kind::SLOTS, 0, self.communicator, 0, [0; 2]), &[]),
-                    Err(error) => tracing::debug!("rank {rank} cannot pass slots to rank {peer}: {error}"),
+                    Ok(()) => tell(messages, peer, OFFER, self.communicator),
+                    Err(error) => {
+                        tracing::debug!("rank {rank} cannot pass slots to rank {peer}: {error}");
+                        self.slots.memory.give_up();
+                    }
                 }
                 false
             });
         }
         self.offer.take_if(|(_, peers)| peers.is_empty());
         self.first_call = self.slots.memory.first_call(call);
-        if let (Some(first), members) = (self.first_call, self.slots.ranks.len()) {
+        if let (FirstCall::Is(first), members) = (self.first_call, self.slots.ranks.len()) {
             tracing::debug!("rank {rank}: {members} ranks share slots, from their short collective number {first} on");
         }
+    }
+}
+
+impl Collectives {
+    /// `communicator` is its index in the table of communicators.
+    pub fn has_slots(&self, communicator: usize) -> bool {
+        self.histories.open[communicator].slots.table.is_some()
+    }
+
+    /// Acts on a frame of [`kind::SLOTS`].
+    pub fn handle_slots_frame(&mut self, from: u32, header: &Header, messages: &mut Messages) {
+        let id = header.context & !1;
+        let usage = messages.communicators.slot_of(id).map(|communicator| &mut self.histories.open[communicator].slots);
+        if header.tag == DECLINE
+            && let Some(&mut SlotUse { table: Some(index), .. }) = usage
+        {
+            self.slots.0[index].slots.memory.give_up();
+        } else if header.tag == OFFER && !self.slots.accept(from, id, usage, messages) {
+            tell(messages, from, DECLINE, id);
+        }
+    }
+
+    /// Notes the end of a call that used slots, and starts the runs that it has held back.
+    #[inline(always)]
+    pub(super) fn end_slot_call(&mut self, call: SlotCall, context: u64) {
+        let mut released = Vec::new();
+        self.slots.end(call, context & !1, |index| released.push(index));
+        for index in released {
+            self.runs[index].is_held = false;
+            self.mark_ready(index);
+        }
+    }
+
+    /// The tag of the collective whose steps the one with `key` waits for: its own, unless it is held back.
+    pub fn tag_awaited_by(&self, key: Key) -> u32 {
+        let runs = self.runs.iter().filter(|run| run.request.is_some() && run.context == key.context);
+        let is_held = runs.clone().any(|run| run.tag == key.tag && run.is_held);
+        let numbered = runs.filter(|_| is_held).filter_map(|run| Some((run.slots.as_ref()?.1.number, run.tag)));
+        numbered.min().map_or(key.tag, |(_, tag)| tag)
     }
 }

@@ -121,7 +121,7 @@ pub(crate) struct UserWork {
     into: Buffer,
     /// The id of its communicator.
     pub communicator: u64,
-    /// The slot of its run, the step, and the mode of the thread that made the call. A paused call has none.
+    /// The index of its run, the step, and the mode of the thread that made the call. A paused call has none.
     of_run: Option<(usize, u32, FloatMode)>,
 }
 
@@ -139,9 +139,9 @@ impl UserWork {
 
 impl Collectives {
     #[inline(always)]
-    pub(super) fn note_user_steps(&mut self, slot: usize) {
-        if !self.runs[slot].user_steps.due.is_empty() && !self.awaiting_user.contains(&(slot as u32)) {
-            self.awaiting_user.push_back(slot as u32);
+    pub(super) fn note_user_steps(&mut self, index: usize) {
+        if !self.runs[index].user_steps.due.is_empty() && !self.awaiting_user.contains(&(index as u32)) {
+            self.awaiting_user.push_back(index as u32);
         }
     }
 
@@ -152,22 +152,22 @@ impl Collectives {
 
     /// The requests of the runs that only a caller can take further.
     pub fn awaiting_user(&self) -> impl Iterator<Item = Request> {
-        self.awaiting_user.iter().filter_map(|&slot| self.runs[slot as usize].request)
+        self.awaiting_user.iter().filter_map(|&index| self.runs[index as usize].request)
     }
 
     /// The next step that is due. It must go to [`Self::finish_user_work`].
     pub fn take_user_work(&mut self) -> Option<UserWork> {
-        let slot = self.awaiting_user.pop_front()? as usize;
-        let run = &mut self.runs[slot];
+        let index = self.awaiting_user.pop_front()? as usize;
+        let run = &mut self.runs[index];
         let step = run.user_steps.due.pop_front()?;
         let mut steps = std::mem::take(&mut run.user_steps);
         let staged =
             steps.staged.iter().position(|staged| staged.0 == step).map(|place| steps.staged.swap_remove(place).1);
         let work = steps.work(&run.steps(), &run.program().instructions[step as usize].act, staged, run.element_size);
-        let work = work.map(|work| UserWork { of_run: Some((slot, step, steps.float_mode)), ..work });
+        let work = work.map(|work| UserWork { of_run: Some((index, step, steps.float_mode)), ..work });
         steps.running += usize::from(work.is_some());
         run.user_steps = steps;
-        self.note_user_steps(slot);
+        self.note_user_steps(index);
         work
     }
 
@@ -178,19 +178,19 @@ impl Collectives {
 
     /// A paused call must have given back its scratch memory, and its communicator must not have failed.
     pub fn finish_user_work(&mut self, work: UserWork, messages: &mut Messages) {
-        let Some((slot, step, _)) = work.of_run else {
-            let slot = self.next_slot();
-            return self.runs[slot].user_steps.finish(work);
+        let Some((index, step, _)) = work.of_run else {
+            let index = self.next_run();
+            return self.runs[index].user_steps.finish(work);
         };
-        let run = &mut self.runs[slot];
+        let run = &mut self.runs[index];
         run.user_steps.running -= 1;
         if run.failure.is_none() {
             run.user_steps.finish(work);
             run.end_step(step);
-            self.mark_ready(slot);
+            self.mark_ready(index);
         } else if run.user_steps.running == 0 {
             drop(work);
-            self.end(slot, messages);
+            self.end(index, messages);
         }
     }
 }

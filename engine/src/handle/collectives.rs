@@ -6,7 +6,7 @@ use std::time::Duration;
 use ringmesh_collectives::Algorithm;
 
 use super::Comm;
-use crate::collective::{Begun, Checked, Need, Progress, Site, Urgency, UserWork};
+use crate::collective::{Begun, Checked, Cursor, Need, Site, Urgency, UserWork};
 use crate::progress::{Entered, IS_EXTRA_CALLER, State};
 use crate::{Call, Collective, Error, ErrorKind, Reducer, Request, Result};
 
@@ -33,7 +33,7 @@ impl Comm {
 
     #[inline(always)]
     pub(super) fn site(&self, call: Call) -> Site<'_> {
-        Site { call, slot: self.0.slot, id: self.id(), group: &self.0.group }
+        Site { call, communicator: self.0.slot, id: self.id(), group: &self.0.group }
     }
 
     fn begin_collective(&self, call: Call, collective: &Collective, urgency: Urgency) -> Result<Request> {
@@ -43,16 +43,16 @@ impl Comm {
         if let Some(other) = *state.collectives.blocked_in(self.0.slot) {
             return Err(self.refuse_second_thread(&mut state, call, other));
         }
-        let (State { collectives, messages, .. }, mut progress) = (&mut *state, Progress::new(urgency, None));
+        let (State { collectives, messages, .. }, mut cursor) = (&mut *state, Cursor::new(urgency, None));
         // Where ranks share cores most calls pause, and a second copy of the steps would only be more code to fetch.
-        let begun = match self.engine().shared.yields_inline {
-            true => Begun::Paused,
-            false => collectives.begin(messages, self.site(call), &checked, &mut progress).map_err(in_call)?,
+        let attempt = match self.engine().shared.yields_inline {
+            true => None,
+            false => Some(collectives.begin(messages, self.site(call), &checked, &mut cursor).map_err(in_call)?),
         };
-        let request = match begun {
-            Begun::Ended => Request::COMPLETE,
-            Begun::Loaded(slot) => collectives.launch(slot, messages, progress.urgency),
-            Begun::Paused => self.resume(&mut state, call, &checked, progress).map_err(in_call)?,
+        let request = match attempt {
+            Some(Begun::Ended) => Request::COMPLETE,
+            Some(Begun::Loaded(run)) => collectives.launch(run, messages, cursor.urgency),
+            Some(Begun::Paused) | None => self.resume(&mut state, call, &checked, cursor).map_err(in_call)?,
         };
         let State { collectives, messages, .. } = &mut *state;
         match (request, urgency) {
@@ -79,24 +79,24 @@ impl Comm {
 
     /// Takes a call through its pauses, until it has ended or has a request.
     #[inline(never)]
-    fn resume(&self, state: &mut Entered, call: Call, checked: &Checked, mut progress: Progress) -> Result<Request> {
+    fn resume(&self, state: &mut Entered, call: Call, checked: &Checked, mut cursor: Cursor) -> Result<Request> {
         let (mut step, mut tries) = (None, 0);
         loop {
-            let before = std::mem::replace(&mut step, progress.pause.map(|pause| pause.next));
+            let before = std::mem::replace(&mut step, cursor.pause.map(|pause| pause.next));
             tries = if step == before { tries + 1 } else { 0 };
-            match progress.need.take() {
+            match cursor.need.take() {
                 Some(Need::Data(missing))
                     if !self.while_paused(state, call, |state| state.wait_inline(&missing, tries))? =>
                 {
-                    progress.urgency = Urgency::WAITING;
+                    cursor.urgency = Urgency::WAITING;
                 }
                 Some(Need::Work(work)) => self.run_user_step(state, call, work)?,
                 _ => {}
             }
             let State { collectives, messages, .. } = &mut **state;
-            match collectives.begin(messages, self.site(call), checked, &mut progress)? {
+            match collectives.begin(messages, self.site(call), checked, &mut cursor)? {
                 Begun::Ended => return Ok(Request::COMPLETE),
-                Begun::Loaded(slot) => return Ok(collectives.launch(slot, messages, progress.urgency)),
+                Begun::Loaded(run) => return Ok(collectives.launch(run, messages, cursor.urgency)),
                 Begun::Paused => {}
             }
         }
@@ -118,7 +118,9 @@ impl Comm {
     fn run_user_step(&self, state: &mut Entered, call: Call, mut work: UserWork) -> Result<()> {
         let mut panic = None;
         let outcome = self.while_paused(state, call, |state| panic = state.run_user_work(&mut work).err());
-        panic.into_iter().for_each(|panic| resume_unwind(panic));
+        if let Some(panic) = panic {
+            resume_unwind(panic);
+        }
         let State { collectives, messages, .. } = &mut **state;
         outcome.map(|()| collectives.finish_user_work(work, messages))
     }

@@ -5,11 +5,12 @@
 use std::collections::VecDeque;
 
 use super::Comm;
-use crate::collective::{Begun, Checked, Pause, Progress, SLOT_WINDOW, Urgency};
+use crate::collective::{Begun, Checked, Cursor, Pause, SLOT_WINDOW, Urgency};
 use crate::progress::{Entered, State};
 use crate::{Call, Collective, Error, Request, Result};
 
 /// How many calls send before the first of them receives. Their messages fit a link's ring and a core's first cache.
+/// With slots it is as many as can use those at once.
 const DEPTH: usize = 32;
 
 enum Started {
@@ -77,13 +78,13 @@ impl Comm {
         let State { collectives, messages, .. } = &mut **state;
         // The lock is released in a wait, and whoever fails the communicator then may free the buffers.
         messages.communicators[self.0.slot].error().cloned().map_or(Ok(()), Err)?;
-        let mut progress = Progress::new(urgency, paused);
-        Ok(match collectives.begin(messages, self.site(call), checked, &mut progress)? {
+        let mut cursor = Cursor::new(urgency, paused);
+        Ok(match collectives.begin(messages, self.site(call), checked, &mut cursor)? {
             Begun::Ended => Started::Running(Request::COMPLETE),
-            Begun::Paused => Started::Paused(progress.pause),
-            Begun::Loaded(slot) => {
-                let urgency = if urgency == Urgency::Pausing { Urgency::WAITING } else { progress.urgency };
-                Started::Running(collectives.launch(slot, messages, urgency))
+            Begun::Paused => Started::Paused(cursor.pause),
+            Begun::Loaded(run) => {
+                let urgency = if urgency == Urgency::Pausing { Urgency::WAITING } else { cursor.urgency };
+                Started::Running(collectives.launch(run, messages, urgency))
             }
         })
     }

@@ -39,7 +39,7 @@ impl Messages {
             }
             Transfer::Receive(inbound) => self.posted.remove(inbound.posted_as),
             Transfer::Probe => self.probes.retain(|&probe| probe != request),
-            Transfer::Reply(_) | Transfer::None => {}
+            Transfer::Fetch | Transfer::Reply(_) | Transfer::None => {}
         }
         self.finish(request, Some(error.clone()));
     }

@@ -50,7 +50,7 @@ pub(crate) mod kind {
     pub const CANCELLED: u8 = 7;
     /// This kind and all above belong to higher layers.
     pub const FIRST_FOREIGN: u8 = 16;
-    /// Offers a communicator's slots or, with no context, wakes a rank that sleeps until one is filled.
+    /// Offers or declines a communicator's slots, or wakes a rank that sleeps until one is filled.
     pub const SLOTS: u8 = 126;
     /// The sender has finalized, and this is its last frame.
     pub const GOODBYE: u8 = 127;

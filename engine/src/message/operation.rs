@@ -21,6 +21,8 @@ pub(crate) enum Transfer {
     Receive(Inbound),
     /// It ends once a message is there that a receive with its key would get.
     Probe,
+    /// A collective ends it once the peer has filled a slot.
+    Fetch,
     /// A higher layer ends it on a frame from the peer. The text says what that is for.
     Reply(&'static str),
 }

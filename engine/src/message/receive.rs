@@ -52,6 +52,7 @@ impl Messages {
         CopySink(into.view()).put(&bytes);
         self.unexpected.recycle(bytes);
         self.last_sender = Some(key.peer);
+        self.flush();
         Some(Status::of_message(self.source_of(key, arguments), key.tag, arguments, len, into.len()))
     }
 

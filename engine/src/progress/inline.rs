@@ -1,6 +1,9 @@
 //! Waiting on the inline path: a blocking call that lacks one short message or post, and has no request for it.
 
-use super::pacing::{INLINE_TURNS, KEPT_TURNS, OVERSUBSCRIBED_POLLS, POLLS_FOR_WORKING_SENDER};
+use super::pacing::{
+    INLINE_TURNS, KEPT_TURNS, OVERSUBSCRIBED_POLLS, OVERSUBSCRIBED_YIELD_TIME, POLLS_FOR_WORKING_SENDER,
+    YIELDS_PER_CLOCK,
+};
 use super::{Entered, Shared, State};
 use crate::collective::Missing;
 use crate::message::Reading;
@@ -12,7 +15,7 @@ impl Shared {
     /// How many passes a blocking probe makes before it needs a request.
     #[inline]
     pub fn passes_before_probe(&self) -> u32 {
-        if self.yields_inline { INLINE_TURNS } else { self.polls / POLLS_PER_PASS }
+        if self.yields_inline { YIELDS_PER_CLOCK } else { self.polls / POLLS_PER_PASS }
     }
 }
 
@@ -50,15 +53,23 @@ impl Entered<'_> {
         let Some(core) = self.affinity.current_core() else { return false };
         self.messages.flush();
         self.messages.mesh.announce_core(core, false);
-        let mut began = None;
-        let has_news = (0..INLINE_TURNS).any(|turn| {
+        let (mut began, mut has_news) = (None, false);
+        for turn in 0..INLINE_TURNS {
             // Reading the clock costs a tenth of a turn, so the first is not timed.
-            began = began.or_else(|| (turn > 0).then(|| self.platform.now()));
-            self.keeps_core(&[missing.peer], missing.is_last_of_core && turn < KEPT_TURNS, has_come) || {
+            if turn % YIELDS_PER_CLOCK == 1 {
+                let now = self.platform.now();
+                if now - *began.get_or_insert(now) > OVERSUBSCRIBED_YIELD_TIME {
+                    break;
+                }
+            }
+            has_news = self.keeps_core(&[missing.peer], missing.is_last_of_core && turn < KEPT_TURNS, has_come) || {
                 self.yield_now();
                 has_come(self) || self.messages.has_command()
+            };
+            if has_news {
+                break;
             }
-        });
+        }
         self.messages.mesh.announce_core(core, true);
         let waited = began.map(|began| self.platform.now() - began);
         self.watchdog.time_waiting += waited.unwrap_or_default();

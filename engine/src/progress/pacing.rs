@@ -15,7 +15,7 @@ const YIELD: Duration = Duration::from_millis(1);
 /// Among more ranks than cores one yield can last long, so there the yields are counted instead.
 pub(super) const OVERSUBSCRIBED_YIELDS: u32 = 200;
 /// Beside busy programs those could last minutes, in which a sleeper would get its core back sooner.
-const OVERSUBSCRIBED_YIELD_TIME: Duration = Duration::from_millis(20);
+pub(super) const OVERSUBSCRIBED_YIELD_TIME: Duration = Duration::from_millis(20);
 /// About as long as a switch between processes takes on another core, and in how many turns of a wait a rank tries that.
 pub(super) const OVERSUBSCRIBED_POLLS: u32 = 96;
 pub(super) const KEPT_TURNS: u32 = 3;
@@ -23,7 +23,7 @@ pub(super) const KEPT_TURNS: u32 = 3;
 pub(super) const POLLS_FOR_WORKING_SENDER: u32 = 40;
 /// Reading the clock costs as much as several passes.
 const PASSES_PER_CLOCK: u32 = 16;
-const YIELDS_PER_CLOCK: u32 = 4;
+pub(super) const YIELDS_PER_CLOCK: u32 = 4;
 /// A yield that takes this long has let another program run.
 const SLOW_YIELD: Duration = Duration::from_micros(500);
 /// With a core to itself, a rank sees far more quick yields than this between two slow ones.
@@ -32,7 +32,7 @@ const LONGEST_HOLD: Duration = Duration::from_millis(500);
 /// Long enough for a peer that has just been woken to answer, so that two ranks do not go on waking each other.
 const CONTENDED_SPIN: Duration = Duration::from_micros(100);
 
-pub(super) enum Pause {
+pub(super) enum Idling {
     Spin,
     Yield,
     Sleep,
@@ -76,44 +76,44 @@ pub(super) struct Pace {
 
 impl Pace {
     #[inline]
-    pub fn next(&mut self, pacing: Pacing, platform: &dyn Platform, contention: &Contention) -> Pause {
+    pub fn next(&mut self, pacing: Pacing, platform: &dyn Platform, contention: &Contention) -> Idling {
         self.passes += 1;
         match pacing {
             Pacing::Spin => {}
             Pacing::Yield => return self.next_if_oversubscribed(|| platform.now()),
-            Pacing::Sleep => return Pause::Sleep,
+            Pacing::Sleep => return Idling::Sleep,
         }
         if !self.passes.is_multiple_of(PASSES_PER_CLOCK) && self.idle < SPIN {
-            return Pause::Spin;
+            return Idling::Spin;
         }
         let now = platform.now();
         self.idle = now - *self.since.get_or_insert(now);
         match self.idle {
-            idle if idle < SPIN => Pause::Spin,
+            idle if idle < SPIN => Idling::Spin,
             idle if contention.lasts(now) => {
                 if idle < CONTENDED_SPIN {
-                    Pause::Spin
+                    Idling::Spin
                 } else {
-                    Pause::Sleep
+                    Idling::Sleep
                 }
             }
             idle if idle < YIELD => {
                 self.yielded_at = Some(now);
-                Pause::Yield
+                Idling::Yield
             }
-            _ => Pause::Sleep,
+            _ => Idling::Sleep,
         }
     }
 
     /// Most waits end within a few turns, and never read the clock.
     #[inline]
-    fn next_if_oversubscribed(&mut self, now: impl FnOnce() -> Instant) -> Pause {
+    fn next_if_oversubscribed(&mut self, now: impl FnOnce() -> Instant) -> Idling {
         if self.passes.is_multiple_of(YIELDS_PER_CLOCK) {
             let now = now();
             self.idle = now - *self.since.get_or_insert(now);
         }
         let goes_on = self.passes <= OVERSUBSCRIBED_YIELDS && self.idle < OVERSUBSCRIBED_YIELD_TIME;
-        if goes_on { Pause::Yield } else { Pause::Sleep }
+        if goes_on { Idling::Yield } else { Idling::Sleep }
     }
 
     #[inline]
@@ -135,7 +135,7 @@ mod tests {
             let (mut pace, start) = (Pace::default(), Instant::now());
             let yields = |&passes: &u32| {
                 pace.passes = passes;
-                matches!(pace.next_if_oversubscribed(|| start + each * passes), Pause::Yield)
+                matches!(pace.next_if_oversubscribed(|| start + each * passes), Idling::Yield)
             };
             (1..).take_while(yields).count() as u32
         };

@@ -206,7 +206,7 @@ impl State {
         };
         let tag = tag_in_words(*key);
         match transfer {
-            Transfer::None => self.collectives.describe(request).unwrap_or_default(),
+            Transfer::None | Transfer::Fetch => self.collectives.describe(request).unwrap_or_default(),
             Transfer::Send(outbound) => format!("send of {}, {tag}", outbound.from.describe()),
             Transfer::Receive(_) => format!("receive, {tag}"),
             Transfer::Probe => format!("probe, {tag}"),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Instant;
 
-use super::pacing::{KEPT_TURNS, OVERSUBSCRIBED_YIELDS, Pace, Pause};
+use super::pacing::{Idling, KEPT_TURNS, OVERSUBSCRIBED_YIELDS, Pace};
 use super::sleepers::Sleeper;
 use super::watchdog::{Awaited, Watch};
 use super::{Entered, IS_EXTRA_CALLER, Look, State};
@@ -80,8 +80,8 @@ impl Entered<'_> {
                 continue;
             }
             match pace.next(shared.pacing, platform, &self.contention) {
-                Pause::Spin => std::hint::spin_loop(),
-                Pause::Yield => {
+                Idling::Spin => std::hint::spin_loop(),
+                Idling::Yield => {
                     began.get_or_insert_with(|| platform.now());
                     // A peer that shares a core needs a few turns before it can be expected to act.
                     let turns = if shared.pacing == Pacing::Yield { pace.passes } else { u32::MAX };
@@ -98,7 +98,7 @@ impl Entered<'_> {
                     self.yield_now();
                     pace.after_yield(platform, &mut self.contention);
                 }
-                Pause::Sleep => {
+                Idling::Sleep => {
                     began.get_or_insert_with(|| platform.now());
                     self.sleep(&mut long_wait, (call, awaited), deadline, &mut done);
                     if self.messages.requests.finished != finished {

@@ -90,7 +90,8 @@ pub struct Origin {
     layout: (Vec<u8>, usize),
     refusal: Option<Error>,
     /// How many short puts there have been since the latest flush, and in the burst before.
-    short_puts: [u32; 2],
+    short_puts: u32,
+    short_puts_before: u32,
 }
 
 impl Origin {
@@ -114,8 +115,11 @@ impl Origin {
             && into.view().slice(0, len).room().is_some_and(|room| messages.mesh.fetch(self.peer, address, room))
     }
 
-    /// The same for a put into the memory of `part`. Many short ones between two flushes are quicker as frames.
-    pub fn store(
+    /// The same for a put. Many short ones between two flushes are quicker as frames.
+    ///
+    /// # Safety
+    /// The `len` bytes at `address` are memory of `part`, in its owner's process.
+    pub unsafe fn store(
         &mut self,
         messages: &mut Messages,
         (part, address): (&Part, usize),
@@ -123,19 +127,20 @@ impl Origin {
         len: usize,
     ) -> bool {
         let is_short = len < SHORT_PUT;
-        self.short_puts[0] = self.short_puts[0].saturating_add(is_short.into());
-        let pays = !is_short || self.short_puts.iter().all(|&puts| puts <= MOST_SHORT_PUTS);
+        self.short_puts = self.short_puts.saturating_add(is_short.into());
+        let pays = !is_short || self.short_puts.max(self.short_puts_before) <= MOST_SHORT_PUTS;
         let Some(first) = from.contiguous().filter(|_| pays && self.is_idle() && part.is_exposed()) else {
             return false;
         };
         let first = first.expose_provenance();
-        messages.mesh.write_to(self.peer, first..first + len, address, || part.is_exposed())
+        // SAFETY: the caller's promise.
+        unsafe { messages.mesh.write_to(self.peer, first..first + len, address, || part.is_exposed()) }
     }
 
     /// Notes a flush, or an unlock.
     pub fn end_burst(&mut self) {
-        if self.short_puts[0] > 0 {
-            self.short_puts = [0, self.short_puts[0]];
+        if self.short_puts > 0 {
+            self.short_puts_before = std::mem::take(&mut self.short_puts);
         }
     }
 

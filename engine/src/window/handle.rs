@@ -243,9 +243,10 @@ impl Window {
             let address = member.address.wrapping_add_signed(region.offset);
             let is_done = match (operation, &member.lock) {
                 (Operation::Get, _) if is_plain => origin.fetch(messages, address, result, region.len),
-                (Operation::Put, Some(part)) if is_plain => {
+                // SAFETY: the region has been checked against the length of the part.
+                (Operation::Put, Some(part)) if is_plain => unsafe {
                     origin.store(messages, (part, address), operand, region.len)
-                }
+                },
                 _ => false,
             };
             if is_done {

@@ -74,7 +74,7 @@ fn an_empty_call_before_it_is_no_mismatch() {
 }
 
 #[test]
-fn slots_of_another_size_give_no_wrong_blocks() {
+fn cells_of_another_size_give_no_wrong_blocks() {
     on_ranks(SIZE, |world| {
         let (side, rank) = (world.duplicate(), world.rank());
         let (mut own, mut words) = ([rank], [0; 9 * SIZE as usize]);

@@ -175,3 +175,19 @@ fn a_deadlock_is_found_through_a_call_that_is_held_back() {
         assert_eq!(error.unwrap_err().kind(), ErrorKind::Stuck);
     });
 }
+
+#[test]
+fn a_communicator_goes_on_with_messages_if_one_rank_has_too_many_slots() {
+    on_ranks(3, |world| {
+        let pair = world.subset(&[1, 2]);
+        let many = Vec::from_iter(pair.iter().flat_map(|pair| (0..64).map(|_| with_slots(pair))));
+        let comm = world.duplicate();
+        for round in 0..200 {
+            let (before, mut sum) = (shared_bytes_sent(&comm), [round]);
+            comm.run(CALL, &allreduce(&mut sum, sum_of(Basic::U32))).unwrap();
+            assert!(sum == [3 * round] && (before.is_none() || shared_bytes_sent(&comm) > before));
+        }
+        drop(many);
+        with_slots(&world);
+    });
+}

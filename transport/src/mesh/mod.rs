@@ -152,7 +152,10 @@ impl Mesh {
 
     /// Copies the bytes at `from` to `address` in a peer's own memory, if that peer [allows](Mesh::allow_writes) it and
     /// the memory `is_exposed`. False if some or all are still to be written.
-    pub fn write_to(
+    ///
+    /// # Safety
+    /// The peer may be a thread of this process. While `is_exposed`, that memory must be the peer's to be written.
+    pub unsafe fn write_to(
         &mut self,
         peer: u32,
         from: Range<usize>,

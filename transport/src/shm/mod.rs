@@ -46,7 +46,7 @@ use remote_access::RemoteAccess;
 pub(crate) use ring::PAIR_SIZE;
 pub use segment::Segment;
 pub use single_copy::allow_single_copy_under;
-pub use slots::{Post, SlotId, Slots};
+pub use slots::{FirstCall, Post, SlotId, Slots};
 use writing::Writing;
 
 const LINE: usize = 64;

@@ -17,6 +17,7 @@ const PER_CALL: usize = 2;
 const IN_HEAD: usize = 32;
 /// The first word holds the number of members that have joined above this bit, and a call's number below.
 const JOINED: u32 = 48;
+const GIVEN_UP: u64 = 1 << 63;
 
 /// The heads of one call lie side by side, so that a reader of all touches few pages.
 #[repr(C, align(64))]
@@ -46,6 +47,17 @@ impl SlotId {
     fn stamp(self) -> u64 {
         self.call << 32 | u64::from(self.tag)
     }
+}
+
+/// From which call on the members use their slots.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FirstCall {
+    /// Some member has yet to join.
+    Undecided,
+    /// From this one.
+    Is(u64),
+    /// Some member cannot join.
+    Never,
 }
 
 /// What a slot holds.
@@ -111,16 +123,24 @@ impl Slots {
 
     /// Says that this member has the slots, and has begun `calls` without them.
     pub fn join(&self, calls: u64) {
-        let join = |word: u64| Some(((word >> JOINED) + 1) << JOINED | (word % (1 << JOINED)).max(calls));
+        let join = |word: u64| Some((word >> JOINED).wrapping_add(1) << JOINED | (word % (1 << JOINED)).max(calls));
         let _ = self.word(None).fetch_update(SeqCst, SeqCst, join);
     }
 
-    /// For a member that has joined and begins `call`: the first call that uses the slots, once all have joined. Until
-    /// then it is `None`, and no member will use them for this call.
-    pub fn first_call(&self, call: u64) -> Option<u64> {
+    /// Says that some member will never join.
+    pub fn give_up(&self) {
+        self.word(None).fetch_or(GIVEN_UP, SeqCst);
+    }
+
+    /// For a member that has joined and begins `call`. If it is still undecided, no member will use slots for that call.
+    pub fn first_call(&self, call: u64) -> FirstCall {
         let is_early = |word: u64| ((word >> JOINED) as usize) < self.members;
         let begin = |word: u64| is_early(word).then(|| word.max(word >> JOINED << JOINED | call));
-        self.word(None).fetch_update(SeqCst, SeqCst, begin).err().map(|word| word % (1 << JOINED) + 1)
+        match self.word(None).fetch_update(SeqCst, SeqCst, begin) {
+            Ok(_) => FirstCall::Undecided,
+            Err(GIVEN_UP..) => FirstCall::Never,
+            Err(word) => FirstCall::Is(word % (1 << JOINED) + 1),
+        }
     }
 
     #[inline(always)]
@@ -146,7 +166,9 @@ impl Slots {
         self.segment.as_ptr().wrapping_add(self.bodies + (Self::count(self.members) + self.index(id)) * size)
     }
 
-    /// Fills a slot of this member's, which all have done with. Returns the bits that [`Self::ask_to_be_woken`] has set.
+    /// Fills a slot of this member's. Returns the bits that [`Self::ask_to_be_woken`] has set.
+    ///
+    /// The caller must know that no member, in this process or another, still holds a [`Post`] of that slot.
     #[inline(always)]
     pub fn post(&self, id: SlotId, arguments: [u64; 2], source: &impl Source, len: usize) -> u64 {
         let (head, sleepers) = (self.head(id), self.word(Some(id.member)));
@@ -226,9 +248,14 @@ mod tests {
         let (slots, _) = Slots::create(3).unwrap();
         slots.join(16);
         slots.join(20);
-        assert_eq!((slots.first_call(17), slots.first_call(23), slots.first_call(18)), (None, None, None));
+        assert_eq!([17, 23, 18].map(|call| slots.first_call(call)), [FirstCall::Undecided; 3]);
         slots.join(15);
-        assert_eq!((slots.first_call(16), slots.first_call(30)), (Some(24), Some(24)));
+        assert_eq!([16, 30].map(|call| slots.first_call(call)), [FirstCall::Is(24); 2]);
+
+        let (slots, _) = Slots::create(3).unwrap();
+        slots.give_up();
+        slots.join(16);
+        assert_eq!(slots.first_call(17), FirstCall::Never);
     }
 
     #[test]
