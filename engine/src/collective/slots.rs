@@ -11,6 +11,7 @@ use std::collections::VecDeque;
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 
+use nix::sys::resource::{Resource, getrlimit};
 use ringmesh_collectives::{LONGEST_POST, Slot};
 use ringmesh_transport::{FirstCall, Header, LinkKind, Post, SlotId, Slots};
 use slab::Slab;
@@ -27,6 +28,8 @@ const CALLS_BEFORE_SLOTS: u64 = 16;
 /// What the slots of all communicators may take of a rank's address space, and of its mappings.
 const MOST_MAPPED: usize = 512 << 20;
 const MOST_TABLES: usize = 64;
+/// The share that they may take of an address space that is limited.
+const ADDRESS_SHARE: u64 = 64;
 const _: () = assert!(LONGEST_POST <= Slots::LONGEST);
 
 /// The tags of a frame of [`kind::SLOTS`]. The context of the first two is the communicator.
@@ -223,9 +226,10 @@ impl SlotTables {
         }
         let peers = Vec::from_iter(ranks.iter().map(|&rank| group.peers[rank as usize]));
         let mapped: usize = self.0.iter().map(|(_, table)| Slots::size(table.slots.ranks.len())).sum();
+        let limit = getrlimit(Resource::RLIMIT_AS).map_or(usize::MAX, |(soft, _)| (soft / ADDRESS_SHARE) as usize);
         let made = match file {
-            _ if mapped >= MOST_MAPPED || self.0.len() >= MOST_TABLES => {
-                Err(std::io::Error::other("too many other communicators have them"))
+            _ if mapped + Slots::size(ranks.len()) > MOST_MAPPED.min(limit) || self.0.len() >= MOST_TABLES => {
+                Err(std::io::Error::other("too many other communicators have them, or `ulimit -v` is low"))
             }
             Some(file) => Slots::open(file.as_fd(), ranks.len()).map(|memory| (memory, None)),
             None => Slots::create(ranks.len()).map(|(memory, file)| (memory, Some((file, peers[1..].to_vec())))),

@@ -25,6 +25,18 @@ static void messages(MPI_Comm comm) {
     free(sent), free(received);
 }
 
+/* Bytes that nobody has set, such as a struct's padding, may be sent. The answers to them are still defined. */
+static void padding(MPI_Comm comm) {
+    int *volatile unset = malloc(100 * sizeof(int)), zeros[100] = {0}, received[100];
+    for (int turn = 0; turn < 8; turn++) {
+        if (rank == 0) MPI_Send(unset, 100, MPI_INT, next, 2, comm);
+        MPI_Recv(received, 100, MPI_INT, previous, 2, comm, MPI_STATUS_IGNORE);
+        if (rank == 0) CHECK(received[99] == 0);
+        else MPI_Send(zeros, 100, MPI_INT, next, 2, comm);
+    }
+    free(unset);
+}
+
 static void reductions(MPI_Comm comm) {
     int one = 1, sum;
     MPI_Op op;
@@ -37,6 +49,9 @@ static void reductions(MPI_Comm comm) {
     MPI_Op_free(&op);
     MPI_Allreduce(MPI_IN_PLACE, &sum, 1, MPI_INT, MPI_SUM, WORLD);
     CHECK(sum == size * size);
+    /* Enough for the communicator to get slots. */
+    for (int turn = 0; turn < 40; turn++) MPI_Allreduce(&one, &sum, 1, MPI_INT, MPI_SUM, comm);
+    CHECK(sum == size);
 }
 
 static void window(MPI_Comm comm) {
@@ -55,6 +70,7 @@ int main(void) {
     start(MPI_THREAD_MULTIPLE);
     MPI_Comm_split(WORLD, 0, rank, &comm);
     messages(comm);
+    padding(comm);
     reductions(comm);
     window(comm);
     MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);

@@ -62,11 +62,13 @@ impl Delivery {
     }
 }
 
+/// Whether this process runs under valgrind, which sees no other process's writes.
+pub static WATCHED: LazyLock<bool> =
+    LazyLock::new(|| env::var("LD_PRELOAD").is_ok_and(|list| list.contains("vgpreload")));
+
 /// Whether process `pid` may write into this one: one must be able to see it stop. Valgrind would take what it delivers
 /// for uninitialised.
 pub fn may_deliver(pid: i32) -> bool {
-    static WATCHED: LazyLock<bool> =
-        LazyLock::new(|| env::var("LD_PRELOAD").is_ok_and(|list| list.contains("vgpreload")));
     let numbers_agree =
         || fs::read_link("/proc/self").is_ok_and(|own| own.to_str() == Some(&std::process::id().to_string()));
     let may = !*WATCHED && numbers_agree() && fs::read(format!("/proc/{pid}/stat")).is_ok();

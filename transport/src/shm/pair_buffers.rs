@@ -6,6 +6,7 @@
 
 use std::sync::Arc;
 
+use super::delivery::WATCHED;
 use super::ring::PAIR_SIZE;
 use super::{LINE, Segment, prefetch};
 
@@ -28,6 +29,8 @@ pub struct PairBuffers {
     own: Vec<u8>,
     /// One bit for each buffer of the other side.
     theirs: u128,
+    /// Valgrind would remember uninitialised bytes that this side has sent, and blame the peer's answer for them.
+    may_write: bool,
 }
 
 impl PairBuffers {
@@ -37,13 +40,13 @@ impl PairBuffers {
         let of = |side: bool| (0..count as u8).rev().filter(move |&buffer| (usize::from(buffer) < count / 2) == side);
         let mut own = Vec::with_capacity(count);
         own.extend(of(side));
-        Self { segment, own, theirs: of(!side).fold(0, |bits, buffer| bits | 1 << buffer) }
+        Self { segment, own, theirs: of(!side).fold(0, |bits, buffer| bits | 1 << buffer), may_write: !*WATCHED }
     }
 
     /// Gives a buffer away: its number, and its first `len` bytes to fill before a cell names it.
     #[inline]
     pub fn give(&mut self, len: usize) -> Option<(usize, &mut [u8])> {
-        let buffer = usize::from(self.own.pop()?);
+        let buffer = usize::from(self.own.pop_if(|_| self.may_write)?);
         self.theirs |= 1 << buffer;
         // SAFETY: the buffer is mapped, and the peer comes to it only by way of a cell that is published later.
         Some((buffer, unsafe { std::slice::from_raw_parts_mut(self.start(buffer), len.min(BUFFER)) }))
