@@ -76,12 +76,24 @@ pub struct Shape {
     pub widens: bool,
     /// Whether each result is divided by the number of ranks.
     pub averages: bool,
+    /// The operation is a user's function, which is slow and runs only while its caller is in the library.
+    pub is_custom: bool,
 }
 
 impl Shape {
     /// `count` bytes, with root 0, two buffers and a plain commutative operation.
     pub const fn new(kind: Kind, count: usize) -> Shape {
         let in_place = InPlace::No;
-        Shape { kind, count, element_size: 1, root: 0, in_place, commutative: true, widens: false, averages: false }
+        Shape {
+            kind,
+            count,
+            element_size: 1,
+            root: 0,
+            in_place,
+            commutative: true,
+            widens: false,
+            averages: false,
+            is_custom: false,
+        }
     }
 }

@@ -16,6 +16,8 @@ pub(crate) const SCRATCH_BUDGET: usize = 4 << 20;
 
 /// Copying or reducing a byte within a rank, in cache.
 const LOCAL_BYTE: f64 = 0.03;
+/// The same by a user's function, which is seldom vectorised and works on copies.
+const CUSTOM_BYTE: f64 = 0.15;
 /// Starting a step that needs no message.
 const LOCAL_STEP: f64 = 30.0;
 /// The longest message that a transport moves in one piece.
@@ -180,6 +182,7 @@ pub(crate) struct Problem<'a> {
     pub element_size: usize,
     pub commutative: bool,
     pub widens: bool,
+    pub is_custom: bool,
     pub link: Link,
     /// How many ranks of a host use the link at once.
     pub ranks_per_link: usize,
@@ -206,7 +209,7 @@ impl<'a> Problem<'a> {
     }
 
     pub fn flat(shape: &Shape, ranks: usize, link: Link) -> Self {
-        let Shape { commutative, widens, .. } = *shape;
+        let Shape { commutative, widens, is_custom, .. } = *shape;
         let count = if shape.kind == Kind::Barrier || shape.element_size == 0 { 0 } else { shape.count };
         let element_size = shape.element_size.max(1);
         Problem {
@@ -216,6 +219,7 @@ impl<'a> Problem<'a> {
             element_size,
             commutative,
             widens,
+            is_custom,
             link,
             ranks_per_link: 1,
             ranks_per_core: 1,
@@ -337,9 +341,10 @@ impl<'a> Problem<'a> {
     fn busy(&self, path: Work, mean: Work) -> f64 {
         let byte = self.link.byte * if self.link.shares_bandwidth { self.ranks_per_link as f64 } else { 1.0 };
         let overhead = self.link.overhead + if self.ranks_per_core > 1 { OVERSUBSCRIBED_MESSAGE } else { 0.0 };
+        let local = if self.is_custom { CUSTOM_BYTE } else { LOCAL_BYTE };
         let cache = if self.bytes() > self.cached_chunk() as f64 { UNCACHED_BYTE } else { 1.0 };
         let price = |work: Work, [messages, bytes]: [f64; 2]| {
-            messages * work.messages * overhead + bytes * cache * (work.bytes * byte + work.local * LOCAL_BYTE)
+            messages * work.messages * overhead + bytes * cache * (work.bytes * byte + work.local * local)
         };
         let sharers = MAX_RANKS_PER_CORE.map(|most| f64::from(self.ranks_per_core.min(most)));
         price(path, [1.0; 2]).max(if self.ranks_per_core > 1 { price(mean, sharers) } else { 0.0 })

@@ -50,7 +50,8 @@ pub(crate) fn choose_stage<'a>(kind: Kind, problem: &Problem<'a>) -> Choice<'a> 
 
 impl Row {
     /// Cuts a call into chunks, and decides whether it has slots. Only a call that every rank waits for can: its end
-    /// tells each rank that the slots of earlier calls have been read.
+    /// tells each rank that the slots of earlier calls have been read. Since it can hold up later calls, it must not
+    /// depend on a user's function.
     fn prepare<'a>(&self, kind: Kind, problem: &Problem<'a>) -> Problem<'a> {
         let cut = problem.cut((self.chunk)(problem));
         let longest_post = match kind {
@@ -61,7 +62,8 @@ impl Row {
         let grouped = Problem { groups: problem.slot_groups, ..cut };
         let link = grouped.groups.filter(|_| self.algorithm == Algorithm::Hierarchical).map_or(cut.link, |it| it.link);
         let longest = if cut.ranks > 2 { LONGEST_POST } else { LONGEST_POST_IN_PAIR };
-        let fits = self.fits_slots && cut.ranks > 1 && longest_post <= longest as f64 && cut.chunks == 1;
+        let fits =
+            self.fits_slots && !cut.is_custom && cut.ranks > 1 && longest_post <= longest as f64 && cut.chunks == 1;
         if fits && link.multicasts { Problem { has_slots: true, ..grouped } } else { cut }
     }
 }

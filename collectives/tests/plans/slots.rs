@@ -62,8 +62,10 @@ fn a_post_fits_its_slot_and_no_rank_ends_before_all_have_begun() {
 }
 
 #[test]
-fn a_call_in_which_some_rank_can_run_ahead_has_no_slots() {
+fn a_call_in_which_some_rank_can_run_ahead_or_needs_its_caller_has_no_slots() {
     for kind in Kind::ALL.into_iter().filter(|kind| !KINDS.contains(kind)) {
         assert_eq!(plan(&floats(kind, 1), &OneHost.topology(8), 0, None).through_slots, None);
     }
+    let custom = Shape { is_custom: true, ..floats(Kind::Allreduce, 1) };
+    assert_eq!(plan(&custom, &OneHost.topology(8), 0, None).through_slots, None);
 }

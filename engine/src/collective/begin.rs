@@ -130,7 +130,8 @@ impl Collectives {
             Some(pause) => (pause, false),
             None => {
                 let (signature, tag) = history.record(checked.signature, site.call);
-                let slot_call = match program.through_slots.is_some() && may_use_slots(checked) {
+                // A final barrier may be skipped, and would then never free its slots.
+                let slot_call = match program.through_slots.is_some() && !signature.is_finalize() {
                     true => self.slots.begin(&mut history.slots, site.id, site.group, messages),
                     false => None,
                 };
@@ -315,13 +316,6 @@ impl Run {
             urgency.stop_polling();
         }
     }
-}
-
-/// A call with slots can hold up later ones, so it must need nothing but progress. A user's operation needs a caller, and
-/// a final barrier may be skipped.
-#[inline(always)]
-fn may_use_slots(checked: &Checked) -> bool {
-    !matches!(checked.reducer, Some(Reducer::Custom(_))) && !checked.signature.is_finalize()
 }
 
 /// The program of a reduce-scatter whose blocks have these lengths.

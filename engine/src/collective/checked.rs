@@ -82,7 +82,8 @@ impl<'a> Planned<'a> {
         };
         let (kind, count, root, in_place) =
             (self.kinds.1, elements(len, element_size)?, self.root.unwrap_or(0), self.in_place);
-        let shape = Shape { kind, count, element_size, root, in_place, commutative, widens, averages };
+        let is_custom = matches!(self.reducer, Some(Reducer::Custom(_)));
+        let shape = Shape { kind, count, element_size, root, in_place, commutative, widens, averages, is_custom };
         let buffers = [self.input.unwrap_or(&NO_BUFFER), self.output.unwrap_or(&NO_BUFFER)];
         let signature = Signature::new(self.kinds.0, self.reducer, self.root).with_data(block, len);
         Ok(Checked {

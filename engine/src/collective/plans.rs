@@ -26,7 +26,7 @@ struct PlanKey {
 impl PlanKey {
     #[inline(always)]
     fn of(shape: &Shape, placement: u64) -> Self {
-        let flags = [shape.commutative, shape.widens, shape.averages];
+        let flags = [shape.commutative, shape.widens, shape.averages, shape.is_custom];
         let flags = flags.into_iter().fold(shape.in_place as u64, |flags, flag| flags << 1 | u64::from(flag));
         let call = u64::from(shape.root) << 32 | flags << 8 | (shape.kind as u64 + 1);
         Self { placement, call, element_size: shape.element_size, count: shape.count }

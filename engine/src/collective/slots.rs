@@ -87,16 +87,21 @@ impl HostSlots {
         self.memory.ask_to_be_woken(id.member, self.own);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn poll(&self, id: SlotId, polls: u32, messages: &mut Messages) -> Option<Post<'_>> {
         let polls = messages.polls_beside_pending(polls);
         if polls > 0 {
             messages.flush();
         }
-        (0..polls).take_while(|_| !messages.has_command()).find_map(|_| {
+        for poll in 0..polls {
             std::hint::spin_loop();
-            self.memory.read(id)
-        })
+            if let Some(post) = self.memory.read(id) {
+                return Some(post);
+            } else if messages.has_command_at(poll) {
+                break;
+            }
+        }
+        None
     }
 }
 

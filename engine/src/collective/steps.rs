@@ -178,7 +178,10 @@ impl<B: Buffers> Steps<'_, B> {
         polls: u32,
     ) -> Option<Post<'_>> {
         let (slots, id) = self.slot(Some(from), fetch.slot);
-        let post = slots.memory.read(id).or_else(|| slots.poll(id, polls, messages))?;
+        let post = match slots.memory.read(id) {
+            Some(post) => post,
+            None => slots.poll(id, polls, messages)?,
+        };
         let bytes = post.bytes.get(fetch.start * self.scale..).unwrap_or_default();
         Some(Post { bytes: &bytes[..len.min(bytes.len())], ..post })
     }

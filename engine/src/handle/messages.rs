@@ -104,8 +104,9 @@ impl Comm {
 
     #[inline(always)]
     fn receive_in(&self, state: &mut Entered, call: Call, key: Key, into: &Buffer, source: u32) -> Result<Status> {
+        let polls = if state.messages.expects_long(key.peer, into.len()) { 0 } else { self.engine().shared.polls };
         for tries in 0.. {
-            if let Some(header) = state.messages.peek_inline(key, self.engine().shared.polls) {
+            if let Some(header) = state.messages.peek_inline(key, polls) {
                 state.messages.receive_inline(key.peer, header.payload_len(), &mut CopySink(into.view()));
                 return Ok(Status::of_message(source, header.tag, header.arguments, header.payload_len(), into.len()));
             }

@@ -38,6 +38,8 @@ pub(super) struct Connection {
     pub expecting: u32,
     /// How many of its messages wait for a receive.
     pub unexpected: u32,
+    /// Its latest message that took the general way was too long for the inline path.
+    pub sends_long: bool,
     /// Nonblocking sends since the flush of that number.
     pub burst: (u32, u64),
     /// The frames received by the last call of [`Messages::is_being_read`].

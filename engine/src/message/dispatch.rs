@@ -1,6 +1,6 @@
 //! Reads frames and decides where each goes. Nothing in a frame is trusted.
 
-use ringmesh_transport::{Header, Sink};
+use ringmesh_transport::{Header, MAX_INLINE, Sink};
 
 use super::operation::SendStage;
 use super::unexpected::{Bytes, Protocol};
@@ -255,6 +255,7 @@ impl Messages {
             return Err("a negative tag");
         }
         let key = Key { context: header.context, peer: from, tag: header.tag };
+        self.connections.to(from).sends_long = len > MAX_INLINE;
         let Some(request) = self.posted.find(key, true) else {
             return Ok(self.hold(key, header.arguments, len, protocol));
         };

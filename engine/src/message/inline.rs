@@ -10,6 +10,8 @@ use crate::data::{Payload, View};
 const UNDELAYED: u32 = 2;
 /// After this many polls the messages of an exchange have crossed, and a peer that has not answered may be asleep.
 const POLLS_BEFORE_FLUSH: u32 = 8;
+/// A look at all active links takes about as long as this many polls of one.
+pub(crate) const POLLS_PER_PASS: u32 = 4;
 /// Reading a socket counts as this many polls of shared memory.
 const SOCKET_POLL: u32 = 8;
 /// While other operations are pending, a spin that ignores them is this many times shorter.
@@ -64,6 +66,12 @@ impl Messages {
         (is_wanted && self.posted.find(message, false).is_none()).then_some(header)
     }
 
+    /// Whether a receive with so much `room` will probably get a long message. It is then better posted while it waits.
+    #[inline(always)]
+    pub fn expects_long(&self, peer: u32, room: usize) -> bool {
+        room > MAX_INLINE && self.connections.get(peer).is_some_and(|connection| connection.sends_long)
+    }
+
     /// How many of `polls` a caller may spend on one thing alone.
     #[inline(always)]
     pub fn polls_beside_pending(&self, polls: u32) -> u32 {
@@ -81,7 +89,7 @@ impl Messages {
             }
             if self.mesh.has_frame(from) {
                 return self.mesh.peek_whole(from);
-            } else if self.has_command() {
+            } else if self.has_command_at(done / step) {
                 break;
             }
             done += step;
@@ -94,6 +102,12 @@ impl Messages {
     #[inline(always)]
     pub fn has_command(&mut self) -> bool {
         self.served > 0 && self.mesh.has_next_frame(|header| !Reading::NoMessages.leaves(header))
+    }
+
+    /// The same at every few polls of a spin.
+    #[inline(always)]
+    pub fn has_command_at(&mut self, poll: u32) -> bool {
+        poll % POLLS_PER_PASS == POLLS_PER_PASS - 1 && self.has_command()
     }
 
     /// Whether the next frame from `peer` is short and no message, so that it may be all that stands before one.

@@ -19,6 +19,7 @@ mod unexpected;
 
 use connection::Connections;
 pub(crate) use dispatch::{Frame, Reading};
+pub(crate) use inline::POLLS_PER_PASS;
 pub(crate) use operation::{ChildEnded, Operation, Transfer};
 use queue::Queue;
 pub(crate) use queue::{ANY, Key};

@@ -6,10 +6,7 @@ use super::pacing::{
 };
 use super::{Entered, Shared, State};
 use crate::collective::Missing;
-use crate::message::Reading;
-
-/// A pass over the active links takes about as long as this many polls of one.
-const POLLS_PER_PASS: u32 = 4;
+use crate::message::{POLLS_PER_PASS, Reading};
 
 impl Shared {
     /// How many passes a blocking probe makes before it needs a request.

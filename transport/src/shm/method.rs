@@ -46,14 +46,17 @@ struct Class {
     current: usize,
     last_tried: usize,
     methods: usize,
-    /// Nanoseconds per byte in the best method's latest block, and in the block before its latest trial.
+    /// Nanoseconds per byte in the best method's latest block, in the one before, and in that before its latest trial.
     time: f32,
+    time_before: f32,
     time_when_tried: f32,
     /// The blocks to go until the next trial, and from the latest one to that.
     countdown: u32,
     hold: u32,
     /// The trials that the best method must yet win before it counts as settled.
     untried: usize,
+    /// The latest trial has won, and must do so once more.
+    has_won_once: bool,
     /// The present block. Its first frame is not timed, since the one before may have gone another way.
     frames: u32,
     bytes: usize,
@@ -70,7 +73,9 @@ impl Class {
             last_tried: best,
             methods,
             time,
+            time_before: 0.0,
             time_when_tried,
+            has_won_once: false,
             countdown: BLOCKS_BEFORE_TRIALS,
             hold: 1,
             untried: methods - 1,
@@ -109,10 +114,10 @@ impl Class {
         // One slow block is usually an interruption.
         let steady =
             if self.time > 0.0 && time < self.time * NEW_PHASE { time } else { time.min(self.time * NEW_PHASE) };
-        self.time = if self.time > 0.0 { steady } else { time };
+        (self.time_before, self.time) = if self.time > 0.0 { (self.time, steady) } else { (time, time) };
         self.countdown -= 1;
         if self.countdown == 0 {
-            self.last_tried = (1..)
+            self.last_tried = (usize::from(!self.has_won_once)..)
                 .map(|step| (self.last_tried + step) % self.methods)
                 .find(|&other| other != self.best)
                 .unwrap_or(0);
@@ -121,7 +126,12 @@ impl Class {
     }
 
     fn end_trial(&mut self, time: f32) {
-        if time < self.time * MARGIN {
+        // Interruptions and the peer's own trials only ever slow a block down.
+        let wins = time < self.time.min(self.time_before) * MARGIN;
+        self.has_won_once = wins && !self.has_won_once;
+        if self.has_won_once {
+            self.hold = 1;
+        } else if wins {
             // The loser gets a second chance soon.
             (self.best, self.time, self.hold, self.untried) = (self.current, time, 2, self.methods - 1);
         } else {

@@ -25,9 +25,8 @@ pub fn segment_size(links: usize) -> usize {
 
 pub struct PairBuffers {
     segment: Arc<Segment>,
-    /// This side's buffers, the warmest last.
-    own: Vec<u8>,
-    /// One bit for each buffer of the other side.
+    /// One bit for each buffer of this side, and of the other.
+    own: u128,
     theirs: u128,
     /// Valgrind would remember uninitialised bytes that this side has sent, and blame the peer's answer for them.
     may_write: bool,
@@ -37,17 +36,19 @@ impl PairBuffers {
     /// Each `side` starts with half of those that the segment has room for.
     pub fn new(segment: Arc<Segment>, side: bool) -> Self {
         let count = (segment.size().saturating_sub(FIRST_BUFFER) / BUFFER).min(MOST);
-        let of = |side: bool| (0..count as u8).rev().filter(move |&buffer| (usize::from(buffer) < count / 2) == side);
-        let mut own = Vec::with_capacity(count);
-        own.extend(of(side));
-        Self { segment, own, theirs: of(!side).fold(0, |bits, buffer| bits | 1 << buffer), may_write: !*WATCHED }
+        let of = |side: bool| {
+            (0..count).filter(|buffer| (*buffer < count / 2) == side).fold(0, |bits, buffer| bits | 1 << buffer)
+        };
+        Self { segment, own: of(side), theirs: of(!side), may_write: !*WATCHED }
     }
 
-    /// Gives a buffer away: its number, and its first `len` bytes to fill before a cell names it.
+    /// Gives a buffer away: its number, and its first `len` bytes to fill before a cell names it. It is the lowest, so that
+    /// few are in use, and the pieces of a message lie in the order in which the processor fetches ahead.
     #[inline]
     pub fn give(&mut self, len: usize) -> Option<(usize, &mut [u8])> {
-        let buffer = usize::from(self.own.pop_if(|_| self.may_write)?);
-        self.theirs |= 1 << buffer;
+        let lowest = Some(self.own & self.own.wrapping_neg()).filter(|&bit| bit != 0 && self.may_write)?;
+        (self.own, self.theirs) = (self.own ^ lowest, self.theirs | lowest);
+        let buffer = lowest.trailing_zeros() as usize;
         // SAFETY: the buffer is mapped, and the peer comes to it only by way of a cell that is published later.
         Some((buffer, unsafe { std::slice::from_raw_parts_mut(self.start(buffer), len.min(BUFFER)) }))
     }
@@ -55,11 +56,8 @@ impl PairBuffers {
     /// Takes over the buffer that a cell names, and returns its first `len` bytes. `None` if the peer had no such buffer.
     #[inline]
     pub fn take(&mut self, buffer: usize, len: usize) -> Option<&[u8]> {
-        if buffer >= MOST || self.theirs >> buffer & 1 == 0 || len > BUFFER {
-            return None;
-        }
-        self.theirs &= !(1 << buffer);
-        self.own.push(buffer as u8);
+        let bit = (buffer < MOST && len <= BUFFER).then(|| 1 << buffer).filter(|bit| self.theirs & bit != 0)?;
+        (self.own, self.theirs) = (self.own | bit, self.theirs ^ bit);
         // SAFETY: the buffer is mapped, and its last owner has given it up.
         Some(unsafe { std::slice::from_raw_parts(self.start(buffer), len) })
     }
@@ -87,7 +85,7 @@ mod tests {
 
     #[test]
     fn a_reply_travels_in_the_buffer_of_the_request() {
-        let [mut asker, mut answerer] = pair(1);
+        let [mut answerer, mut asker] = pair(1);
         let (buffer, room) = asker.give(4).unwrap();
         room.copy_from_slice(b"ping");
         assert_eq!(answerer.take(buffer, 4), Some(&b"ping"[..]));
@@ -109,7 +107,7 @@ mod tests {
     #[test]
     fn a_peer_can_name_only_its_own_buffers_and_each_once() {
         let [mut ours, mut theirs] = pair(100);
-        let own = usize::from(ours.own[0]);
+        let own = ours.own.trailing_zeros() as usize;
         let (buffer, _) = theirs.give(1).unwrap();
         for (buffer, len) in [(own, 1), (MOST - 1, 1), (MOST, 1), (usize::MAX, 1), (buffer, BUFFER + 1)] {
             assert_eq!(ours.take(buffer, len), None);
