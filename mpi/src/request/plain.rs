@@ -1,9 +1,6 @@
 //! Runs of plain requests, each of which stands for one request of the engine's. The table and the engine are locked
 //! once for a run, and not once for each request. Anything unusual ends the run, and is left to [`super::complete`].
 
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::Relaxed;
-
 use ringmesh_engine::{Call, Request};
 use smallvec::SmallVec;
 
@@ -73,19 +70,13 @@ pub(super) fn complete_run(requests: Elements<RequestKind>, first: usize, call: 
 /// The index of a request that has ended, after waiting for one. `None` if none is active, or some is unusual.
 #[inline]
 pub(super) fn wait_for_any(requests: Elements<RequestKind>, call: Call) -> Result<Option<usize>> {
-    /// Requests mostly end in their order, so a search starts behind the latest that was found.
-    static NEXT: AtomicUsize = AtomicUsize::new(0);
-    let is_active = |handle| handle != REQUEST_NULL;
-    let start = NEXT.load(Relaxed).min(requests.iter().len());
-    let Some(first) = requests.position(start, is_active).or_else(|| requests.position(0, is_active)) else {
-        return Ok(None);
-    };
-    let found = match REQUESTS.read(|slots| find(slots, requests.get(first))) {
-        Some((request, _)) if engine().is_done(request) => Some(first),
-        Some(_) => requests.position(0, ended::is).map_or_else(|| search(requests, call), |ended| Ok(Some(ended)))?,
-        None => None,
-    };
-    Ok(found.inspect(|found| NEXT.store(found + 1, Relaxed)))
+    // Requests mostly end in their order, and programs such as mpi4py's tests rely on getting the first.
+    let Some(first) = requests.position(0, |handle| handle != REQUEST_NULL) else { return Ok(None) };
+    match REQUESTS.read(|slots| find(slots, requests.get(first))) {
+        Some((request, _)) if engine().is_done(request) => Ok(Some(first)),
+        Some(_) => requests.position(first, ended::is).map_or_else(|| search(requests, call), |ended| Ok(Some(ended))),
+        None => Ok(None),
+    }
 }
 
 fn search(requests: Elements<RequestKind>, call: Call) -> Result<Option<usize>> {

@@ -178,6 +178,20 @@ static void a_matched_message_to_oneself_arrives_at_once(void) {
     MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
 }
 
+static void waitany_returns_the_first_request_that_has_ended(void) {
+    enum { COUNT = 3 };
+    MPI_Request requests[COUNT];
+    for (int active = 1; active <= COUNT; active++) {
+        int got[COUNT], index;
+        for (int i = 0; i < active; i++) MPI_Irecv(&got[i], 1, MPI_INT, 0, i, MPI_COMM_SELF, &requests[i]);
+        for (int i = 0; i < active; i++) MPI_Send(&i, 1, MPI_INT, 0, i, MPI_COMM_SELF);
+        for (int i = 0; i < active; i++) {
+            MPI_Waitany(active, requests, &index, MPI_STATUS_IGNORE);
+            CHECK(index == i && got[index] == index);
+        }
+    }
+}
+
 int main(void) {
     start(MPI_THREAD_SINGLE);
     every_mode_delivers();
@@ -188,6 +202,7 @@ int main(void) {
     a_matched_message_to_oneself_arrives_at_once();
     replacing_sends_the_old_values();
     some_requests_end_and_one_is_cancelled();
+    waitany_returns_the_first_request_that_has_ended();
     a_generalized_request_ends_when_told();
     return finish();
 }
