@@ -182,9 +182,10 @@ static void waitany_returns_the_first_request_that_has_ended(void) {
     enum { COUNT = 3 };
     MPI_Request requests[COUNT];
     for (int active = 1; active <= COUNT; active++) {
-        int got[COUNT], index;
+        int got[COUNT], index, has_ended = 0;
         for (int i = 0; i < active; i++) MPI_Irecv(&got[i], 1, MPI_INT, 0, i, MPI_COMM_SELF, &requests[i]);
         for (int i = 0; i < active; i++) MPI_Send(&i, 1, MPI_INT, 0, i, MPI_COMM_SELF);
+        while (!has_ended) MPI_Request_get_status(requests[active - 1], &has_ended, MPI_STATUS_IGNORE);
         for (int i = 0; i < active; i++) {
             MPI_Waitany(active, requests, &index, MPI_STATUS_IGNORE);
             CHECK(index == i && got[index] == index);
