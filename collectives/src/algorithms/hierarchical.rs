@@ -233,7 +233,7 @@ pub(crate) fn allgather_time(problem: &Problem) -> Option<Time> {
     Some(
         stage_time(Kind::Gather, within)
             + HalvingPhases::share_time(&problem.between(groups, 1), within.size() * problem.bytes())
-            + Problem { count: problem.count * problem.ranks, ..*problem }.time_within(Kind::Broadcast, groups)
+            + problem.gathered().time_within(Kind::Broadcast, groups)
             + within.even(0.0, sorting),
     )
 }

@@ -27,6 +27,5 @@ pub(crate) fn allgather(b: &mut Builder, team: Team, task: Task) {
 }
 
 pub(crate) fn allgather_time(problem: &Problem) -> Option<Time> {
-    let whole = Problem { count: problem.count * problem.ranks, ..*problem };
-    Some(direct::gather_time(problem)?.round_trip(direct::broadcast_time(&whole)?))
+    Some(direct::gather_time(problem)?.round_trip(direct::broadcast_time(&problem.gathered())?))
 }

@@ -242,6 +242,11 @@ impl<'a> Problem<'a> {
         Problem { count, chunks: self.count.div_ceil(count), ..*self }
     }
 
+    /// The same for the blocks of all ranks together.
+    pub fn gathered(&self) -> Self {
+        Problem { count: self.count * self.ranks, ..*self }
+    }
+
     /// The chunks of a problem that was cut from `total` elements.
     pub fn ranges(self, total: usize) -> impl Iterator<Item = Range<usize>> {
         (0..self.chunks).map(move |chunk| chunk * self.count..total.min((chunk + 1) * self.count))

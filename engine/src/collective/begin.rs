@@ -212,10 +212,11 @@ impl Collectives {
             ) {
                 return Ok(Begun::Ended);
             } else if let Some(missing) = missing {
-                let lacks = |peer: u32| messages.is_yet_to_send(peer) && messages.mesh.works_elsewhere(peer).is_none();
-                let later = exchange.receives.iter().skip_while(|(from, _)| peers[*from as usize] != missing.peer);
-                let is_last_of_core = exchange.receives.len().min(exchange.sends.len()) + 1 >= peers.len()
-                    && !later.filter(|(from, _)| *from != rank).any(|(from, _)| lacks(peers[*from as usize]));
+                let senders = exchange.receives.iter().map(|(from, _)| *from).filter(|&from| from != rank);
+                let mut later = senders.skip_while(|&from| peers[from as usize] != missing.peer);
+                let hears_from_all = exchange.receives.len().min(exchange.sends.len()) + 1 >= peers.len();
+                let is_last_of_core =
+                    hears_from_all && !later.any(|from| steps.lacks_from_own_core(from, None, messages));
                 cursor.need = Some(Need::Data(Missing { is_last_of_core, ..missing }));
                 cursor.pause = Some(Pause { next, ..pause });
                 return Ok(Begun::Paused);

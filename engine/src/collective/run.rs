@@ -205,7 +205,7 @@ impl Run {
         let (key, len) = (steps.key(from), len * steps.scale);
         let fold = folding.and_then(|folding| Some((steps.fold(into, folding)?, steps.buffer(folding.with))));
         let is_for_user = folding.is_some() && fold.is_none();
-        if fetch.is_some_and(|fetch| steps.fetch(messages, (from, fetch), len, 0).is_none()) {
+        if fetch.is_some_and(|fetch| !steps.is_posted(from, fetch)) {
             self.fetch = Some(messages.begin(key, Owner::Nobody, || Transfer::Fetch));
             return false;
         }

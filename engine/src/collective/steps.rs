@@ -186,15 +186,26 @@ impl<B: Buffers> Steps<'_, B> {
         Some(Post { bytes: &bytes[..len.min(bytes.len())], ..post })
     }
 
+    #[inline(always)]
+    pub fn is_posted(&self, from: u32, fetch: Fetch) -> bool {
+        let (slots, id) = self.slot(Some(from), fetch.slot);
+        slots.memory.is_posted(id)
+    }
+
+    /// Whether `from` shares this rank's core, and has yet to send or post.
+    #[inline(always)]
+    pub fn lacks_from_own_core(&self, from: u32, fetch: Option<Fetch>, messages: &Messages) -> bool {
+        let peer = self.key(from).peer;
+        fetch.map_or_else(|| messages.is_yet_to_send(peer), |fetch| !self.is_posted(from, fetch))
+            && messages.mesh.works_elsewhere(peer).is_none()
+    }
+
     /// Whether the receives at the start of `steps` lack only what ranks on other cores have to send.
     pub fn lacks_none_of_own_core(&self, steps: &[Instruction], messages: &Messages) -> bool {
-        let senders = steps.iter().take_while(|step| !matches!(step.act, Act::Send { .. } | Act::Post { .. }));
-        senders.map(|step| &step.act).all(|act| {
-            let &Act::Receive { from, fetch, .. } = act else { return true };
-            let (peer, slot) = (self.key(from).peer, fetch.map(|fetch| self.slot(Some(from), fetch.slot)));
-            slot.map_or_else(|| !messages.is_yet_to_send(peer), |(slots, id)| slots.memory.is_posted(id))
-                || messages.mesh.works_elsewhere(peer).is_some()
-        })
+        let mut receives = steps.iter().take_while(|step| !matches!(step.act, Act::Send { .. } | Act::Post { .. }));
+        !receives.any(
+            |step| matches!(step.act, Act::Receive { from, fetch, .. } if self.lacks_from_own_core(from, fetch, messages)),
+        )
     }
 
     #[inline(always)]

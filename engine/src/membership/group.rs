@@ -69,6 +69,13 @@ impl Group {
         (0..).zip(self.places(book)).map(first).collect()
     }
 
+    /// The ranks of this one's [domain](Self::domains), in order. There are none if it shares no memory.
+    pub fn local_ranks(&self, book: &AddressBook) -> impl Iterator<Item = u32> {
+        let hosts = self.places(book).map(|place| place.shares_memory.then_some(place.host));
+        let own = hosts.clone().nth(self.rank as usize).flatten();
+        (0..).zip(hosts).filter(move |(_, host)| own.is_some() && *host == own).map(|(rank, _)| rank)
+    }
+
     #[inline(always)]
     pub fn size(&self) -> usize {
         self.peers.len()
