@@ -1,8 +1,8 @@
-//! Keeps ranks that share cores evenly spread while they wait for each other.
+//! Keeps ranks evenly spread over their cores while they wait for each other.
 //!
-//! The kernel sees little reason to move ranks that mostly yield, and a collective is as slow as the fullest core. So a
-//! waiting rank now and then moves to a core of its own choice. It is not bound there: the kernel may still balance
-//! ranks that compute.
+//! The kernel sees little reason to move ranks that mostly yield, and a collective is as slow as the fullest core. Beside
+//! busy programs it even puts a woken rank on its waker's core. So a waiting rank now and then moves to a core of its own
+//! choice. It is not bound there: the kernel may still balance ranks that compute.
 
 use std::time::{Duration, Instant};
 
@@ -30,7 +30,7 @@ impl Affinity {
 
     /// Where this thread runs, if ranks share cores.
     pub fn current_core(&self) -> Option<u32> {
-        self.place.and_then(|_| sched_getcpu().ok()).map(|core| core as u32)
+        self.place.and_then(|_| this_core())
     }
 
     /// To be called before each yield.
@@ -42,10 +42,29 @@ impl Affinity {
         }
     }
 
-    /// Any failure leaves the thread where it is.
     fn move_to_own_core(&mut self) -> Option<()> {
         let (place, ranks) = self.place?;
-        if self.core == sched_getcpu().ok() || self.moved.is_some_and(|moved| moved.elapsed() < BETWEEN_MOVES) {
+        if self.core == sched_getcpu().ok() {
+            return None;
+        }
+        // Under a quota there are cores enough, and nothing to spread.
+        let own = |cores: &[usize]| cores.get(place * cores.len() / ranks).copied().filter(|_| cores.len() < ranks);
+        self.core = Some(self.move_to(own)?);
+        Some(())
+    }
+
+    /// Moves on to the next core that this thread may use, if it has several. Returns that.
+    pub fn leave(&mut self, core: u32) -> Option<u32> {
+        let next = |cores: &[usize]| {
+            let (earlier, later) = cores.split_at(cores.partition_point(|&other| other <= core as usize));
+            later.iter().chain(earlier).copied().find(|&other| other != core as usize)
+        };
+        self.move_to(next).map(|core| core as u32)
+    }
+
+    /// Moves to the core that `choose` picks among those allowed. Any failure leaves the thread where it is.
+    fn move_to(&mut self, choose: impl FnOnce(&[usize]) -> Option<usize>) -> Option<usize> {
+        if self.moved.is_some_and(|moved| moved.elapsed() < BETWEEN_MOVES) {
             return None;
         }
         self.moved = Some(Instant::now());
@@ -53,9 +72,7 @@ impl Affinity {
         let allowed = sched_getaffinity(this_thread).ok()?;
         let cores: SmallVec<[usize; 64]> =
             (0..CpuSet::count()).filter(|&core| allowed.is_set(core) == Ok(true)).collect();
-        // Under a quota there are cores enough, and nothing to spread.
-        let core = *cores.get(place * cores.len() / ranks).filter(|_| cores.len() < ranks)?;
-        self.core = Some(core);
+        let core = choose(&cores)?;
         let mut only = CpuSet::new();
         only.set(core).ok()?;
         sched_setaffinity(this_thread, &only).ok()?;
@@ -68,8 +85,13 @@ impl Affinity {
         if sched_setaffinity(this_thread, &any).is_err() || !is_bound_to(allowed) {
             sched_setaffinity(this_thread, &allowed).ok()?;
         }
-        Some(())
+        Some(core)
     }
+}
+
+/// Where this thread runs.
+pub(super) fn this_core() -> Option<u32> {
+    sched_getcpu().ok().map(|core| core as u32)
 }
 
 #[cfg(test)]
@@ -87,6 +109,13 @@ mod tests {
                 assert_eq!(Affinity::at(place, 4096).move_to_own_core(), Some(()));
                 assert_eq!(sched_getaffinity(this_thread), Ok(allowed));
             }
+            let core = this_core().unwrap();
+            let others =
+                (0..CpuSet::count() as u32).filter(|&it| it != core && allowed.is_set(it as usize) == Ok(true));
+            let others = Vec::from_iter(others);
+            let next = Affinity::default().leave(core);
+            assert!(next.map_or(others.is_empty(), |next| others.contains(&next)), "from {core} to {next:?}");
+            assert_eq!(sched_getaffinity(this_thread), Ok(allowed));
         }
     }
 }

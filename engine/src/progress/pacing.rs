@@ -24,7 +24,8 @@ pub(super) const POLLS_FOR_WORKING_SENDER: u32 = 40;
 /// Reading the clock costs as much as several passes.
 const PASSES_PER_CLOCK: u32 = 16;
 pub(super) const YIELDS_PER_CLOCK: u32 = 4;
-/// A yield that takes this long has let another program run.
+/// A yield that takes this long has let some process run, and one that takes this long another program.
+const SWITCHING_YIELD: Duration = Duration::from_micros(10);
 const SLOW_YIELD: Duration = Duration::from_micros(500);
 /// With a core to itself, a rank sees far more quick yields than this between two slow ones.
 const QUICK_YIELDS_WHEN_ALONE: u32 = 64;
@@ -47,10 +48,13 @@ pub(super) struct Contention {
     hold: Duration,
     /// The yields that came back at once since the latest slow one.
     quick_yields: u32,
+    /// The latest yield has let some process run.
+    has_switched: bool,
 }
 
 impl Contention {
     fn note_yield(&mut self, took: Duration, now: Instant) {
+        self.has_switched = took >= SWITCHING_YIELD;
         if took < SLOW_YIELD {
             return self.quick_yields = self.quick_yields.saturating_add(1);
         }
@@ -58,6 +62,11 @@ impl Contention {
         let recurs = std::mem::take(&mut self.quick_yields) < QUICK_YIELDS_WHEN_ALONE;
         self.hold = if recurs { (4 * self.hold).max(4 * took).min(LONGEST_HOLD) } else { Duration::ZERO };
         self.until = Some(now + self.hold);
+    }
+
+    /// Whether any other process has lately been seen on this rank's core. It may be a peer.
+    pub fn shares_core(&self) -> bool {
+        self.has_switched
     }
 
     fn lasts(&self, now: Instant) -> bool {

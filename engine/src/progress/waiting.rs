@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Instant;
 
+use super::affinity::this_core;
 use super::pacing::{Idling, KEPT_TURNS, OVERSUBSCRIBED_YIELDS, Pace};
 use super::sleepers::Sleeper;
 use super::watchdog::{Awaited, Watch};
@@ -97,9 +98,13 @@ impl Entered<'_> {
                     }
                     self.yield_now();
                     pace.after_yield(platform, &mut self.contention);
+                    self.avoid_core_of_senders();
                 }
                 Idling::Sleep => {
                     began.get_or_insert_with(|| platform.now());
+                    if self.avoid_core_of_senders() {
+                        continue;
+                    }
                     self.sleep(&mut long_wait, (call, awaited), deadline, &mut done);
                     if self.messages.requests.finished != finished {
                         pace = Pace::default();
@@ -122,6 +127,17 @@ impl Entered<'_> {
         self.keeps_core(senders, is_last, |state| {
             state.collectives.has_new_post() || senders.iter().any(|&peer| !state.messages.mesh.is_surely_empty(peer))
         })
+    }
+
+    /// Where each rank could have a core, one that finds itself on that of a rank that it waits for moves away: there it
+    /// would spin while the other cannot run. True if it has moved.
+    fn avoid_core_of_senders(&mut self) -> bool {
+        let Some(core) = self.contention.shares_core().then(this_core).flatten() else { return false };
+        let State { messages, affinity, .. } = &mut **self;
+        messages.mesh.announce_core(core, false);
+        let is_shared = messages.expected().iter().any(|&peer| messages.mesh.is_on_same_core(peer));
+        let moved_to = is_shared.then(|| affinity.leave(core)).flatten();
+        moved_to.inspect(|&core| messages.mesh.announce_core(core, false)).is_some()
     }
 
     fn is_collective(&self, awaited: Awaited) -> bool {

@@ -131,11 +131,11 @@ impl Mesh {
         self.links.resources.pool.view().sleep_flag().lower();
     }
 
-    /// Tells the local peers on which core this rank is, and whether it `works` there or waits.
+    /// Tells the local peers on which core this rank is, and whether it `works` there or waits. Until then it is on none.
     #[inline]
     pub fn announce_core(&mut self, core: u32, works: bool) {
         self.links.resources.turn.end();
-        let (announced, core) = (self.links.resources.pool.view().core(), core << 1 | u32::from(works));
+        let (announced, core) = (self.links.resources.pool.view().core(), (core + 1) << 1 | u32::from(works));
         // They read this line with every frame that they send.
         if announced.load(Relaxed) != core {
             announced.store(core, Relaxed);
@@ -149,5 +149,11 @@ impl Mesh {
         let State::Shm(link) = &self.links.slots[peer as usize].state else { return None };
         let (own, theirs) = (self.links.resources.pool.view().core().load(Relaxed), link.core());
         (theirs >> 1 != own >> 1).then_some(theirs & 1 == 1)
+    }
+
+    /// Whether another rank that shares memory has last announced the same core as this one.
+    pub fn is_on_same_core(&self, peer: u32) -> bool {
+        let is_local = matches!(self.links.slots[peer as usize].state, State::Shm(_));
+        is_local && peer != self.book.own() && self.works_elsewhere(peer).is_none()
     }
 }
