@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use ringmesh_transport::{AddressBook, LinkKind};
 
 use super::Messages;
+use super::burst::Bursts;
 use super::credit::Credit;
 use super::dispatch::Incoming;
 use super::send::Outgoing;
@@ -40,8 +41,7 @@ pub(super) struct Connection {
     pub unexpected: u32,
     /// Its latest message that took the general way was too long for the inline path.
     pub sends_long: bool,
-    /// Nonblocking sends since the flush of that number.
-    pub burst: (u32, u64),
+    pub bursts: Bursts,
     /// The frames received by the last call of [`Messages::is_being_read`].
     received_before: u64,
     pub listed_as_expected: bool,

@@ -6,8 +6,6 @@ use ringmesh_transport::{Header, LinkKind, MAX_INLINE, Sink};
 use super::{Key, Messages, Reading, credit, kind};
 use crate::data::{Payload, View};
 
-/// This many nonblocking sends in a row reach their peer at once. Later ones may wait for the next flush.
-const UNDELAYED: u32 = 2;
 /// After this many polls the messages of an exchange have crossed, and a peer that has not answered may be asleep.
 const POLLS_BEFORE_FLUSH: u32 = 8;
 /// A look at all active links takes about as long as this many polls of one.
@@ -18,14 +16,6 @@ const SOCKET_POLL: u32 = 8;
 const SHORTER_IF_PENDING: u32 = 8;
 
 impl Messages {
-    /// Counts a nonblocking send, and says whether it is part of a burst.
-    #[inline(always)]
-    pub fn in_burst(&mut self, to: u32) -> bool {
-        let burst = &mut self.connections.to(to).burst;
-        *burst = (if burst.1 == self.flushes { burst.0.saturating_add(1) } else { 1 }, self.flushes);
-        burst.0 > UNDELAYED
-    }
-
     /// Sends a short eager message, or does nothing. With `more`, a flush must follow.
     #[inline(always)]
     pub fn send_inline(&mut self, key: Key, arguments: [u64; 2], bytes: View, more: bool) -> bool {

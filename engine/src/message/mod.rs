@@ -6,6 +6,7 @@
 //!
 //! Frames of other kinds are handed to the caller of [`Messages::pull`], and so is all else that a higher layer must act on.
 
+mod burst;
 mod connection;
 mod credit;
 mod dispatch;
