@@ -115,7 +115,8 @@ impl Origin {
             && into.view().slice(0, len).room().is_some_and(|room| messages.mesh.fetch(self.peer, address, room))
     }
 
-    /// The same for a put. Many short ones between two flushes are quicker as frames.
+    /// The same for a put. Short ones are quicker as frames if there are many between two flushes, or if the target
+    /// `answers_soon`.
     ///
     /// # Safety
     /// The `len` bytes at `address` are memory of `part`, in its owner's process.
@@ -125,10 +126,11 @@ impl Origin {
         (part, address): (&Part, usize),
         from: &Buffer,
         len: usize,
+        answers_soon: bool,
     ) -> bool {
         let is_short = len < SHORT_PUT;
         self.short_puts = self.short_puts.saturating_add(is_short.into());
-        let pays = !is_short || self.short_puts.max(self.short_puts_before) <= MOST_SHORT_PUTS;
+        let pays = !is_short || (!answers_soon && self.short_puts.max(self.short_puts_before) <= MOST_SHORT_PUTS);
         let Some(first) = from.contiguous().filter(|_| pays && self.is_idle() && part.is_exposed()) else {
             return false;
         };

@@ -54,6 +54,8 @@ pub(super) struct Member {
 pub enum Completion {
     /// By a later flush, unlock or fence.
     Deferred,
+    /// The same, where that will be a fence. The target will then be there to serve frames.
+    Fenced,
     /// By the request that is returned.
     Request,
     /// By the return of the call.
@@ -243,10 +245,12 @@ impl Window {
             let address = member.address.wrapping_add_signed(region.offset);
             let is_done = match (operation, &member.lock) {
                 (Operation::Get, _) if is_plain => origin.fetch(messages, address, result, region.len),
-                // SAFETY: the region has been checked against the length of the part.
-                (Operation::Put, Some(part)) if is_plain => unsafe {
-                    origin.store(messages, (part, address), operand, region.len)
-                },
+                (Operation::Put, Some(part)) if is_plain => {
+                    let has_own_core = self.comm.engine().shared.pacing == Pacing::Spin;
+                    let answers_soon = completion == Completion::Fenced && has_own_core;
+                    // SAFETY: the region has been checked against the length of the part.
+                    unsafe { origin.store(messages, (part, address), operand, region.len, answers_soon) }
+                }
                 _ => false,
             };
             if is_done {
@@ -255,7 +259,7 @@ impl Window {
             origin.access(messages, operation, region, done, operand, result)?;
             Ok(match completion {
                 _ if member.part.is_some() || origin.is_congested() => (origin.flush(messages)?, true),
-                Completion::Deferred => (Request::COMPLETE, false),
+                Completion::Deferred | Completion::Fenced => (Request::COMPLETE, false),
                 _ => (origin.flush_locally(messages)?, completion == Completion::Blocking),
             })
         })?;

@@ -42,6 +42,12 @@ fn out_of_order(message: impl Into<String>) -> Error {
 }
 
 impl Epochs {
+    /// Whether the present epoch will end with a fence.
+    #[inline(always)]
+    pub(super) fn is_fenced(&self) -> bool {
+        self.all.load(Relaxed) == FENCE
+    }
+
     pub fn new(size: u32) -> Self {
         let (all, locked, started, posted) = Default::default();
         Self { all, each: (0..size).map(|_| NOTHING.into()).collect(), locked, started, posted }

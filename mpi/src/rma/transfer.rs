@@ -24,8 +24,11 @@ impl Remote {
     #[inline(always)]
     fn issue(self, form: Form, start: impl FnOnce(&Window, Call, Target, Completion) -> Result<Request>) -> Result<()> {
         let win = super::get(self.win)?;
-        let completion =
-            if matches!(form.mode, Mode::Blocking(_)) { Completion::Deferred } else { Completion::Request };
+        let completion = match form.mode {
+            Mode::Blocking(_) if win.epochs.is_fenced() => Completion::Fenced,
+            Mode::Blocking(_) => Completion::Deferred,
+            _ => Completion::Request,
+        };
         let mut request = Request::COMPLETE;
         if let Some((rank, offset)) = win.locate(self.rank, self.displacement)? {
             let count = natural(self.count, ERR_COUNT, "target_count")?;
@@ -40,7 +43,7 @@ impl Remote {
             request = start(&win.engine, form.call, target, completion)?;
         }
         match completion {
-            Completion::Deferred => Ok(()),
+            Completion::Deferred | Completion::Fenced => Ok(()),
             _ => form.follow(Activity::Transfer(request), Blame::Win(self.win)),
         }
     }
