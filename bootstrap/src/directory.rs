@@ -1,6 +1,7 @@
 //! Which rank runs on which host: all that a rank needs to know of peers that it has not talked to.
 
 use std::collections::HashMap;
+use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 
@@ -73,6 +74,11 @@ impl Layout {
     }
 }
 
+/// Which of fewer `cores` the rank at `place` among a host's `ranks` keeps to. Neighbours share one.
+pub fn shared_core(place: u32, ranks: u32, cores: u32) -> u32 {
+    (u64::from(place) * u64::from(cores) / u64::from(ranks)) as u32
+}
+
 /// The hosts of a job's ranks, and the cards that came with them. Other cards are asked for by
 /// [`Up::LookUp`](crate::Up::LookUp). Every rank of a job has the same hosts.
 ///
@@ -82,6 +88,8 @@ pub struct Directory {
     hosts: Vec<Host>,
     /// For each rank, twice its host's number, plus one if it offers shared memory.
     places: Vec<u32>,
+    /// Counted on first use, which only ranks that share cores have.
+    local_ranks: OnceLock<Vec<u32>>,
     cache_domains: Vec<u32>,
     /// The cards of the ranks from `first_card` on.
     cards: Vec<Card>,
@@ -109,7 +117,8 @@ impl Directory {
                 places.extend(std::iter::repeat_n(2 * host + u32::from(shares_memory), ranks_each as usize));
             }
         }
-        Some(Directory { hosts, places, cache_domains: layout.cache_domains, cards, first_card })
+        let (local_ranks, cache_domains) = (OnceLock::new(), layout.cache_domains);
+        Some(Directory { hosts, places, local_ranks, cache_domains, cards, first_card })
     }
 
     /// The number of ranks.
@@ -146,10 +155,20 @@ impl Directory {
         self.cache_domains.get(rank as usize).copied().unwrap_or(0)
     }
 
-    /// How many ranks of the same host come before this one. It counts them.
+    /// How many ranks of the same host come before this one.
     pub fn local_rank(&self, rank: u32) -> u32 {
-        let host = self.host_index(rank);
-        self.places[..rank as usize].iter().filter(|&&place| place / 2 == host).count() as u32
+        let count = || {
+            let mut counts = vec![0..; self.hosts.len()];
+            (0..self.size()).flat_map(|rank| counts[self.host_index(rank) as usize].next()).collect()
+        };
+        self.local_ranks.get_or_init(count)[rank as usize]
+    }
+
+    /// A rank's [`shared_core`], if its host has fewer cores than ranks.
+    #[inline]
+    pub fn shared_core(&self, rank: u32) -> Option<u32> {
+        let Host { cores, ranks, .. } = *self.host(rank);
+        (cores < ranks).then(|| shared_core(self.local_rank(rank), ranks, cores))
     }
 
     /// A rank's card, if it came at the start. This rank's own always has.

@@ -28,7 +28,7 @@ mod version;
 pub use control::{
     Card, Cause, CollectiveCall, Down, RankState, Report, TraceEvent, Traffic, Up, Verdict, Wait, WaitKind,
 };
-pub use directory::{Directory, Host, Layout};
+pub use directory::{Directory, Host, Layout, shared_core};
 pub use dynamic::Contact;
 pub use error::{Error, ErrorKind, Result};
 pub use host::{host_name, usable_cores};

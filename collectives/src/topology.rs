@@ -9,6 +9,8 @@ use crate::choice::cost::{self, Link};
 const MOST_UNDIVIDED: usize = 16;
 /// Beyond, they form groups of about the square root of their host's ranks, or this many if that is more.
 const USUAL_GROUP: usize = 8;
+/// The chunks of more ranks than this do not stay in the cache of a core that they share.
+const MOST_IN_CORE_CACHE: usize = 16;
 
 /// Which ranks of a communicator share memory and which share a host. All its ranks must give the same one.
 #[derive(Clone, Debug)]
@@ -21,6 +23,8 @@ pub struct Topology {
     pub(crate) groups: Option<Groups>,
     /// The same for a call through slots, where a host is divided further so that no rank has many slots to read.
     pub(crate) slot_groups: Option<Groups>,
+    /// The ranks of a single host by the core that they share.
+    pub(crate) core_groups: Option<Groups>,
 }
 
 /// The ranks by host or, on a single host, by shared-memory domain or by cache.
@@ -59,7 +63,7 @@ impl Topology {
             1 => (within_host, Groups::new(&shm_domains, cost::SHARED_MEMORY)),
             _ => (cost::NETWORK, Groups::new(&hosts, within_host)),
         };
-        Topology { ranks: hosts.len(), ranks_per_core, link, slot_groups: groups.clone(), groups }
+        Topology { ranks: hosts.len(), ranks_per_core, link, slot_groups: groups.clone(), groups, core_groups: None }
     }
 
     /// Groups the ranks of a host that have equal `caches`: a last-level cache, or a NUMA node.
@@ -70,6 +74,13 @@ impl Topology {
         } else if let Some(hosts) = self.slot_groups.as_mut().filter(|hosts| hosts.link.multicasts) {
             hosts.inner = hosts.members.iter().map(|ranks| divide_host(ranks, caches)).collect();
         }
+        self
+    }
+
+    /// Groups the ranks that have equal `cores`, if all share memory.
+    pub fn with_cores(mut self, cores: &[u32]) -> Topology {
+        let pays = |groups: &Groups| self.link.multicasts && groups.largest <= MOST_IN_CORE_CACHE;
+        self.core_groups = Groups::new(cores, cost::SAME_CORE).filter(pays);
         self
     }
 

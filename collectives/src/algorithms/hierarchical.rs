@@ -9,7 +9,7 @@ use super::halving::HalvingPhases;
 use super::sharded::Phases;
 use crate::build::{Builder, Goal, Task, Team};
 use crate::choice::Choice;
-use crate::choice::cost::{Problem, SCRATCH_BUDGET, Time, Work};
+use crate::choice::cost::{BETWEEN_SHARED_CORES, Problem, SCRATCH_BUDGET, Time, Work};
 use crate::topology::Groups;
 use crate::{Kind, Place, Span, choice};
 
@@ -36,7 +36,8 @@ impl<'a> Problem<'a> {
 
     /// A stage among one rank of each group, with `per_group` such stages at once.
     pub(super) fn between(&self, groups: &Groups, per_group: usize) -> Problem<'a> {
-        Problem { ranks: groups.members.len(), ranks_per_link: per_group, groups: None, ..*self }
+        let stage = Problem { ranks: groups.members.len(), ranks_per_link: per_group, groups: None, ..*self };
+        if groups.link.shares_core { Problem { link: BETWEEN_SHARED_CORES, ranks_per_core: 1, ..stage } } else { stage }
     }
 
     /// The groups, if reducing group by group gives the right result.
@@ -148,12 +149,16 @@ pub(crate) fn reduce_time(problem: &Problem) -> Option<Time> {
 }
 
 /// How many ranks of each group talk to the other groups, each for one shard, and the time that takes: only the leader,
-/// which needs the fewest messages, or as many as the smallest group has, which spreads the work.
+/// which needs the fewest messages, or as many as the smallest group has, which spreads the work if they have
+/// cores of their own.
 fn choose_leaders<'a>(problem: &Problem<'a>, groups: &'a Groups) -> (usize, Time) {
     // Shards always travel as messages.
     let within = Problem { has_slots: false, ..problem.within(groups, groups.largest) };
     let one_leader = problem.time_within(Kind::Reduce, groups) + problem.time_within(Kind::Broadcast, groups);
     let one_leader = one_leader.round_trip(partials_time(Kind::Allreduce, problem, groups, 1));
+    if groups.link.shares_core {
+        return (1, one_leader);
+    }
     let shard = problem.bytes() / groups.smallest as f64;
     let sharded = DirectPhases::reduce_time(&within, shard).map(|reduce| {
         reduce

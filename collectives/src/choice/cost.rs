@@ -57,6 +57,8 @@ pub(crate) struct Link {
     shares_bandwidth: bool,
     /// Whether it is shared memory, where consecutive sends of one span are one copy that all receivers read.
     pub multicasts: bool,
+    /// Whether both ends take turns on one core.
+    pub shares_core: bool,
     pub segment: usize,
     /// With one chunk, what was just reduced is sent at once, from cache. A second one hides the latency.
     pub chunks_in_flight: usize,
@@ -69,9 +71,14 @@ pub(crate) const SHARED_MEMORY: Link = Link {
     byte: 0.08,
     shares_bandwidth: false,
     multicasts: true,
+    shares_core: false,
     segment: SHARED_MEMORY_SEGMENT,
     chunks_in_flight: 1,
 };
+/// Shared memory within a core, where the bytes never leave its own cache.
+pub(crate) const SAME_CORE: Link = Link { ramp: 0.0, byte: 0.04, shares_core: true, ..SHARED_MEMORY };
+/// Between the leaders of such cores. The others wait meanwhile, but each of them has a turn in every round.
+pub(crate) const BETWEEN_SHARED_CORES: Link = Link { latency: CONTEXT_SWITCH, ramp: 0.0, ..SHARED_MEMORY };
 /// Shared memory between two chiplets or sockets, where every line that a rank touches comes from afar.
 pub(crate) const BETWEEN_CACHES: Link = Link { latency: 450.0, overhead: 140.0, byte: 0.14, ..SHARED_MEMORY };
 pub(crate) const LOOPBACK: Link = Link {
@@ -81,6 +88,7 @@ pub(crate) const LOOPBACK: Link = Link {
     byte: 0.2,
     shares_bandwidth: false,
     multicasts: false,
+    shares_core: false,
     segment: TCP_SEGMENT,
     chunks_in_flight: 2,
 };
@@ -191,6 +199,8 @@ pub(crate) struct Problem<'a> {
     pub groups: Option<&'a Groups>,
     /// What `groups` becomes for a call that has slots.
     pub slot_groups: Option<&'a Groups>,
+    /// What it becomes for a plan that goes core by core.
+    pub core_groups: Option<&'a Groups>,
     /// Whether slots stand for its messages between ranks that share memory.
     pub has_slots: bool,
 }
@@ -204,6 +214,7 @@ impl<'a> Problem<'a> {
             ranks_per_link,
             ranks_per_core: topology.ranks_per_core,
             slot_groups: topology.slot_groups.as_ref(),
+            core_groups: topology.core_groups.as_ref(),
             ..Problem::flat(shape, topology.ranks, topology.link)
         }
     }
@@ -225,6 +236,7 @@ impl<'a> Problem<'a> {
             ranks_per_core: 1,
             groups: None,
             slot_groups: None,
+            core_groups: None,
             has_slots: false,
         }
     }

@@ -22,6 +22,8 @@ pub(crate) struct Row {
     pub build: fn(&mut Builder, Team, Task),
     /// Whether it can go through slots: each rank sends one thing on the way to the result, and the result.
     pub fits_slots: bool,
+    /// Whether its groups are the ranks that share a core.
+    pub goes_by_core: bool,
 }
 
 /// A row, the problem as it cuts it, and the time of one chunk.
@@ -53,7 +55,10 @@ impl Row {
     /// tells each rank that the slots of earlier calls have been read. Since it can hold up later calls, it must not
     /// depend on a user's function.
     fn prepare<'a>(&self, kind: Kind, problem: &Problem<'a>) -> Problem<'a> {
-        let cut = problem.cut((self.chunk)(problem));
+        // What fits a slot is quicker there, whatever core reads it.
+        let cores = problem.core_groups.filter(|_| problem.bytes() > LONGEST_POST as f64);
+        let problem = Problem { groups: if self.goes_by_core { cores } else { problem.groups }, ..*problem };
+        let cut = problem.cut((self.chunk)(&problem));
         let longest_post = match kind {
             Kind::Barrier | Kind::Allreduce => problem.widened(problem.bytes()),
             Kind::Allgather | Kind::AllToAll => problem.size() * problem.bytes(),

@@ -63,6 +63,7 @@ const ALLREDUCE: &[Row] = &[
     row(Pairwise, segment_per_rank, sharded::allreduce_time::<PairwisePhases>, sharded::allreduce::<PairwisePhases>),
     row(Halving, segment_per_level, sharded::allreduce_time::<HalvingPhases>, sharded::allreduce::<HalvingPhases>),
     row(Hierarchical, hierarchical::chunk, hierarchical::allreduce_time, hierarchical::allreduce).with_slots(),
+    row(Hierarchical, cached_segment, hierarchical::allreduce_time, hierarchical::allreduce).by_core(),
 ];
 
 const REDUCE_SCATTER: &[Row] = &[
@@ -122,12 +123,16 @@ const fn row(
     time: fn(&Problem) -> Option<Time>,
     build: fn(&mut Builder, Team, Task),
 ) -> Row {
-    Row { algorithm, chunk, time, build, fits_slots: false }
+    Row { algorithm, chunk, time, build, fits_slots: false, goes_by_core: false }
 }
 
 impl Row {
     const fn with_slots(self) -> Row {
         Row { fits_slots: true, ..self }
+    }
+
+    const fn by_core(self) -> Row {
+        Row { goes_by_core: true, ..self }
     }
 }
 

@@ -103,6 +103,19 @@ fn few_oversubscribed_ranks_take_one_round_and_more_send_the_fewest_messages() {
 }
 
 #[test]
+fn a_long_allreduce_on_shared_cores_crosses_between_them_once_each_way() {
+    for (ranks, count) in [(4, 1 << 13), (6, 1 << 20), (16, 1 << 13), (32, 1 << 20)] {
+        let (shape, topology) = (floats(Kind::Allreduce, count), Oversubscribed.topology(ranks));
+        let core_of = |rank: u32| rank as usize / (ranks / 2);
+        let crossing = |rank: u32| {
+            let plan = plan(&shape, &topology, rank, None);
+            sends(&shape, &plan).filter(|&(to, _)| core_of(to) != core_of(rank)).map(|(_, bytes)| bytes).sum::<usize>()
+        };
+        assert_eq!((0..ranks as u32).map(crossing).sum::<usize>(), 2 * 4 * count, "{ranks} ranks");
+    }
+}
+
+#[test]
 fn an_empty_allreduce_still_meets_the_other_ranks() {
     for family in Algorithm::ALL {
         let shape = floats(Kind::Allreduce, 0);

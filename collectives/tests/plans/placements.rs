@@ -56,6 +56,7 @@ impl Placement {
             Placement::Sockets(_, caches) => rank % caches,
             _ => 0,
         }));
-        Topology::new(ranks.map(shm_domain).collect(), hosts, ranks_per_core).with_caches(&caches)
+        let cores = Vec::from_iter(ranks.clone().map(|rank| rank / ranks_per_core));
+        Topology::new(ranks.map(shm_domain).collect(), hosts, ranks_per_core).with_caches(&caches).with_cores(&cores)
     }
 }

@@ -12,6 +12,8 @@ use crate::membership::Group;
 
 /// All is forgotten once it has this many instructions, or its topologies this many ranks.
 const MOST_KEPT: usize = 1 << 15;
+/// A program's loop alternates among a few kinds of call, or goes round the roots.
+const RECENT: usize = 16;
 
 /// Tells apart all calls that may need different programs, and is quicker to make and compare than a `Shape`.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
@@ -41,8 +43,8 @@ pub(super) struct Plans {
     /// Indices into `programs`, by size class. `None` where each count needs a program of its own.
     templates: FxHashMap<PlanKey, Option<usize>>,
     exact: FxHashMap<PlanKey, usize>,
-    /// The latest call's key, and the index and the scale of its program.
-    latest: (PlanKey, (usize, usize)),
+    /// The keys of some recent calls, each with the index and the scale of its program.
+    recent: [(PlanKey, (usize, usize)); RECENT],
     kept: usize,
     has_logged_exchange: bool,
 }
@@ -56,14 +58,15 @@ impl Plans {
     #[inline(always)]
     pub fn find(&mut self, shape: &Shape, group: &Group, book: &AddressBook) -> (&Arc<Program>, usize) {
         let key = PlanKey::of(shape, group.placement);
-        if self.latest.0 != key {
+        let place = (shape.kind as usize + shape.root as usize) % RECENT;
+        if self.recent[place].0 != key {
             let found = match self.templates.get(&PlanKey { count: size_class(key.count), ..key }) {
                 Some(&Some(template)) => (template, key.count),
                 _ => self.find_or_add(*shape, group, book),
             };
-            self.latest = (key, found);
+            self.recent[place] = (key, found);
         }
-        let (index, scale) = self.latest.1;
+        let (index, scale) = self.recent[place].1;
         (&self.programs[index], scale)
     }
 
@@ -132,5 +135,7 @@ fn topology_of(group: &Group, book: &AddressBook) -> Topology {
     let places = group.places(book);
     let ranks_per_core = places.clone().map(|place| place.ranks_per_core).max().unwrap_or(1);
     let caches = Vec::from_iter(places.clone().map(|place| place.cache_domain));
-    Topology::new(group.domains(book), places.map(|place| place.host).collect(), ranks_per_core).with_caches(&caches)
+    let cores = Vec::from_iter(places.clone().map(|place| place.core));
+    let hosts = places.map(|place| place.host).collect();
+    Topology::new(group.domains(book), hosts, ranks_per_core).with_caches(&caches).with_cores(&cores)
 }

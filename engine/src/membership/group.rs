@@ -26,6 +26,8 @@ pub(crate) struct Place {
     pub shares_memory: bool,
     pub cache_domain: u32,
     pub ranks_per_core: u32,
+    /// Equal for the members of one host that share a core, and for all if there are cores enough.
+    pub core: u32,
 }
 
 impl Group {
@@ -33,8 +35,8 @@ impl Group {
         let peers = peers.into();
         let digest = hash(peers.iter().map(|&peer| book.id(peer)).flat_map(|id| [id.job, id.rank.into()]));
         let group = Self { peers, rank, digest, placement: 0, inverse: OnceLock::new() };
-        let words = |Place { host, shares_memory, cache_domain, ranks_per_core }| {
-            [[host, cache_domain], [ranks_per_core, shares_memory.into()]].map(bytemuck::cast::<_, u64>)
+        let words = |Place { host, shares_memory, cache_domain, ranks_per_core, core }| {
+            [[host, cache_domain], [ranks_per_core, core << 1 | u32::from(shares_memory)]].map(bytemuck::cast::<_, u64>)
         };
         Arc::new(Self { placement: hash(group.places(book).flat_map(words).chain([rank.into()])), ..group })
     }
@@ -50,12 +52,14 @@ impl Group {
                 shares_memory: world.shares_memory(peer),
                 cache_domain: world.cache_domain(peer),
                 ranks_per_core: world.host(peer).ranks.div_ceil(world.host(peer).cores.max(1)),
+                core: world.shared_core(peer).unwrap_or(0),
             },
             false => Place {
                 host: if is_one_host { 0 } else { rank },
                 shares_memory: is_one_host,
                 cache_domain: 0,
                 ranks_per_core: 1,
+                core: 0,
             },
         })
     }

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use nix::sched::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 use nix::unistd::Pid;
+use ringmesh_bootstrap::shared_core;
 use smallvec::SmallVec;
 
 const YIELDS_PER_LOOK: u32 = 8;
@@ -17,14 +18,14 @@ const BETWEEN_MOVES: Duration = Duration::from_millis(5);
 #[derive(Default)]
 pub(crate) struct Affinity {
     /// This rank's place among those of its host, and their number; `None` if each has a core.
-    place: Option<(usize, usize)>,
+    place: Option<(u32, u32)>,
     core: Option<usize>,
     yields: u32,
     moved: Option<Instant>,
 }
 
 impl Affinity {
-    pub fn at(place: usize, ranks: usize) -> Self {
+    pub fn at(place: u32, ranks: u32) -> Self {
         Self { place: Some((place, ranks)), ..Self::default() }
     }
 
@@ -48,7 +49,10 @@ impl Affinity {
             return None;
         }
         // Under a quota there are cores enough, and nothing to spread.
-        let own = |cores: &[usize]| cores.get(place * cores.len() / ranks).copied().filter(|_| cores.len() < ranks);
+        let own = |cores: &[usize]| {
+            let count = Some(cores.len() as u32).filter(|&count| count < ranks)?;
+            cores.get(shared_core(place, ranks, count) as usize).copied()
+        };
         self.core = Some(self.move_to(own)?);
         Some(())
     }

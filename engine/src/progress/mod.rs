@@ -96,7 +96,7 @@ impl Shared {
             failures: failure::Failures::default(),
             sleepers: sleepers::Sleepers::default(),
             affinity: match oversubscribed {
-                true => Affinity::at(world.local_rank(own) as usize, world.host(own).ranks as usize),
+                true => Affinity::at(world.local_rank(own), world.host(own).ranks),
                 false => Affinity::default(),
             },
             contention: pacing::Contention::default(),
