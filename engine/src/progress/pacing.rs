@@ -153,6 +153,16 @@ mod tests {
     }
 
     #[test]
+    fn a_core_counts_as_shared_until_a_yield_comes_back_at_once() {
+        let mut contention = Contention::default();
+        assert!(!contention.shares_core());
+        for (micros, is_shared) in [(30, true), (3000, true), (1, false)] {
+            contention.note_yield(Duration::from_micros(micros), Instant::now());
+            assert_eq!(contention.shares_core(), is_shared);
+        }
+    }
+
+    #[test]
     fn only_slow_yields_that_recur_count_as_contention_and_that_passes() {
         let (mut contention, now, slice) = (Contention::default(), Instant::now(), Duration::from_millis(3));
         (0..1000).for_each(|_| contention.note_yield(Duration::from_micros(1), now));

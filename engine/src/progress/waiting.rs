@@ -46,7 +46,17 @@ impl Entered<'_> {
         self.progress(Look::All);
         self.run_user_ops();
         if self.shared.pacing != Pacing::Spin && self.messages.activity() == before {
+            self.announce_core(false);
             self.yield_now();
+            self.announce_core(true);
+        }
+    }
+
+    /// Where ranks share cores, tells the peers whether this one `works` on its core or waits.
+    #[inline]
+    fn announce_core(&mut self, works: bool) {
+        if let Some(core) = self.affinity.current_core() {
+            self.messages.mesh.announce_core(core, works);
         }
     }
 
@@ -149,9 +159,7 @@ impl Entered<'_> {
     fn end_wait(&mut self, began: Instant, long_wait: Option<LongWait>) {
         let (waited, sender) = (self.platform.now() - began, self.messages.last_sender.take());
         self.watchdog.time_waiting += waited;
-        if let Some(core) = self.affinity.current_core() {
-            self.messages.mesh.announce_core(core, true);
-        }
+        self.announce_core(true);
         if self.shared.trace.is_some() {
             super::trace::waited(waited, sender);
         }

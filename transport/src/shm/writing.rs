@@ -17,6 +17,8 @@ const WINDOW: usize = 256 << 10;
 const OVERSUBSCRIBED_WINDOW: usize = 512 << 10;
 /// A payload is cut into about this many pieces, so that the receiver copies one while the sender copies the next.
 const PIECES: usize = 8;
+/// Where ranks share cores the two seldom run at once, and fewer pieces are less work.
+const OVERSUBSCRIBED_PIECES: usize = 2;
 const SMALLEST_PIECE: usize = MAX_INLINE;
 
 /// A piece of the pool that the peer may still be reading.
@@ -168,11 +170,14 @@ impl ShmLink {
         // Where ranks share cores, one copy into the pool for all that read it is the least work.
         let candidate = source.single_copy().filter(|_| !(oversubscribed && source.shared_as().is_some()));
         let Some(SingleCopy { address, sender_is_busy }) = candidate else { return false };
-        resources.huge_pages.note(address, len);
         let method = match oversubscribed {
             true => resources.turn.choose(len, &mut writing.latest_turn),
             false => writing.methods.choose(len, sender_is_busy, self.peer.pid.unwrap_or(0)),
         };
+        // A method that is chosen by its times must not lose for lack of huge pages.
+        if method == Method::SingleCopy || !oversubscribed {
+            resources.huge_pages.note(address, len);
+        }
         if method != Method::SingleCopy {
             (writing.written, writing.streams) = (Some(0), method == Method::Streaming);
             return false;
@@ -213,8 +218,8 @@ impl ShmLink {
             writing.offer = None;
         }
         let shared = source.shared_as().filter(|_| len >= CHUNK / 2);
-        let piece =
-            if shared.is_some() { CHUNK } else { (len / PIECES).next_power_of_two().clamp(SMALLEST_PIECE, CHUNK) };
+        let share = if resources.options.oversubscribed { len / OVERSUBSCRIBED_PIECES } else { len / PIECES };
+        let piece = if shared.is_some() { CHUNK } else { share.next_power_of_two().clamp(SMALLEST_PIECE, CHUNK) };
         let before = writing.written.unwrap_or(0);
         let mut written = before;
         while shared.is_none()
