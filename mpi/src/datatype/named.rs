@@ -125,6 +125,20 @@ pub fn scalar(handle: DatatypeHandle) -> Option<Scalar> {
     }
 }
 
+/// A value for some of the named types.
+pub struct ByHandle<T>(Box<[Option<T>; RANGE]>);
+
+impl<T: Copy> ByHandle<T> {
+    pub fn new(value_of: impl Fn(Element) -> Option<T>) -> Self {
+        Self(Box::new(ELEMENTS.map(|element| value_of(element?))))
+    }
+
+    #[inline(always)]
+    pub fn get(&self, handle: DatatypeHandle) -> Option<T> {
+        *self.0.get(offset(handle))?
+    }
+}
+
 #[inline]
 pub(super) fn object(handle: DatatypeHandle) -> Option<&'static Arc<Type>> {
     let element = *ELEMENTS.get(offset(handle)).filter(|element| element.is_some() || handle == LB || handle == UB)?;

@@ -5,7 +5,6 @@ mod custom;
 use std::sync::{Arc, OnceLock};
 
 use ringmesh_collectives::{Kernel, Op};
-use ringmesh_datatypes::Basic;
 use ringmesh_engine::Reducer;
 
 use self::custom::{Applied, Function};
@@ -51,22 +50,20 @@ pub fn kernel(op: Op, element: Element) -> Option<Kernel> {
     }
 }
 
-/// [`kernel`] for a named scalar, worked out once for each pair: that costs as much as a small reduction.
+/// [`kernel`] for a named type, worked out once for each pair: that costs as much as a small reduction.
 #[inline(always)]
-fn scalar_kernel(op: OpHandle, datatype: DatatypeHandle) -> Option<&'static Kernel> {
-    /// The ABI numbers the operations within this many from `MPI_OP_NULL`, and there are no more basic types.
+fn named_kernel(op: OpHandle, datatype: DatatypeHandle) -> Option<Kernel> {
+    /// The ABI numbers the operations within this many from `MPI_OP_NULL`.
     const RANGE: usize = 32;
-    static ROWS: [OnceLock<Box<[Option<Kernel>; RANGE]>>; RANGE] = [const { OnceLock::new() }; RANGE];
-    let row = ROWS.get(op.value().wrapping_sub(OP_NULL.value()))?.get_or_init(move || {
-        Box::new(std::array::from_fn(|code| Kernel::new(builtin(op)?, Basic::from_code(code as u8)?)))
-    });
-    row.get(named::scalar(datatype)?.arithmetic? as usize)?.as_ref()
+    static ROWS: [OnceLock<named::ByHandle<Kernel>>; RANGE] = [const { OnceLock::new() }; RANGE];
+    let row = ROWS.get(op.value().wrapping_sub(OP_NULL.value()))?;
+    row.get_or_init(move || named::ByHandle::new(|element| kernel(builtin(op)?, element))).get(datatype)
 }
 
 /// How a collective combines elements of `datatype` by `op`.
 #[inline(always)]
 pub fn reducer(op: OpHandle, datatype: DatatypeHandle) -> Result<Reducer> {
-    scalar_kernel(op, datatype).map_or_else(|| general_reducer(op, datatype), |kernel| Ok(Reducer::Builtin(*kernel)))
+    named_kernel(op, datatype).map_or_else(|| general_reducer(op, datatype), |kernel| Ok(Reducer::Builtin(kernel)))
 }
 
 /// Beyond the standard, a predefined operation also takes a derived type made of one predefined type.

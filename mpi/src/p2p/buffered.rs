@@ -122,6 +122,9 @@ impl Attachment {
     }
 
     pub fn flush(&self, call: Call) -> Result<()> {
+        if lock(&self.0).is_none() {
+            return Ok(());
+        }
         self.start_flush().wait(call, StatusOut::IGNORED)?;
         lock(&self.0).iter_mut().for_each(|pool| pool.collect(false));
         Ok(())
