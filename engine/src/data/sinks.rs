@@ -66,8 +66,8 @@ impl PendingFold {
         spare
     }
 
-    fn put(&mut self, into: View, mut offset: usize, mut bytes: &[u8]) {
-        let (size, operands) = (self.fold.size(2), [into, self.with.view()]);
+    fn put(&mut self, into: &Buffer, mut offset: usize, mut bytes: &[u8]) {
+        let (size, operands) = (self.fold.size(2), [into.view(), self.with.view()]);
         if !self.partial.is_empty() {
             let (rest, later) = bytes.split_at((size - self.partial.len()).min(bytes.len()));
             self.partial.extend_from_slice(rest);
@@ -95,13 +95,14 @@ pub(crate) struct ReceiveSink {
 
 impl ReceiveSink {
     #[inline(always)]
-    fn store(&mut self, bytes: &[u8], write: impl FnOnce(View, usize, &[u8])) {
+    fn store(&mut self, bytes: &[u8], past_caches: bool) {
         let (into, offset) = (self.into.view(), self.received);
         self.received += bytes.len();
         if let Some(fold) = &mut self.fold {
-            fold.put(into, offset, bytes);
+            fold.put(&self.into, offset, bytes);
         } else if let Some(room) = into.len().checked_sub(offset) {
-            write(into, offset, &bytes[..room.min(bytes.len())]);
+            let bytes = &bytes[..room.min(bytes.len())];
+            if past_caches { into.write_past_caches(offset, bytes) } else { into.write(offset, bytes) }
         }
     }
 }
@@ -109,11 +110,11 @@ impl ReceiveSink {
 impl Sink for ReceiveSink {
     #[inline(always)]
     fn put(&mut self, bytes: &[u8]) {
-        self.store(bytes, |into, offset, bytes| into.write(offset, bytes));
+        self.store(bytes, false);
     }
 
     fn put_past_caches(&mut self, bytes: &[u8]) {
-        self.store(bytes, |into, offset, bytes| into.write_past_caches(offset, bytes));
+        self.store(bytes, true);
     }
 
     fn room(&mut self, len: usize) -> Option<&mut [MaybeUninit<u8>]> {

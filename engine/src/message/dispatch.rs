@@ -76,11 +76,13 @@ impl Messages {
             return None;
         }
         let connections = &mut self.connections;
-        self.expected.retain(|&from| {
-            let connection = connections.to(from);
-            connection.listed_as_expected = connection.expecting > 0;
-            connection.listed_as_expected
-        });
+        if self.expected.iter().any(|&from| connections.to(from).expecting == 0) {
+            self.expected.retain(|&from| {
+                let connection = connections.to(from);
+                connection.listed_as_expected = connection.expecting > 0;
+                connection.listed_as_expected
+            });
+        }
         (self.expected.len() <= MOST_EXPECTED).then(|| {
             self.mesh.refresh(&self.expected);
             self.expected.len()
@@ -254,12 +256,13 @@ impl Messages {
         if header.tag > i32::MAX as u32 {
             return Err("a negative tag");
         }
-        let key = Key { context: header.context, peer: from, tag: header.tag };
+        // It is made anew for each use: copying it would wait for the stores that have just made it.
+        let key = || Key { context: header.context, peer: from, tag: header.tag };
         self.connections.to(from).sends_long = len > MAX_INLINE;
-        let Some(request) = self.posted.find(key, true) else {
-            return Ok(self.hold(key, header.arguments, len, protocol));
+        let Some(request) = self.posted.find(key(), true) else {
+            return Ok(self.hold(key(), header.arguments, len, protocol));
         };
-        self.bind(request, key, header.arguments, len);
+        self.bind(request, key(), header.arguments, len);
         Ok(Destination::Receive(request))
     }
 

@@ -8,7 +8,7 @@ use crate::comm;
 use crate::environment::lifecycle::engine;
 use crate::errors::{Blame, Result};
 use crate::objects::Table;
-use crate::request::{Activity, Form, Mode, hand_out_plain, report_receive};
+use crate::request::{Activity, Form, Mode, hand_out_plain, keep_plain, report_outcome, report_receive};
 
 /// A message that a matched probe took.
 struct Matched {
@@ -33,16 +33,18 @@ pub fn recv(
     let (buffer, first_peer) = (address.buffer(count, datatype)?, comm.peers.first);
     match (Filter::new(&comm, source, tag)?, form.mode) {
         (Some(from), Mode::Blocking(status)) => {
-            report_receive(&comm.engine.receive(form.call, &buffer, from.source, from.tag)?, first_peer, status)
+            report_outcome(comm.engine.receive(form.call, &buffer, from.source, from.tag), first_peer, status)
         }
         (Some(from), Mode::Immediate(handle)) => {
             let started = comm.engine.start_lasting_receive(form.call, &buffer, from.source, from.tag);
             hand_out_plain(started, Some(first_peer), &comm, handle)
         }
-        (Some(from), Mode::Persistent(_)) => form.issue(&comm, move |comm, call| {
-            let request = comm.engine.start_lasting_receive(call, &buffer, from.source, from.tag)?;
-            Ok(Activity::Receive { request, first_peer })
-        }),
+        (Some(Filter { source, tag }), Mode::Persistent(handle)) => keep_plain(
+            move |comm, call| comm.engine.start_lasting_receive(call, &buffer, source, tag),
+            Some(first_peer),
+            &comm,
+            handle,
+        ),
         (None, _) => form.issue(&comm, |comm, _| comm.ensure_not_revoked().map(|()| Activity::FromNobody)),
     }
 }

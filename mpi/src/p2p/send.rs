@@ -6,7 +6,7 @@ use super::{Destination, buffered};
 use crate::abi::*;
 use crate::comm;
 use crate::errors::Result;
-use crate::request::{Activity, Form, Mode, hand_out_plain};
+use crate::request::{Activity, Form, Mode, hand_out_plain, keep_plain};
 
 #[inline(always)]
 fn send_in(
@@ -26,9 +26,12 @@ fn send_in(
         (Some(to), Mode::Immediate(handle)) => {
             hand_out_plain(comm.engine.start_send(form.call, &buffer, to.rank, to.tag, mode), None, &comm, handle)
         }
-        (Some(to), Mode::Persistent(_)) => form.issue(&comm, move |comm, call| {
-            Ok(Activity::Transfer(comm.engine.start_send(call, &buffer, to.rank, to.tag, mode)?))
-        }),
+        (Some(to), Mode::Persistent(handle)) => keep_plain(
+            move |comm, call| comm.engine.start_send(call, &buffer, to.rank, to.tag, mode),
+            None,
+            &comm,
+            handle,
+        ),
         (None, _) => form.issue(&comm, |comm, _| comm.ensure_not_revoked().map(|()| Activity::Done)),
     }
 }

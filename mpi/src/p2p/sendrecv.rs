@@ -7,7 +7,7 @@ use crate::abi::*;
 use crate::comm::{self, Communicator};
 use crate::environment::lifecycle::engine;
 use crate::errors::Result;
-use crate::request::{Activity, Form, Mode, Operation, report_receive};
+use crate::request::{Activity, Form, Mode, Operation, report_outcome};
 use crate::scratch::Scratch;
 
 struct Both {
@@ -86,8 +86,8 @@ pub fn sendrecv(
     }
     if let ((outgoing, Some(to)), (incoming, Some(from)), Mode::Blocking(status)) = (outgoing, incoming, form.mode) {
         let received =
-            comm.engine.send_receive(form.call, (outgoing, to.rank, to.tag), (incoming, from.source, from.tag))?;
-        return report_receive(&received, comm.peers.first, status);
+            comm.engine.send_receive(form.call, (outgoing, to.rank, to.tag), (incoming, from.source, from.tag));
+        return report_outcome(received, comm.peers.first, status);
     }
     follow(&comm, start(&comm, outgoing, incoming, form.call)?, None, form)
 }

@@ -52,6 +52,12 @@ impl Activity {
         Activity::Other(Arc::new(operation))
     }
 
+    /// A send or, with a `first_peer`, a receive.
+    #[inline(always)]
+    pub fn plain(request: Request, first_peer: Option<u32>) -> Activity {
+        first_peer.map_or(Activity::Transfer(request), |first_peer| Activity::Receive { request, first_peer })
+    }
+
     /// For a nonblocking call that could not start. If its peers are the cause, ULFM has the error at its completion.
     #[cold]
     pub fn failed(error: Error) -> Result<Activity> {
@@ -108,7 +114,7 @@ impl Activity {
                 Ok(())
             }
             Activity::Receive { request, first_peer } => {
-                report_receive(&engine().wait(call, *request)?, *first_peer, status)
+                report_outcome(engine().wait(call, *request), *first_peer, status)
             }
             _ => self.wait_in_steps(call, status),
         }
@@ -175,6 +181,15 @@ pub fn report_receive(received: &engine::Status, first_peer: u32, status: Status
         status.fill(source, received.tag, received.bytes, false);
     }
     if received.truncated { Err(truncation(received, source)) } else { Ok(()) }
+}
+
+/// The same for a receive that may have failed. It reads the status where it lies: moving that would wait for its stores.
+#[inline(always)]
+pub fn report_outcome(outcome: engine::Result<engine::Status>, first_peer: u32, status: StatusOut) -> Result<()> {
+    match outcome {
+        Ok(ref received) => report_receive(received, first_peer, status),
+        Err(error) => Err(error.into()),
+    }
 }
 
 #[cold]

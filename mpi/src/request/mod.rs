@@ -12,7 +12,7 @@ pub mod status;
 
 use ringmesh_engine::{Call, Request};
 
-pub use self::activity::{Activity, Held, Operation, report_receive};
+pub use self::activity::{Activity, Held, Operation, report_outcome, report_receive};
 pub use self::signal::Signal;
 use crate::abi::*;
 use crate::comm::Communicator;
@@ -22,7 +22,12 @@ use crate::objects::{Ref, Table};
 static REQUESTS: Table<RequestKind, Entry> = Table::new();
 
 /// Starts one round of a persistent request.
-type Restart = Box<dyn Fn(Call) -> Result<Activity> + Send + Sync>;
+enum Restart {
+    /// A send, or a receive with its first peer. Its result comes back in registers: reading an activity from memory
+    /// would wait for the stores of the message.
+    Plain(Box<dyn Fn(Call) -> ringmesh_engine::Result<Request> + Send + Sync>, Option<u32>),
+    Other(Box<dyn Fn(Call) -> Result<Activity> + Send + Sync>),
+}
 
 struct Entry {
     activity: Activity,
@@ -55,7 +60,7 @@ impl Form {
         match self.mode {
             Mode::Persistent(request) => {
                 let (blame, comm) = (comm.origin(), comm.share());
-                let restart: Restart = Box::new(move |call| start(&comm, call).or_else(Activity::failed));
+                let restart = Restart::Other(Box::new(move |call| start(&comm, call).or_else(Activity::failed)));
                 insert(Entry { activity: Activity::Inactive, blame, restart: Some(restart) }, request)
             }
             _ => self.follow(start(comm, self.call).or_else(Activity::failed)?, comm.origin()),
@@ -104,14 +109,25 @@ pub fn hand_out_plain(
         Err(error) => return hand_out_failed(error, comm, handle),
     };
     // The entry is made in its place: moving it would wait for the stores of the latest message.
-    let (activity, blame) = (move |first_peer| Activity::Receive { request, first_peer }, comm.origin());
-    let entry =
-        move |_| Entry { activity: first_peer.map_or(Activity::Transfer(request), activity), blame, restart: None };
+    let blame = comm.origin();
+    let entry = move |_| Entry { activity: Activity::plain(request, first_peer), blame, restart: None };
     handle.set(REQUESTS.write(
         #[inline(always)]
         |slots| slots.insert(entry),
     )?);
     Ok(())
+}
+
+/// Gives the program a persistent request for a send or a receive.
+pub fn keep_plain(
+    start: impl Fn(&Communicator, Call) -> ringmesh_engine::Result<Request> + Send + Sync + 'static,
+    first_peer: Option<u32>,
+    comm: &Ref<Communicator>,
+    handle: Out<RequestHandle>,
+) -> Result<()> {
+    let (blame, comm) = (comm.origin(), comm.share());
+    let restart = Restart::Plain(Box::new(move |call| start(&comm, call)), first_peer);
+    insert(Entry { activity: Activity::Inactive, blame, restart: Some(restart) }, handle)
 }
 
 #[cold]

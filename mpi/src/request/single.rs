@@ -2,7 +2,7 @@
 
 use ringmesh_engine::Call;
 
-use super::{Activity, REQUESTS, complete, ended, inspect};
+use super::{Activity, REQUESTS, Restart, complete, ended, inspect};
 use crate::abi::*;
 use crate::environment::lifecycle::engine;
 use crate::errors::{Error, Result, ensure, natural};
@@ -72,14 +72,30 @@ pub fn start(request: Out<RequestHandle>, call: Call) -> Result<()> {
         let refusal = || Error::new(ERR_REQUEST, format!("request {handle} is {why}")).blaming(entry.blame);
         Ok::<_, Error>((entry.restart.take_if(|_| !is_active).ok_or_else(refusal)?, entry.blame))
     })?;
-    let (activity, outcome) = match restart(call) {
-        Ok(activity) => (activity, Ok(())),
-        Err(error) => (Activity::Inactive, Err(error.blaming(blame))),
+    let started = match restart {
+        Restart::Plain(ref start, first_peer) => match start(call) {
+            Ok(request) => return put_back(handle, restart, || Activity::plain(request, first_peer)),
+            Err(error) => Activity::failed(error.into()),
+        },
+        Restart::Other(ref start) => start(call),
     };
-    REQUESTS.write(|slots| {
-        slots.get_mut(handle).map(|entry| (entry.activity, entry.restart) = (activity, Some(restart)))
-    })?;
-    outcome
+    match started {
+        Ok(activity) => put_back(handle, restart, || activity),
+        Err(error) => put_back(handle, restart, || Activity::Inactive).and(Err(error.blaming(blame))),
+    }
+}
+
+#[inline(always)]
+fn put_back(handle: RequestHandle, restart: Restart, activity: impl FnOnce() -> Activity) -> Result<()> {
+    REQUESTS.write(
+        #[inline(always)]
+        |slots| {
+            let entry = slots.get_mut(handle)?;
+            // Both are empty, and saying so keeps the code that drops them off the fast path.
+            std::mem::forget((std::mem::replace(&mut entry.activity, activity()), entry.restart.replace(restart)));
+            Ok(())
+        },
+    )
 }
 
 pub fn startall(count: i32, requests: Values<RequestKind>, call: Call) -> Result<()> {
