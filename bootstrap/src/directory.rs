@@ -74,7 +74,7 @@ impl Layout {
     }
 }
 
-/// Which of fewer `cores` the rank at `place` among a host's `ranks` keeps to. Neighbours share one.
+/// The core of the rank at `place` on a host that has more `ranks` than `cores`. Consecutive ranks share one.
 pub fn shared_core(place: u32, ranks: u32, cores: u32) -> u32 {
     (u64::from(place) * u64::from(cores) / u64::from(ranks)) as u32
 }
@@ -88,8 +88,8 @@ pub struct Directory {
     hosts: Vec<Host>,
     /// For each rank, twice its host's number, plus one if it offers shared memory.
     places: Vec<u32>,
-    /// Counted on first use, which only ranks that share cores have.
-    local_ranks: OnceLock<Vec<u32>>,
+    /// Each rank's [`Directory::local_rank`]. It is made on first use, since most jobs never ask.
+    places_on_host: OnceLock<Vec<u32>>,
     cache_domains: Vec<u32>,
     /// The cards of the ranks from `first_card` on.
     cards: Vec<Card>,
@@ -117,8 +117,8 @@ impl Directory {
                 places.extend(std::iter::repeat_n(2 * host + u32::from(shares_memory), ranks_each as usize));
             }
         }
-        let (local_ranks, cache_domains) = (OnceLock::new(), layout.cache_domains);
-        Some(Directory { hosts, places, local_ranks, cache_domains, cards, first_card })
+        let (places_on_host, cache_domains) = (OnceLock::new(), layout.cache_domains);
+        Some(Directory { hosts, places, places_on_host, cache_domains, cards, first_card })
     }
 
     /// The number of ranks.
@@ -161,7 +161,7 @@ impl Directory {
             let mut counts = vec![0..; self.hosts.len()];
             (0..self.size()).flat_map(|rank| counts[self.host_index(rank) as usize].next()).collect()
         };
-        self.local_ranks.get_or_init(count)[rank as usize]
+        self.places_on_host.get_or_init(count)[rank as usize]
     }
 
     /// A rank's [`shared_core`], if its host has fewer cores than ranks.

@@ -27,7 +27,7 @@ pub struct Topology {
     pub(crate) core_groups: Option<Groups>,
 }
 
-/// The ranks by host or, on a single host, by shared-memory domain or by cache.
+/// The ranks by host or, on a single host, by shared-memory domain, by cache or by core.
 #[derive(Clone, Debug)]
 pub(crate) struct Groups {
     /// In the order of their lowest ranks, each ascending.

@@ -26,7 +26,8 @@ pub(crate) struct Place {
     pub shares_memory: bool,
     pub cache_domain: u32,
     pub ranks_per_core: u32,
-    /// Equal for the members of one host that share a core, and for all if there are cores enough.
+    /// Equal for the members of one host that share a core, and for all if there are cores enough. Under a quota, a
+    /// core is only a share of processor time.
     pub core: u32,
 }
 

@@ -256,7 +256,7 @@ impl Messages {
         if header.tag > i32::MAX as u32 {
             return Err("a negative tag");
         }
-        // It is made anew for each use: copying it would wait for the stores that have just made it.
+        // It is made anew for each use: a wide copy of fields that were just stored is a store-forwarding stall.
         let key = || Key { context: header.context, peer: from, tag: header.tag };
         self.connections.to(from).sends_long = len > MAX_INLINE;
         let Some(request) = self.posted.find(key(), true) else {

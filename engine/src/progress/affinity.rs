@@ -57,13 +57,15 @@ impl Affinity {
         Some(())
     }
 
-    /// Moves on to the next core that this thread may use, if it has several. Returns that.
-    pub fn leave(&mut self, core: u32) -> Option<u32> {
+    /// Moves on to the next core that this thread may use, if it has several. It first has `announce` name that, or the
+    /// peer that gets the old core at once would move too.
+    pub fn leave(&mut self, core: u32, announce: impl FnOnce(u32)) -> bool {
         let next = |cores: &[usize]| {
             let (earlier, later) = cores.split_at(cores.partition_point(|&other| other <= core as usize));
-            later.iter().chain(earlier).copied().find(|&other| other != core as usize)
+            let next = later.iter().chain(earlier).copied().find(|&other| other != core as usize);
+            next.inspect(|&next| announce(next as u32))
         };
-        self.move_to(next).map(|core| core as u32)
+        self.move_to(next).is_some()
     }
 
     /// Moves to the core that `choose` picks among those allowed. Any failure leaves the thread where it is.
@@ -117,7 +119,8 @@ mod tests {
             let others =
                 (0..CpuSet::count() as u32).filter(|&it| it != core && allowed.is_set(it as usize) == Ok(true));
             let others = Vec::from_iter(others);
-            let next = Affinity::default().leave(core);
+            let mut next = None;
+            assert_eq!(Affinity::default().leave(core, |core| next = Some(core)), !others.is_empty());
             assert!(next.map_or(others.is_empty(), |next| others.contains(&next)), "from {core} to {next:?}");
             assert_eq!(sched_getaffinity(this_thread), Ok(allowed));
         }

@@ -24,8 +24,9 @@ pub(super) const POLLS_FOR_WORKING_SENDER: u32 = 40;
 /// Reading the clock costs as much as several passes.
 const PASSES_PER_CLOCK: u32 = 16;
 pub(super) const YIELDS_PER_CLOCK: u32 = 4;
-/// A yield that takes this long has let some process run, and one that takes this long another program.
+/// A yield that takes this long has let some process run.
 const SWITCHING_YIELD: Duration = Duration::from_micros(10);
+/// One that takes this long has let another program run.
 const SLOW_YIELD: Duration = Duration::from_micros(500);
 /// With a core to itself, a rank sees far more quick yields than this between two slow ones.
 const QUICK_YIELDS_WHEN_ALONE: u32 = 64;
@@ -48,7 +49,6 @@ pub(super) struct Contention {
     hold: Duration,
     /// The yields that came back at once since the latest slow one.
     quick_yields: u32,
-    /// The latest yield has let some process run.
     has_switched: bool,
 }
 
@@ -64,8 +64,9 @@ impl Contention {
         self.until = Some(now + self.hold);
     }
 
-    /// Whether any other process has lately been seen on this rank's core. It may be a peer.
-    pub fn shares_core(&self) -> bool {
+    /// Whether the latest yield let some process run, which may be a peer. Yields are timed only where each rank could
+    /// have a core.
+    pub fn yield_has_switched(&self) -> bool {
         self.has_switched
     }
 
@@ -155,10 +156,10 @@ mod tests {
     #[test]
     fn a_core_counts_as_shared_until_a_yield_comes_back_at_once() {
         let mut contention = Contention::default();
-        assert!(!contention.shares_core());
+        assert!(!contention.yield_has_switched());
         for (micros, is_shared) in [(30, true), (3000, true), (1, false)] {
             contention.note_yield(Duration::from_micros(micros), Instant::now());
-            assert_eq!(contention.shares_core(), is_shared);
+            assert_eq!(contention.yield_has_switched(), is_shared);
         }
     }
 

@@ -46,15 +46,15 @@ impl Entered<'_> {
         self.progress(Look::All);
         self.run_user_ops();
         if self.shared.pacing != Pacing::Spin && self.messages.activity() == before {
-            self.announce_core(false);
+            self.announce_if_oversubscribed(false);
             self.yield_now();
-            self.announce_core(true);
+            self.announce_if_oversubscribed(true);
         }
     }
 
-    /// Where ranks share cores, tells the peers whether this one `works` on its core or waits.
+    /// Tells the peers whether this rank `works` on its core or waits.
     #[inline]
-    fn announce_core(&mut self, works: bool) {
+    fn announce_if_oversubscribed(&mut self, works: bool) {
         if let Some(core) = self.affinity.current_core() {
             self.messages.mesh.announce_core(core, works);
         }
@@ -142,12 +142,11 @@ impl Entered<'_> {
     /// Where each rank could have a core, one that finds itself on that of a rank that it waits for moves away: there it
     /// would spin while the other cannot run. True if it has moved.
     fn avoid_core_of_senders(&mut self) -> bool {
-        let Some(core) = self.contention.shares_core().then(this_core).flatten() else { return false };
+        let Some(core) = self.contention.yield_has_switched().then(this_core).flatten() else { return false };
         let State { messages, affinity, .. } = &mut **self;
         messages.mesh.announce_core(core, false);
         let is_shared = messages.expected().iter().any(|&peer| messages.mesh.is_on_same_core(peer));
-        let moved_to = is_shared.then(|| affinity.leave(core)).flatten();
-        moved_to.inspect(|&core| messages.mesh.announce_core(core, false)).is_some()
+        is_shared && affinity.leave(core, |next| messages.mesh.announce_core(next, false))
     }
 
     fn is_collective(&self, awaited: Awaited) -> bool {
@@ -159,7 +158,7 @@ impl Entered<'_> {
     fn end_wait(&mut self, began: Instant, long_wait: Option<LongWait>) {
         let (waited, sender) = (self.platform.now() - began, self.messages.last_sender.take());
         self.watchdog.time_waiting += waited;
-        self.announce_core(true);
+        self.announce_if_oversubscribed(true);
         if self.shared.trace.is_some() {
             super::trace::waited(waited, sender);
         }

@@ -40,6 +40,27 @@ fn only_the_first_put_needs_a_frame_where_the_target_allows_it() {
 }
 
 #[test]
+fn short_and_long_puts_between_fences_keep_their_order() {
+    on_ranks(2, |world| {
+        let (mut memory, mut expected) = (vec![0; WORDS], vec![0; WORDS]);
+        let window = window_over(&world, &mut memory, true);
+        for (round, lens) in (0..).zip([[1, 1], [9, 1], [WORDS, 2], [2, WORDS], [WORDS, 700]]) {
+            let words_of = |rank: u32| [0, 1].map(|put| pattern(4 * round + 2 * put + rank, lens[put as usize]));
+            let mut own = words_of(world.rank());
+            for words in &mut own {
+                let target = Target::bytes(1 - world.rank(), 0, size_of_val(&words[..]));
+                window.put(CALL, &buffer(words), target, Completion::Fenced).unwrap();
+            }
+            window.fence(CALL).unwrap();
+            words_of(1 - world.rank()).iter().for_each(|words| expected[..words.len()].copy_from_slice(words));
+            assert!(memory == expected, "round {round}");
+            window.fence(CALL).unwrap();
+        }
+        window.free(CALL).unwrap();
+    });
+}
+
+#[test]
 fn a_direct_put_does_not_overtake_frames() {
     on_ranks(2, |world| {
         let mut memory = vec![0; WORDS];

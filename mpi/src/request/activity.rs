@@ -183,7 +183,7 @@ pub fn report_receive(received: &engine::Status, first_peer: u32, status: Status
     if received.truncated { Err(truncation(received, source)) } else { Ok(()) }
 }
 
-/// The same for a receive that may have failed. It reads the status where it lies: moving that would wait for its stores.
+/// The same for a receive that may have failed. It reads the status where it lies: a copy would be a store-forwarding stall.
 #[inline(always)]
 pub fn report_outcome(outcome: engine::Result<engine::Status>, first_peer: u32, status: StatusOut) -> Result<()> {
     match outcome {

@@ -23,8 +23,8 @@ static REQUESTS: Table<RequestKind, Entry> = Table::new();
 
 /// Starts one round of a persistent request.
 enum Restart {
-    /// A send, or a receive with its first peer. Its result comes back in registers: reading an activity from memory
-    /// would wait for the stores of the message.
+    /// A send, or a receive with its first peer. Its result comes back in registers: copying an activity out of
+    /// memory would be a store-forwarding stall, behind the slow stores of the message.
     Plain(Box<dyn Fn(Call) -> ringmesh_engine::Result<Request> + Send + Sync>, Option<u32>),
     Other(Box<dyn Fn(Call) -> Result<Activity> + Send + Sync>),
 }

@@ -91,7 +91,7 @@ fn put_back(handle: RequestHandle, restart: Restart, activity: impl FnOnce() -> 
         #[inline(always)]
         |slots| {
             let entry = slots.get_mut(handle)?;
-            // Both are empty, and saying so keeps the code that drops them off the fast path.
+            // The old values are `Inactive` and `None`, and forgetting them keeps drop code off the fast path.
             std::mem::forget((std::mem::replace(&mut entry.activity, activity()), entry.restart.replace(restart)));
             Ok(())
         },

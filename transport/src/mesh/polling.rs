@@ -131,7 +131,9 @@ impl Mesh {
         self.links.resources.pool.view().sleep_flag().lower();
     }
 
-    /// Tells the local peers on which core this rank is, and whether it `works` there or waits. Until then it is on none.
+    /// Tells the local peers on which core this rank is, and whether it `works` there or waits.
+    ///
+    /// The word holds `works` in its lowest bit, and above that the core's number plus 1, so that 0 names no core.
     #[inline]
     pub fn announce_core(&mut self, core: u32, works: bool) {
         self.links.resources.turn.end();

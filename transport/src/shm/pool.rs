@@ -9,7 +9,7 @@ use super::{PoolView, Segment};
 
 /// Large enough to hide the cost of a cell, small enough for a first-level cache.
 pub const CHUNK: usize = 32 << 10;
-/// The first page holds the owner's sleep flag, the number of its core, and its doorbell.
+/// The first page holds the owner's sleep flag, what it has announced of its core, and its doorbell.
 pub(super) const FIRST_CHUNK: usize = 4096;
 /// With this many chunks in use, each link is held to its minimum. It bounds the memory that a rank touches.
 const PLENTY: usize = 128;
