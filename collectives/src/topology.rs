@@ -79,8 +79,10 @@ impl Topology {
 
     /// Groups the ranks that have equal `cores`, if all share memory.
     pub fn with_cores(mut self, cores: &[u32]) -> Topology {
-        let pays = |groups: &Groups| self.link.multicasts && groups.largest <= MOST_IN_CORE_CACHE;
-        self.core_groups = Groups::new(cores, cost::SAME_CORE).filter(pays);
+        if self.link.multicasts && self.ranks_per_core > 1 {
+            self.core_groups =
+                Groups::new(cores, cost::SAME_CORE).filter(|groups| groups.largest <= MOST_IN_CORE_CACHE);
+        }
         self
     }
 

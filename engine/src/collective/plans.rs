@@ -137,5 +137,5 @@ fn topology_of(group: &Group, book: &AddressBook) -> Topology {
     let caches = Vec::from_iter(places.clone().map(|place| place.cache_domain));
     let cores = Vec::from_iter(places.clone().map(|place| place.core));
     let hosts = places.map(|place| place.host).collect();
-    Topology::new(group.domains(book), hosts, ranks_per_core).with_caches(&caches).with_cores(&cores)
+    Topology::new(group.domains(book).collect(), hosts, ranks_per_core).with_caches(&caches).with_cores(&cores)
 }

@@ -221,11 +221,12 @@ impl SlotTables {
     /// Joins the slots in `file` after so many `calls` or, with no file, makes them if that is this rank's part.
     #[cold]
     fn add(&mut self, id: u64, group: &Group, calls: u64, file: Option<OwnedFd>, on: &Messages) -> Option<usize> {
-        let mut local_ranks = group.local_ranks(&on.peers.book).peekable();
-        if (local_ranks.peek() == Some(&group.rank)) != file.is_none() {
+        let first = group.domains(&on.peers.book).nth(group.rank as usize)?;
+        if (first == group.rank) != file.is_none() {
             return None;
         }
-        let ranks = Some(Vec::from_iter(local_ranks)).filter(|ranks| ranks.len() > 1)?;
+        let members = (0..).zip(group.domains(&on.peers.book)).filter(|&(_, domain)| domain == first);
+        let ranks = Some(Vec::from_iter(members.map(|(rank, _)| rank))).filter(|ranks| ranks.len() > 1)?;
         let own = ranks.partition_point(|&rank| rank < group.rank);
         let peers = Vec::from_iter(ranks.iter().map(|&rank| group.peers[rank as usize]));
         let mapped: usize = self.0.iter().map(|(_, table)| Slots::size(table.slots.ranks.len())).sum();

@@ -66,19 +66,12 @@ impl Group {
     }
 
     /// For each member, the first rank with which it shares memory.
-    pub fn domains(&self, book: &AddressBook) -> Vec<u32> {
+    pub fn domains(&self, book: &AddressBook) -> impl Iterator<Item = u32> {
         let mut firsts = FxHashMap::default();
-        let first = |(rank, place): (u32, Place)| {
+        let first = move |(rank, place): (u32, Place)| {
             if place.shares_memory { *firsts.entry(place.host).or_insert(rank) } else { rank }
         };
-        (0..).zip(self.places(book)).map(first).collect()
-    }
-
-    /// The ranks of this one's [domain](Self::domains), in order. There are none if it shares no memory.
-    pub fn local_ranks(&self, book: &AddressBook) -> impl Iterator<Item = u32> {
-        let hosts = self.places(book).map(|place| place.shares_memory.then_some(place.host));
-        let own = hosts.clone().nth(self.rank as usize).flatten();
-        (0..).zip(hosts).filter(move |(_, host)| own.is_some() && *host == own).map(|(rank, _)| rank)
+        (0..).zip(self.places(book)).map(first)
     }
 
     #[inline(always)]

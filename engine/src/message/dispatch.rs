@@ -76,6 +76,7 @@ impl Messages {
             return None;
         }
         let connections = &mut self.connections;
+        // Most passes of a wait remove nothing, and this test costs far less than `retain`.
         if self.expected.iter().any(|&from| connections.to(from).expecting == 0) {
             self.expected.retain(|&from| {
                 let connection = connections.to(from);

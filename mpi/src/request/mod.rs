@@ -10,6 +10,8 @@ mod signal;
 pub mod single;
 pub mod status;
 
+use std::sync::Arc;
+
 use ringmesh_engine::{Call, Request};
 
 pub use self::activity::{Activity, Held, Operation, report_outcome, report_receive};
@@ -58,11 +60,9 @@ impl Form {
         start: impl Fn(&Communicator, Call) -> Result<Activity> + Send + Sync + 'static,
     ) -> Result<()> {
         match self.mode {
-            Mode::Persistent(request) => {
-                let (blame, comm) = (comm.origin(), comm.share());
-                let restart = Restart::Other(Box::new(move |call| start(&comm, call).or_else(Activity::failed)));
-                insert(Entry { activity: Activity::Inactive, blame, restart: Some(restart) }, request)
-            }
+            Mode::Persistent(request) => keep(comm, request, |comm| {
+                Restart::Other(Box::new(move |call| start(&comm, call).or_else(Activity::failed)))
+            }),
             _ => self.follow(start(comm, self.call).or_else(Activity::failed)?, comm.origin()),
         }
     }
@@ -125,9 +125,16 @@ pub fn keep_plain(
     comm: &Ref<Communicator>,
     handle: Out<RequestHandle>,
 ) -> Result<()> {
-    let (blame, comm) = (comm.origin(), comm.share());
-    let restart = Restart::Plain(Box::new(move |call| start(&comm, call)), first_peer);
-    insert(Entry { activity: Activity::Inactive, blame, restart: Some(restart) }, handle)
+    keep(comm, handle, |comm| Restart::Plain(Box::new(move |call| start(&comm, call)), first_peer))
+}
+
+/// Gives the program a persistent request, which holds on to its communicator.
+fn keep(
+    comm: &Ref<Communicator>,
+    handle: Out<RequestHandle>,
+    restart: impl FnOnce(Arc<Communicator>) -> Restart,
+) -> Result<()> {
+    insert(Entry { activity: Activity::Inactive, blame: comm.origin(), restart: Some(restart(comm.share())) }, handle)
 }
 
 #[cold]
